@@ -1,0 +1,1 @@
+"""The command line. A command's module imports what is heavy inside the command."""

@@ -1,0 +1,1 @@
+"""The storage SCP and its spool."""

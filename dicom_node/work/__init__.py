@@ -1,0 +1,1 @@
+"""Turns received studies into jobs, and runs them."""

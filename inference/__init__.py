@@ -1,0 +1,1 @@
+"""Images in, findings out: no network, no database, no clock."""

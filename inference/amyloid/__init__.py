@@ -1,0 +1,1 @@
+"""Amyloid load from PET alone."""

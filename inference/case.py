@@ -1,0 +1,74 @@
+"""A pipeline's input. Serving and training both build one, so that they cannot drift apart."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from inference.findings import Check
+from inference.imaging.volume import Volume
+
+PET = "pet"
+CT = "ct"
+LESION_LABEL = "Counted lesions"
+"""Our own name for the segment that a reader edits and sends back."""
+
+
+@dataclass(frozen=True)
+class Clinical:
+    """What is known of the patient. None is unknown, and is never replaced by an assumption."""
+
+    age_years: float | None = None
+    sex: str | None = None  # M, F or O
+    stage: int | None = None  # Ann Arbor, 1 to 4
+    performance_status: int | None = None  # WHO or ECOG, 0 to 4
+    ldh_raised: bool | None = None
+    extranodal_sites: int | None = None
+    baseline_confirmed: bool | None = None
+
+
+@dataclass(frozen=True)
+class PetFacts:
+    """How a PET was acquired and scaled."""
+
+    is_suv: bool = True  # If not, the voxels are only proportional to activity.
+    weight_kg: float | None = None
+    dose_mbq: float | None = None  # As injected
+    uptake_min: float | None = None  # From injection to the start of the (first used) frame
+    duration_min: float | None = None
+    basis: str = ""  # The reference time, dose and weight behind the SUV, in words
+
+
+@dataclass(frozen=True)
+class TimeFrame:
+    """One frame of a dynamic PET."""
+
+    volume: Volume
+    start_min: float | None  # After injection
+    duration_min: float | None
+
+
+@dataclass(frozen=True)
+class Contour:
+    """A lesion that somebody drew."""
+
+    name: str
+    mask: Volume  # Not empty, on the whole grid of `drawn_on`
+    drawn_on: str  # A key of `Case.volumes`
+    requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
+    source: str = ""  # Which SEG, RTSTRUCT or file holds it; contours of one object share this.
+
+
+@dataclass(frozen=True)
+class Case:
+    route: str
+    volumes: Mapping[str, Volume]  # `PET` (SUVbw), `CT` (HU), or an MR sequence's name
+    contours: tuple[Contour, ...] = ()  # Lesions only; the newest object's come last.
+    tracer: str | None = None
+    pet: PetFacts = field(default_factory=PetFacts)
+    frames: tuple[TimeFrame, ...] = ()  # Of a dynamic PET; `volumes[PET]` is then the last.
+    clinical: Clinical = field(default_factory=Clinical)
+    order_text: str = ""  # The study's and the order's descriptions
+    has_earlier_scan: bool = False  # The node has taken this route for an earlier study.
+    is_synthetic: bool = False  # One of the demo's patients
+    checks: tuple[Check, ...] = ()  # From loading, such as lossy pixels; the job reports them.

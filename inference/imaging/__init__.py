@@ -1,0 +1,1 @@
+"""Reads DICOM into volumes, SUV, tracers and contours."""

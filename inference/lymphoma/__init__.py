@@ -1,0 +1,1 @@
+"""FDG tumour burden and the lymphoma risk models."""

@@ -1,0 +1,1 @@
+"""Model bundles, logistic models and networks."""

@@ -1,0 +1,1 @@
+"""Decides from headers and requests what to run, wait for, decline or ignore."""
