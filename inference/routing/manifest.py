@@ -1,0 +1,31 @@
+"""What routing hands to a job: which instances play which part."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ContourObject:
+    """A SEG or an RTSTRUCT."""
+
+    sop_uid: str
+    requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
+
+
+@dataclass(frozen=True)
+class Manifest:
+    route: str
+    identity_uid: str  # The instance whose patient and study the results take
+    volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Case key to instances
+    contours: tuple[ContourObject, ...] = ()  # Oldest first
+    tracer: str | None = None
+    requested: bool = False  # Somebody asked for this route, so a mismatch is answered.
+    notes: tuple[str, ...] = ()  # Choices that routing made, for the report
+
+    @property
+    def sop_uids(self) -> tuple[str, ...]:
+        images = (uid for uids in self.volumes.values() for uid in uids)
+        contours = (contour.sop_uid for contour in self.contours)
+        return tuple(dict.fromkeys((self.identity_uid, *images, *contours)))
