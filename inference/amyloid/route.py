@@ -1,0 +1,75 @@
+"""The amyloid route and its settings."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Self
+
+import xxhash
+from pydantic import Field, model_validator
+
+from inference.amyloid.centiloid import TRACERS
+from inference.pipeline import Route, Settings
+
+SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
+
+
+class AmyloidSettings(Settings):
+    negative_below: float = Field(
+        default=10, description="A scan under this many Centiloids is negative."
+    )
+    positive_above: float = Field(
+        default=30, description="A scan over this many Centiloids is positive."
+    )
+    smoothing_fwhm_mm: float = Field(
+        default=0,
+        ge=0,
+        le=12,
+        description="Gaussian smoothing of a CNN's input. SUVR is always measured without it.",
+    )
+    cortex_mask: Path | None = Field(
+        default=None,
+        description="GAAIN's standard cortex mask (voi_ctx_2mm.nii), in place of the built-in one.",
+    )
+    cerebellum_mask: Path | None = Field(
+        default=None,
+        description="GAAIN's whole cerebellum (voi_WhlCbl_2mm.nii), in place of the built-in one.",
+    )
+    template: Path | None = Field(
+        default=None, description="The site's own template, from `dicom-node calibrate template`."
+    )
+    calibration: Path | None = Field(
+        default=None, description="The site's Centiloid lines, from `dicom-node calibrate level1`."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.negative_below > self.positive_above:
+            raise ValueError("negative_below must not be greater than positive_above")
+        if (self.cortex_mask is None) != (self.cerebellum_mask is None):
+            raise ValueError("cortex_mask and cerebellum_mask must be given together")
+        return self
+
+    def pinned(self) -> dict[str, Any]:
+        """What model inputs depend on. A file stands as its digest, or as "" if none is set."""
+        paths = {name: getattr(self, name) for name in SITE_FILES}
+        digests = {
+            name: xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else ""
+            for name, path in paths.items()
+        }
+        return {"smoothing_fwhm_mm": self.smoothing_fwhm_mm, **digests}
+
+
+ROUTES = (
+    Route(
+        name="amyloid",
+        title="Amyloid PET",
+        modality="PT",
+        module="inference.amyloid.pipeline",
+        section="amyloid",
+        settings=AmyloidSettings,
+        automatic=True,
+        tracers=tuple(TRACERS),
+        takes_dynamic=True,
+    ),
+)
