@@ -1,1 +1,16 @@
 """Decides from headers and requests what to run, wait for, decline or ignore."""
+
+from inference.routing.decision import Action, Decision, Timing
+from inference.routing.requests import Requests, known_tracers, request_for_title, titles
+from inference.routing.settings import RoutingSettings
+
+__all__ = [
+    "Action",
+    "Decision",
+    "Requests",
+    "RoutingSettings",
+    "Timing",
+    "known_tracers",
+    "request_for_title",
+    "titles",
+]

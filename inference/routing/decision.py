@@ -1,0 +1,35 @@
+"""What routing is told of the clock, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from inference.routing.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Timing:
+    idle_s: Mapping[str, float] = field(default_factory=dict)  # By series, since its last instance
+    corrected: frozenset[str] = frozenset()  # The series in which instances were replaced
+    request_age_s: float | None = None  # Since the newest request
+    study_age_days: float | None = None  # From the study's date to its arrival
+
+
+class Action(StrEnum):
+    RUN = auto()
+    WAIT = auto()
+    DECLINE = auto()
+    IGNORE = auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    route: str | None
+    reason: str
+    series_uids: tuple[str, ...]
+    slot: str = ""  # Results in one slot supersede each other. Empty where there is no route.
+    manifest: Manifest | None = None  # With RUN and DECLINE
+    wait_s: float | None = None  # When the decision may change with no new instance

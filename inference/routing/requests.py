@@ -1,0 +1,47 @@
+"""What has been asked for, and the AE titles by which to ask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from inference.pipeline import all_routes
+
+
+@dataclass(frozen=True)
+class Requests:
+    routes: tuple[str, ...] = ()  # Oldest first
+    tracer: str | None = None
+    default_tracer: str | None = None  # The sender's
+    contours: frozenset[str] = frozenset()  # Instances that were themselves sent to a route's title
+
+
+def request_for_title(called_ae: str) -> Requests | None:
+    """What it means to send a study to this AE title, or None if it asks for nothing."""
+    return _requests_by_title().get(called_ae.strip().upper())
+
+
+def titles() -> tuple[str, ...]:
+    """The AE titles that make a request: the names of the routes and of their tracers."""
+    return tuple(_requests_by_title())
+
+
+def known_tracers() -> tuple[str, ...]:
+    """The tracers that some route takes."""
+    return tuple(dict.fromkeys(name for route in all_routes().values() for name in route.tracers))
+
+
+@cache
+def _requests_by_title() -> Mapping[str, Requests]:
+    routes = all_routes().values()
+    by_name = {
+        tracer: Requests((route.name,), tracer)
+        for route in routes
+        if route.automatic
+        for tracer in route.tracers
+    }
+    for route in routes:
+        only_tracer = route.tracers[0] if len(route.tracers) == 1 else None
+        by_name[route.name] = Requests((route.name,), only_tracer)
+    return {name.upper(): request for name, request in sorted(by_name.items())}

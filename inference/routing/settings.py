@@ -1,0 +1,84 @@
+"""The `[routing]` table of the configuration file."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints, field_validator
+
+from inference.imaging.mr_sequence import SequenceName
+from inference.pipeline import Settings, all_routes
+
+# Without a letter or a digit, a phrase would match every text.
+Phrase = Annotated[str, StringConstraints(pattern=r"[^\W_]")]
+
+
+class OrderRule(Settings):
+    route: str = Field(description="The route that the rule asks for.")
+    all_of: tuple[Phrase, ...] = Field(
+        min_length=1, description="Words or phrases that must all stand in the order text."
+    )
+    none_of: tuple[Phrase, ...] = Field((), description="Words or phrases that must not.")
+
+    @field_validator("route")
+    @classmethod
+    def _is_installed(cls, name: str) -> str:
+        if name not in all_routes():
+            raise ValueError(f"{name!r} is no route; the routes are {', '.join(all_routes())}")
+        return name
+
+
+class RoutingSettings(Settings):
+    quiet_s: float = Field(
+        5,
+        ge=0,
+        description="Seconds without an instance after which a series is complete, if its headers "
+        "give no count or instances were corrected.",
+    )
+    gap_s: float = Field(
+        60,
+        ge=0,
+        description="Seconds without an instance after which a series with a gap is declined.",
+    )
+    request_s: float = Field(
+        600,
+        ge=0,
+        description="Seconds that a requested route waits for a missing series or contour before "
+        "it declines. The report still follows if that comes later.",
+    )
+    contour_days: float = Field(
+        14, ge=0, description="Days that MR images and contours wait for each other, in silence."
+    )
+    reconstructions: tuple[Phrase, ...] = Field(
+        ("EARL1", "EARL", "EARL2"),
+        description="Which PET reconstruction to analyse, best first, by words in its description "
+        "or reconstruction method.",
+    )
+    reconstruction_s: float = Field(
+        0,
+        ge=0,
+        description="Seconds to wait for the first of `reconstructions` when another is there.",
+    )
+    order_rules: tuple[OrderRule, ...] = Field(
+        (), description="Routes to ask for by words in the study's and the order's descriptions."
+    )
+    sequences: dict[Phrase, SequenceName] = Field(
+        {},
+        description="The site's own MR series descriptions, or words in them, and the sequence "
+        "that each is. They overrule recognition.",
+    )
+    lesion_names: tuple[Phrase, ...] = Field(
+        (), description="The site's own names for lesion contours, beside the usual ones."
+    )
+    skip_phantoms: bool = Field(
+        False, description="Analyse a study that `phantom_words` mark only when asked to."
+    )
+    phantom_words: tuple[Phrase, ...] = Field(
+        ("phantom", "fantom", "fantome", "fantoom", "NEMA", "QC", "QA"),
+        description="Words in the patient's name or ID, or the study's description, that mark a "
+        "phantom.",
+    )
+    max_study_age_days: float | None = Field(
+        None, gt=0, description="Analyse an older study, such as a prior, only when asked to."
+    )
+    max_voxels: int = Field(300_000_000, gt=0, description="A larger series is declined.")
