@@ -1,0 +1,209 @@
+"""A model with all that is needed to serve it: a folder of TOML and safetensors.
+
+The receiving process reads bundles, so nothing heavy is imported here.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import tomli_w
+from pydantic import Field, JsonValue, ValidationError, model_validator
+
+from inference.errors import InputError
+from inference.models.card import Card, Hashes
+from inference.models.folders import replacing
+from inference.models.graph import Network
+from inference.models.logistic import Logistic
+from inference.models.record import Record, explain
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMAT = 1
+DESCRIPTION_FILE = "bundle.toml"
+WEIGHTS_FILE = "weights.safetensors"
+MAX_DESCRIPTION_BYTES = 16 << 20
+NAME_PATTERN = r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$"  # It also names the folder.
+
+
+class Outcome(Record):
+    label: str = Field(min_length=1)  # Completes "probability of": "progression within 2 years"
+    positive: str = Field(min_length=1)  # The class at or above the threshold
+    negative: str = Field(min_length=1)
+
+
+class Calibration(Record):
+    """Takes a model's log-odds to calibrated ones. The default changes nothing."""
+
+    slope: float = Field(1.0, gt=0)
+    intercept: float = 0.0
+    prevalence: float | None = Field(None, gt=0, lt=1)  # In the cohort that it was fitted to
+
+
+class Bundle(Record):
+    """Build one in memory to predict with or to save; `load_bundle` adds checksum and path."""
+
+    name: str = Field(pattern=NAME_PATTERN)
+    version: str = Field("1", min_length=1, max_length=64)
+    route: str
+    tracer: str | None = None  # It takes no other.
+    synthetic: bool = False  # Trained on synthetic data, so it runs on synthetic patients only
+    source: str = Field(min_length=1)  # The publication or the cohort
+    assumption: str = ""  # Stands beside each answer.
+    threshold: float = Field(ge=0, le=1)  # Between the outcome's classes, after calibration
+    high_risk_cutoff: float | None = Field(None, ge=0, le=1)  # If set, reports group by it.
+    outcome: Outcome
+    calibration: Calibration | None = None  # With none, the answer is a score, not a probability.
+    preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings
+    card: Card = Card()
+    logistic: Logistic | None = None
+    network: Network | None = None
+    trained_on: tuple[Hashes, ...] = ()  # One for each run: fine-tuning keeps its parent's.
+
+    checksum: str = Field("", exclude=True)
+    path: Path = Field(Path(), exclude=True)
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if (self.logistic is None) == (self.network is None):
+            raise ValueError("a bundle has either [logistic] or [network]")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.checksum))
+
+    @property
+    def is_network(self) -> bool:
+        return self.network is not None
+
+    @property
+    def kind(self) -> str:
+        return self.network.architecture if self.network else "logistic"
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Keys of `ModelInputs.features`, or for a network of `ModelInputs.arrays`."""
+        if self.network:
+            return tuple(array.name for array in self.network.inputs)
+        assert self.logistic
+        return self.logistic.features
+
+    def has_seen_id(self, case_id: str) -> bool:
+        return any(run.has_id(case_id) for run in self.trained_on)
+
+    def has_seen_content(self, digest: str) -> bool:
+        return any(run.has_content(digest) for run in self.trained_on)
+
+
+def save_bundle(
+    bundle: Bundle, path: Path, weights: Mapping[str, np.ndarray] | None = None
+) -> Bundle:
+    """Write the folder `path`, whole or not at all, and return the bundle as it loads from there.
+
+    It takes the place of an earlier bundle, but of nothing else.
+    """
+    from safetensors.numpy import save
+
+    check_destination(path)
+    if bundle.is_network != (weights is not None):
+        raise ValueError("A network is saved with its weights, a logistic model without.")
+    text = tomli_w.dumps({"format": FORMAT} | bundle.model_dump(mode="json", exclude_none=True))
+    with replacing(path) as folder:
+        if weights is not None:
+            (folder / WEIGHTS_FILE).write_bytes(save(dict(weights)))
+        checksum = _checksum(tomllib.loads(text), folder)
+        (folder / DESCRIPTION_FILE).write_text(f'checksum = "{checksum}"\n{text}', "utf-8")
+    return load_bundle(path)
+
+
+def check_destination(path: Path) -> None:
+    """Raise `InputError` if saving a bundle at `path` would destroy anything but a bundle."""
+    ours = {DESCRIPTION_FILE, WEIGHTS_FILE}
+    if path.exists() and (path.is_file() or any(f.name not in ours for f in path.iterdir())):
+        raise InputError(f"{path} exists and holds more than a bundle. Name a new folder.")
+
+
+def load_bundle(path: Path) -> Bundle:
+    """Read and verify the folder `path`. Raises `InputError`."""
+    if not (path / DESCRIPTION_FILE).is_file():
+        raise InputError(f"{path} is not a bundle, which is a folder with a {DESCRIPTION_FILE}.")
+    try:
+        # Routing asks for the bundles at every job, and hashing a network's weights is slow.
+        stats = [file.stat() for file in _files(path)]
+        stamp = tuple((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats)
+        return _load(path.absolute(), stamp)
+    except OSError as error:
+        raise InputError(f"The bundle {path} cannot be read: {error.strerror}.") from error
+
+
+def load_weights(bundle: Bundle) -> dict[str, np.ndarray]:
+    """A stored network's tensors. Raises `InputError` if they have changed since it was loaded."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        weights = load_file(bundle.path / WEIGHTS_FILE)
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"The weights of {bundle.name} cannot be read: {error}.") from error
+    if load_bundle(bundle.path).checksum != bundle.checksum:
+        raise InputError(f"The bundle {bundle.name} was replaced while in use. Try again.")
+    return weights
+
+
+def bundle_folders(models_dir: Path) -> list[Path]:
+    return sorted(file.parent for file in models_dir.glob(f"[!.]*/{DESCRIPTION_FILE}"))
+
+
+def installed(models_dir: Path) -> list[Bundle]:
+    """Raises `InputError` for a damaged one, so that no report silently lacks its model."""
+    return [load_bundle(folder) for folder in bundle_folders(models_dir)]
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    if file.stat().st_size > MAX_DESCRIPTION_BYTES:
+        raise InputError(f"{file} is over {MAX_DESCRIPTION_BYTES >> 20} MB: it describes no model.")
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not TOML in UTF-8: {error}.") from error
+
+
+@lru_cache(maxsize=64)
+def _load(path: Path, stamp: object) -> Bundle:
+    document = read_toml(path / DESCRIPTION_FILE)
+    checksum = document.pop("checksum", None)
+    if checksum is None:
+        raise InputError(f"{path} has no checksum. Install a typed TOML file with `models add`.")
+    if checksum != _checksum(document, path):
+        raise InputError(
+            f"The bundle {path} does not match its checksum: it was edited or damaged. "
+            "Add it again from its source, or remove it."
+        )
+    if (version := document.pop("format", None)) != FORMAT:
+        raise InputError(f"The bundle {path} has format {version}. Upgrade dicom-node to use it.")
+    try:
+        return Bundle.model_validate(document | {"checksum": checksum, "path": path})
+    except ValidationError as error:
+        raise InputError(
+            f"The bundle {path} cannot be used ({explain(error)}). It may need a later dicom-node."
+        ) from error
+
+
+def _files(path: Path) -> list[Path]:
+    return [path / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE) if (path / name).exists()]
+
+
+def _checksum(document: Mapping[str, JsonValue], path: Path) -> str:
+    """Of the values, not the text: line ends and comments may change on the way between sites."""
+    digest = hashlib.sha256(json.dumps(document, sort_keys=True, default=str).encode())
+    if (path / WEIGHTS_FILE).exists():
+        with (path / WEIGHTS_FILE).open("rb") as weights:
+            digest.update(hashlib.file_digest(weights, "sha256").digest())
+    return digest.hexdigest()

@@ -1,0 +1,58 @@
+"""What a bundle says of its own training."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from inference.models.record import Record
+
+
+class Card(Record):
+    """None is not known."""
+
+    recipe: str = ""
+    seed: int | None = None
+    cases: int | None = None
+    events: int | None = None
+    masks: Literal["drawn", "automatic", "mixed"] | None = None
+    cv_auc: float | None = Field(None, ge=0, le=1)
+    cv_auc_sd: float | None = Field(None, ge=0)
+    cv_method: str = ""  # Such as "10 × 5 stratified folds"
+    held_out_auc: float | None = Field(None, ge=0, le=1)
+    held_out_cases: int | None = None
+    sensitivity: float | None = Field(None, ge=0, le=1)  # Out of fold, at the bundle's threshold
+    specificity: float | None = Field(None, ge=0, le=1)
+    notes: tuple[str, ...] = ()
+
+
+class Hashes(Record):
+    """Salted hashes of the case IDs and the content digests of one training run."""
+
+    salt: str
+    ids: tuple[str, ...] = ()
+    contents: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, ids: Iterable[str], contents: Iterable[str]) -> Hashes:
+        ids, contents = sorted(set(ids)), sorted(set(contents))
+        # The cohort itself is the salt's secret, so that the same training gives the same bundle.
+        salt = hashlib.sha256("\0".join([*ids, *contents]).encode()).hexdigest()[:32]
+        return cls(
+            salt=salt,
+            ids=tuple(sorted(_salted(salt, text) for text in ids)),
+            contents=tuple(sorted(_salted(salt, text) for text in contents)),
+        )
+
+    def has_id(self, case_id: str) -> bool:
+        return _salted(self.salt, case_id) in self.ids
+
+    def has_content(self, digest: str) -> bool:
+        return _salted(self.salt, digest) in self.contents
+
+
+def _salted(salt: str, text: str) -> str:
+    return hashlib.sha256(f"{salt}\0{text}".encode()).hexdigest()[:16]

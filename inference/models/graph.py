@@ -1,0 +1,107 @@
+"""A network's architecture as data.
+
+Each bundle carries its own, so that it does not depend on what a later release calls "ResNet3D",
+and so that imported and trained networks run through the same code.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from inference.models.record import Record
+
+Sizes = tuple[PositiveInt, ...]
+Padding = Literal["valid", "same"]  # As in Keras: an odd surplus goes to the far end.
+
+
+class Input(Record):
+    """One of the route's arrays, as a single channel: min(array, cap) × scale, then flipped."""
+
+    name: str
+    shape: Sizes = Field(min_length=2, max_length=3)  # As the route gives it
+    cap: float | None = None
+    scale: float = 1.0
+    flip: tuple[Annotated[int, Field(ge=0, le=2)], ...] = ()  # Axes of the route's array
+    transposed: bool = False  # The axes are then reversed.
+
+    @model_validator(mode="after")
+    def _flips_its_own_axes(self) -> Self:
+        if len(set(self.flip)) < len(self.flip) or any(a >= len(self.shape) for a in self.flip):
+            raise ValueError(f"flip names each axis at most once, from 0 to {len(self.shape) - 1}")
+        return self
+
+
+class Convolution(Record):
+    op: Literal["convolution"] = "convolution"
+    filters: PositiveInt
+    kernel: Sizes
+    stride: Sizes
+    dilation: Sizes
+    padding: Padding
+    bias: bool = True
+
+
+class Pooling(Record):
+    op: Literal["max_pool", "average_pool"]
+    kernel: Sizes
+    stride: Sizes
+    padding: Padding
+
+
+class BatchNorm(Record):
+    op: Literal["batch_norm"] = "batch_norm"
+    epsilon: float = Field(1e-5, gt=0)
+
+
+class Dense(Record):
+    op: Literal["dense"] = "dense"
+    units: PositiveInt
+    bias: bool = True
+
+
+class Dropout(Record):
+    op: Literal["dropout"] = "dropout"
+    rate: float = Field(ge=0, le=1)
+    spatial: bool = False  # Drops whole channels.
+
+
+class LeakyRelu(Record):
+    op: Literal["leaky_relu"] = "leaky_relu"
+    slope: float
+
+
+class Plain(Record):
+    """An operation with no settings. `flatten` counts the channels fastest, as Keras does."""
+
+    op: Literal[
+        "relu", "elu", "sigmoid", "tanh",
+        "global_average", "global_max", "flatten", "concatenate", "add", "average",
+    ]  # fmt: skip
+
+
+Operation = Convolution | Pooling | BatchNorm | Dense | Dropout | LeakyRelu | Plain
+
+
+class Layer(Record):
+    """Its tensors are stored as `<place in the list, from 0>.<torch's name>`."""
+
+    does: Operation = Field(discriminator="op")
+    takes: tuple[int, ...] = Field(min_length=1)  # Places among the inputs, followed by the layers
+
+
+class Network(Record):
+    """The last layer gives logits: one for a sigmoid, or one for each class of a softmax."""
+
+    architecture: str  # For people to read
+    inputs: tuple[Input, ...] = Field(min_length=1)
+    layers: tuple[Layer, ...] = Field(min_length=1, max_length=2000)
+    positive_index: int = Field(1, ge=0)  # Of the outcome in a softmax; 0 negates a sigmoid.
+
+    @model_validator(mode="after")
+    def _runs_forwards(self) -> Self:
+        for place, layer in enumerate(self.layers, len(self.inputs)):
+            if not all(0 <= source < place for source in layer.takes):
+                raise ValueError("a layer takes only inputs and earlier layers")
+        return self

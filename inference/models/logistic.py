@@ -1,0 +1,107 @@
+"""Logistic regression on named features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from inference.errors import Decline
+from inference.models.record import Record
+
+
+class Transform(StrEnum):
+    NONE = "none"
+    LOG = "log"  # Natural
+    LOG1P = "log1p"  # log(1 + x), for features that can be 0
+    LOG2 = "log2"
+    LOG10 = "log10"
+    SQRT = "sqrt"
+    ABOVE = "above"  # 1 if x > cutoff, else 0
+    AT_LEAST = "at_least"  # 1 if x ≥ cutoff, else 0
+    EQUALS = "equals"  # 1 if x = cutoff, else 0: one level of a category
+    EXCESS = "excess"  # max(x − cutoff, 0): the second leg of a linear spline
+
+    @property
+    def takes_cutoff(self) -> bool:
+        return self in (Transform.ABOVE, Transform.AT_LEAST, Transform.EQUALS, Transform.EXCESS)
+
+    def apply(self, value: float, cutoff: float | None = None) -> float:
+        """Raises `ValueError` outside the function's domain."""
+        if cutoff is None:
+            return _PLAIN[self](value)
+        return float(_WITH_CUTOFF[self](value, cutoff))
+
+
+_PLAIN = {
+    Transform.NONE: lambda x: float(x),
+    Transform.LOG: lambda x: math.log(x),
+    Transform.LOG1P: math.log1p,
+    Transform.LOG2: math.log2,
+    Transform.LOG10: math.log10,
+    Transform.SQRT: math.sqrt,
+}
+_WITH_CUTOFF = {
+    Transform.ABOVE: lambda x, cutoff: x > cutoff,
+    Transform.AT_LEAST: lambda x, cutoff: x >= cutoff,
+    Transform.EQUALS: lambda x, cutoff: x == cutoff,
+    Transform.EXCESS: lambda x, cutoff: max(x - cutoff, 0),
+}
+
+
+class Term(Record):
+    """Adds coefficient × (transform(feature) − centre) / scale to the log-odds."""
+
+    feature: str = Field(min_length=1)
+    coefficient: float
+    transform: Transform = Transform.NONE
+    cutoff: float | None = None
+    centre: float = 0.0
+    scale: float = Field(1.0, gt=0)
+    training_range: tuple[float, float] | None = None  # Of the feature, before its transform
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.transform.takes_cutoff != (self.cutoff is not None):
+            need = "needs a" if self.transform.takes_cutoff else "takes no"
+            raise ValueError(f'the transform "{self.transform}" {need} cutoff')
+        if self.training_range and self.training_range[0] > self.training_range[1]:
+            raise ValueError("training_range is [lowest, highest]")
+        return self
+
+    def contribution(self, value: float) -> float:
+        try:
+            transformed = self.transform.apply(value, self.cutoff)
+        except ValueError:
+            raise Decline(
+                f"The model takes the {self.transform} of {self.feature}, which is {value:g} here."
+            ) from None
+        return self.coefficient * (transformed - self.centre) / self.scale
+
+
+class Logistic(Record):
+    intercept: float
+    terms: tuple[Term, ...] = Field(min_length=1)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(term.feature for term in self.terms))
+
+    def contributions(self, features: Mapping[str, float]) -> dict[str, float]:
+        """What each feature adds to the intercept."""
+        added = dict.fromkeys(self.features, 0.0)
+        for term in self.terms:
+            added[term.feature] += term.contribution(features[term.feature])
+        return added
+
+    def outside_training(self, features: Mapping[str, float]) -> tuple[str, ...]:
+        """A warning for each feature on which the model extrapolates."""
+        ranges = {term.feature: term.training_range for term in self.terms if term.training_range}
+        return tuple(
+            f"{name} is {features[name]:.4g}, outside the training range {low:.4g} to {high:.4g}"
+            for name, (low, high) in ranges.items()
+            if not low <= features[name] <= high
+        )

@@ -1,0 +1,74 @@
+"""One bundle's answer for one case: the same code in serving and in validation."""
+
+from __future__ import annotations
+
+import math
+
+from inference.errors import Decline
+from inference.findings import Prediction
+from inference.models.bundle import Bundle, Calibration
+from inference.pipeline import ModelInputs
+
+
+def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
+    """Raises `Decline` if an input is missing or the model cannot take it."""
+    if missing := missing_inputs(bundle, inputs):
+        raise Decline(f"The model {bundle.name} needs {', '.join(missing)}, which this case lacks.")
+    if bundle.logistic:
+        contributions = bundle.logistic.contributions(inputs.features)
+        log_odds = bundle.logistic.intercept + sum(contributions.values())
+        warnings = bundle.logistic.outside_training(inputs.features)
+    else:
+        from inference.models.serving import served  # torch takes seconds to import.
+
+        log_odds, contributions, warnings = served(bundle).log_odds(inputs.arrays), {}, ()
+    if not math.isfinite(log_odds):
+        raise Decline(f"The model {bundle.name} gives no finite answer for this case.")
+    calibration = bundle.calibration or Calibration()
+    value = probability(calibration.slope * log_odds + calibration.intercept)
+    return Prediction(
+        model=bundle.name,
+        version=bundle.version,
+        outcome=bundle.outcome.label,
+        value=value,
+        calibrated=bundle.calibration is not None,
+        group=_group(bundle, value),
+        assumption=bundle.assumption,
+        demonstration=bundle.synthetic,
+        warnings=warnings + _mask_warnings(bundle, inputs),
+        contributions={name: calibration.slope * part for name, part in contributions.items()},
+    )
+
+
+def missing_inputs(bundle: Bundle, inputs: ModelInputs) -> list[str]:
+    if bundle.is_network:
+        return [name for name in bundle.inputs if name not in inputs.arrays]
+    return [
+        name for name in bundle.inputs if not math.isfinite(inputs.features.get(name, math.nan))
+    ]
+
+
+def warm_up(bundle: Bundle) -> None:
+    """Load what the first prediction would otherwise wait for."""
+    if bundle.is_network:
+        from inference.models.serving import served
+
+        served(bundle)
+
+
+def probability(log_odds: float) -> float:
+    odds = math.exp(-abs(log_odds))
+    return (1 if log_odds >= 0 else odds) / (1 + odds)
+
+
+def _group(bundle: Bundle, value: float) -> str:
+    if bundle.high_risk_cutoff is not None:
+        return "high risk" if value >= bundle.high_risk_cutoff else "low risk"
+    return bundle.outcome.positive if value >= bundle.threshold else bundle.outcome.negative
+
+
+def _mask_warnings(bundle: Bundle, inputs: ModelInputs) -> tuple[str, ...]:
+    unreviewed = inputs.mask is not None and not inputs.mask_is_drawn
+    if bundle.logistic and bundle.card.masks == "drawn" and unreviewed:
+        return ("trained on drawn masks, and this one is automatic",)
+    return ()
