@@ -1,0 +1,72 @@
+"""The whole configuration, and the rules that span its tables."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, create_model, model_validator
+
+from dicom_node.config import tables
+from inference.pipeline import Route, Settings, all_routes
+from inference.routing import RoutingSettings
+from reporting.style import SeriesStyle
+
+_sections: dict[str, Any] = {r.section: (r.settings, r.settings()) for r in all_routes().values()}
+Pipelines: Any = create_model("Pipelines", __base__=Settings, **_sections)
+
+
+def known_tracers() -> list[str]:
+    return sorted({tracer for route in all_routes().values() for tracer in route.tracers})
+
+
+class Config(Settings):
+    node: tables.Node = tables.Node()
+    senders: dict[str, tables.Sender] = Field(default={})
+    destinations: dict[str, tables.Destination] = Field(default={})
+    delivery: tables.Delivery = tables.Delivery()
+    tls: tables.Tls | None = None
+    console: tables.Console | None = None
+    work: tables.Work = tables.Work()
+    limits: tables.Limits = tables.Limits()
+    retention: tables.Retention = tables.Retention()
+    routing: RoutingSettings = RoutingSettings()
+    results: SeriesStyle = SeriesStyle()
+    pipelines: Pipelines = Pipelines()
+
+    @property
+    def models_dir(self) -> Path:
+        return self.node.models_dir or self.node.data_dir / "models"
+
+    def settings_for(self, route: Route) -> Settings:
+        return getattr(self.pipelines, route.section)
+
+    @model_validator(mode="after")
+    def _is_closed(self) -> Self:
+        if not self.node.host.is_loopback and not self.senders:
+            raise ValueError(
+                f"node.host = '{self.node.host}' is reached from other machines, so at least one "
+                "[senders.NAME] table, with ae_title and address, must say who may send"
+            )
+        wanting = [f"destinations.{name}.tls" for name, d in self.destinations.items() if d.tls]
+        wanting += ["node.tls"] * self.node.tls
+        wanting += ["work.dask_scheduler"] * (self.work.dask_scheduler or "").startswith("tls")
+        if wanting and self.tls is None:
+            raise ValueError(
+                f"{wanting[0]} needs a [tls] table with certificate, private_key and trusted"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        _require("delivery.routes", self.delivery.routes, all_routes())
+        for name, destination in self.destinations.items():
+            _require(f"destinations.{name}.routes", destination.routes or (), all_routes())
+        for name, sender in self.senders.items():
+            _require(f"senders.{name}.tracer", filter(None, [sender.tracer]), known_tracers())
+        return self
+
+
+def _require(key: str, given: Iterable[str], allowed: Collection[str]) -> None:
+    for name in given:
+        if name not in allowed:
+            raise ValueError(f"{key}: '{name}' is unknown. Allowed: {', '.join(allowed)}")

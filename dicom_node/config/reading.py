@@ -1,0 +1,76 @@
+"""Reads a TOML file into settings, and words its mistakes."""
+
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from inference.errors import InputError
+
+DEFAULT_FILE = Path("config.toml")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read(path: Path | None, model: type[Model]) -> Model:
+    if path is None and not DEFAULT_FILE.exists():
+        return _anchored(model(), Path.cwd())
+    path = path or DEFAULT_FILE
+    try:
+        settings = model.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. `dicom-node init` writes one.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the spelling is the cause.
+        mistake = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        raise InputError(f"{path}: {_explain(mistake, model)}") from None
+    return _anchored(settings, path.resolve().parent)
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """The same settings, with each relative path starting at `folder`."""
+    if isinstance(value, Path):
+        return folder / value.expanduser()
+    if isinstance(value, dict):
+        return {key: _anchored(item, folder) for key, item in value.items()}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=_anchored(dict(value), folder))
+    return value
+
+
+def _explain(mistake: Mapping[str, Any], model: type[BaseModel]) -> str:
+    names = [part for part in mistake["loc"] if isinstance(part, str) and part != "[key]"]
+    key = ".".join(names)
+    fields = _fields_beside(names, model)
+    if mistake["type"] == "extra_forbidden":
+        close = get_close_matches(names[-1].lower(), fields, n=1)
+        guess = f" Did you mean {close[0]}?" if close else ""
+        return f"{key} is not a known key.{guess} Allowed here: {', '.join(fields)}."
+    field = fields.get(names[-1]) if names else None
+    meaning = f" ({field.description.rstrip('.')})" if field and field.description else ""
+    if mistake["type"] == "missing":
+        return f"{key} is missing{meaning}."
+    rule = mistake["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if mistake["type"] in ("model_type", "dict_type"):
+        return f"{key} should be a table, written [{key}]."
+    if isinstance(mistake["input"], dict):
+        return f"{key}: {rule}." if key else f"{rule}."
+    return f"{key} = {mistake['input']!r}: {rule}{meaning}."
+
+
+def _fields_beside(names: list[str], model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """The keys of the table that holds the last name."""
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    for place, name in enumerate(names[:-1]):
+        if name in fields:
+            annotation = fields[name].annotation
+            for inner in (annotation, *get_args(annotation)):
+                if isinstance(inner, type) and issubclass(inner, BaseModel):
+                    named = isinstance(fields[name].default, dict)  # As in [destinations.NAME]
+                    return _fields_beside(names[place + 1 + named :], inner)
+    return fields

@@ -1,0 +1,153 @@
+"""The service's own tables of the configuration file."""
+
+import re
+from enum import StrEnum
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from inference.pipeline import Settings
+
+
+def _ae_title(text: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", text.strip()):
+        raise ValueError("an AE title has 1 to 16 ASCII characters, and no backslash")
+    return text.strip()
+
+
+def _address(text: Any) -> IPv4Address | IPv6Address:
+    try:
+        return ip_address("127.0.0.1" if text == "localhost" else str(text))
+    except ValueError:
+        raise ValueError("it should be an IP address, such as 127.0.0.1 or 0.0.0.0") from None
+
+
+def _network(text: Any) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(text), strict=False)
+    except ValueError:
+        raise ValueError("it should be an IP address or a network, such as 192.0.2.0/24") from None
+
+
+AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Address = Annotated[IPv4Address | IPv6Address, BeforeValidator(_address)]
+Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
+Port = Annotated[int, Field(ge=1, le=65535, strict=True, description="a TCP port, 1 to 65535")]
+LOOPBACK = IPv4Address("127.0.0.1")
+
+
+class Node(Settings):
+    ae_title: AeTitle = "DICOMNODE"
+    host: Address = LOOPBACK
+    port: Port = 11112
+    tls: bool = False
+    data_dir: Path = Path("data")
+    models_dir: Path | None = None
+    clinical_file: Path | None = None
+
+
+class NodeOnly(BaseModel):
+    node: Node = Node()
+
+
+class Sender(Settings):
+    ae_title: AeTitle = Field(description='the calling AE title, or "*" for any')
+    address: Network = Field(description="the sender's IP address or network")
+    tracer: str | None = None
+
+    def matches(self, ae_title: str, address: IPv4Address | IPv6Address) -> bool:
+        return self.ae_title.upper() in ("*", ae_title.upper()) and address in self.address
+
+
+class Tls(Settings):
+    certificate: Path = Field(description="the node's certificate, as a PEM file")
+    private_key: Path = Field(description="the certificate's key, as a PEM file")
+    trusted: Path = Field(description="the authorities or peers to trust, as a PEM file")
+    require_client_certificate: bool = True
+
+
+class Destination(Settings):
+    ae_title: AeTitle | None = None
+    host: str | None = Field(None, min_length=1)
+    port: Port | None = None
+    tls: bool = False
+    url: str | None = None
+    authorization_file: Path | None = None
+    routes: tuple[str, ...] | None = None
+    objects: tuple[Literal["capture", "sr", "seg"], ...] = ("capture", "sr", "seg")
+    timeout_s: float = Field(30, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        dimse = {"ae_title": self.ae_title, "host": self.host, "port": self.port}
+        if self.url is None:
+            if absent := [key for key, value in dimse.items() if value is None]:
+                raise ValueError(
+                    f"{absent[0]} is missing; give ae_title, host and port, or url for DICOMweb"
+                )
+        elif any(dimse.values()) or self.tls:
+            raise ValueError("give either url, or ae_title, host, port and tls")
+        elif (url := urlsplit(self.url)).scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("url should start with https:// or http:// and name a host")
+        elif url.username:
+            raise ValueError("url should hold no password; use authorization_file")
+        return self
+
+    def takes(self, route: str, kind: str) -> bool:
+        return kind in self.objects and (self.routes is None or route in self.routes)
+
+
+class Release(StrEnum):
+    AUTOMATIC = "automatic"
+    ON_RELEASE = "on-release"
+    NEVER = "never"
+
+
+class Delivery(Settings):
+    default: Release = Release.AUTOMATIC
+    routes: dict[str, Release] = Field(default={})
+    first_retry_s: float = Field(1, gt=0)
+    longest_retry_s: float = Field(60, gt=0)
+
+    def release(self, route: str) -> Release:
+        return self.routes.get(route, self.default)
+
+
+class Work(Settings):
+    workers: int = Field(2, ge=1, le=256)
+    timeout_s: float = Field(600, gt=0)
+    tries: int = Field(3, ge=1)
+    dask_scheduler: str | None = None
+
+    @model_validator(mode="after")
+    def _scheduler_is_safe(self) -> Self:
+        if self.dask_scheduler is not None:
+            url = urlsplit(self.dask_scheduler)
+            local = url.hostname in ("127.0.0.1", "::1", "localhost")
+            if not (url.scheme == "tls" or (url.scheme == "tcp" and local)):
+                raise ValueError(
+                    "dask_scheduler should be tls://HOST:PORT; tcp:// is allowed on loopback only"
+                )
+        return self
+
+
+class Limits(Settings):
+    object_mb: int = Field(2048, ge=1)
+    connections: int = Field(64, ge=1)
+    silence_s: float = Field(60, gt=0)
+
+
+class Retention(Settings):
+    days: float = Field(30, gt=0)
+    keep_free_gb: float = Field(5, ge=0)
+    refuse_below_gb: float = Field(1, ge=0)
+    grace_min: float = Field(60, ge=0)
+
+
+class Console(Settings):
+    host: Address = LOOPBACK
+    port: Port = 8080
+    behind_https: bool = False
