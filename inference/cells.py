@@ -1,0 +1,112 @@
+"""What a spreadsheet cell means. A ValueError continues a sentence that starts with its text."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+THOUSANDS_OR_DECIMAL = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+_BLANKS = {
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "nan",
+    "null",
+    "unknown",
+    "missing",
+    "-",
+    "–",
+    "—",
+    "?",
+    ".",
+}
+_YES = {
+    "1",
+    "yes",
+    "y",
+    "true",
+    "t",
+    "positive",
+    "pos",
+    "+",
+    "ja",
+    "oui",
+    "si",
+    "sí",
+    "wahr",
+    "vrai",
+}
+_NO = {"0", "no", "n", "false", "f", "negative", "neg", "nein", "nee", "non", "falsch", "faux"}
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def fold(name: str) -> str:
+    """A heading or word without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_blank(text: str) -> bool:
+    return text.strip().casefold() in _BLANKS
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The number under each decimal mark that can read it."""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").strip()
+    return {
+        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
+        for mark, pattern in _NUMBER.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks of those numbers that can be read in one way only."""
+    readings = (_readings(cell) for cell in cells if "." in cell or "," in cell)
+    return {mark for reading in readings if len(reading) == 1 for mark in reading}
+
+
+def parse_number(text: str, decimal_mark: str | None = None) -> float:
+    readings = _readings(text)
+    values = set(readings.values())
+    if not values or not all(map(math.isfinite, values)):
+        raise ValueError("is not a number. Give digits alone, or leave the cell empty.")
+    if len(values) == 1:
+        return values.pop()
+    if decimal_mark:
+        return readings[decimal_mark]
+    raise ValueError(
+        f"may be {min(values, key=abs):g} or {max(values, key=abs):g}. "
+        "Write it without a thousands separator, or with a fourth decimal."
+    )
+
+
+def parse_count(text: str, most: int) -> int:
+    value = next(iter(_readings(text).values()), -1.0)
+    if not 0 <= value <= most or not value.is_integer():
+        raise ValueError(f"is not a whole number from 0 to {most}.")
+    return int(value)
+
+
+def yes_or_no(text: str) -> bool | None:
+    """None for any other word."""
+    word = re.sub(r"[.,]0+$", "", text.strip().casefold())
+    return True if word in _YES else False if word in _NO else None
+
+
+def parse_flag(text: str) -> bool:
+    flag = yes_or_no(text)
+    if flag is None:
+        raise ValueError("is neither yes nor no. Write yes, no, 1 or 0.")
+    return flag
