@@ -1,0 +1,153 @@
+"""One case of a cohort through the serving pipeline, and the file that keeps the result."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
+
+from inference.case import CT, Case, Clinical
+from inference.imaging.volume import Volume
+from inference.models.bundle import Bundle
+from inference.pipeline import ModelInputs, Route, Settings
+
+if TYPE_CHECKING:
+    from inference.routing import RoutingSettings
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Where one case's images are: `dicom`, or `images` and `masks` as NIfTI or NRRD."""
+
+    id: str
+    dicom: tuple[Path, ...] = ()  # Files, folders or zips, with any SEG or RTSTRUCT
+    images: Mapping[str, Path] = field(default_factory=dict)  # By key of `Case.volumes`
+    masks: tuple[Path, ...] = ()  # Drawn lesions, which the features are measured in
+    reference_mask: Path | None = None  # Only compared with the mask that was measured
+    second_masks: tuple[Path, ...] = ()  # A second reader's, in place of `masks`
+    clinical: Clinical = field(default_factory=Clinical)  # What it leaves None, the headers fill.
+    tracer: str | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        reference = [self.reference_mask] if self.reference_mask else []
+        return [*self.dicom, *self.images.values(), *self.masks, *reference, *self.second_masks]
+
+
+@dataclass(frozen=True)
+class Method:
+    """How all cases are measured."""
+
+    route: Route
+    settings: Settings
+    routing: RoutingSettings
+    bundle: Bundle | None = None  # If given, only its inputs are computed, as it pins them.
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What was measured of one case. Its arrays stay in `file` until they are asked for."""
+
+    file: Path
+    features: Mapping[str, float]
+    content: str  # A digest of the images, the same under any file name or case ID
+    patient: str | None  # A digest of the DICOM patient, the same for all their scans
+    tracer: str | None
+    synthetic: bool
+    mask_is_drawn: bool
+    mask_ml: float | None = None  # Of the mask that was measured
+    reference_ml: float | None = None
+    dice: float | None = None
+    second_features: Mapping[str, float] | None = None
+
+    @classmethod
+    def read(cls, file: Path) -> Extracted:
+        with safe_open(file, "numpy") as stored:
+            return cls(file, **json.loads(stored.metadata()["case"]))
+
+    def write(self, arrays: Mapping[str, np.ndarray]) -> None:
+        facts = {name: value for name, value in asdict(self).items() if name != "file"}
+        tensors = {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
+        partial = self.file.with_suffix(".partial")
+        partial.write_bytes(save(tensors, {"case": json.dumps(facts)}))
+        partial.replace(self.file)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return load_file(self.file)
+
+    def inputs(self) -> ModelInputs:
+        """What `predict` takes."""
+        return ModelInputs(self.features, self.arrays(), mask_is_drawn=self.mask_is_drawn)
+
+
+def extract_scan(scan: Scan, method: Method, file: Path) -> None:
+    """Raises `Decline` or `InputError`."""
+    case, patient = _load(scan, method)
+    inputs = method.route.extract(case, method.settings, method.bundle)
+    extracted = Extracted(
+        file,
+        features=_floats(inputs.features),
+        content=content_digest(case),
+        patient=patient,
+        tracer=case.tracer,
+        synthetic=case.is_synthetic,
+        mask_is_drawn=inputs.mask_is_drawn,
+        mask_ml=_volume_ml(inputs.mask) if inputs.mask else None,
+    )
+    if scan.reference_mask and inputs.mask:
+        reference = _read_mask(scan.reference_mask)
+        extracted = replace(
+            extracted, reference_ml=_volume_ml(reference), dice=dice(inputs.mask, reference)
+        )
+    if scan.second_masks:
+        second, _ = _load(replace(scan, masks=scan.second_masks), method)
+        again = method.route.extract(second, method.settings, method.bundle)
+        extracted = replace(extracted, second_features=_floats(again.features))
+    extracted.write(inputs.arrays)
+
+
+def content_digest(case: Case) -> str:
+    digests = sorted(volume.digest() for name, volume in case.volumes.items() if name != CT)
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def dice(measured: Volume, reference: Volume) -> float:
+    """Each volume counts on its own grid, so that a cropped one loses nothing of the other."""
+    total_ml = _volume_ml(measured) + _volume_ml(reference)
+    fine, coarse = sorted((measured, reference), key=lambda mask: mask.grid.voxel_ml)
+    shared_ml = _volume_ml(fine.with_array(fine.array & coarse.on(fine.grid).array))
+    return min(2 * shared_ml / total_ml, 1.0) if total_ml else 1.0
+
+
+def _load(scan: Scan, method: Method) -> tuple[Case, str | None]:
+    from inference.files import case_from_files
+    from inference.load import case_from_nifti
+
+    if scan.dicom:
+        case = case_from_files(scan.dicom, method.route.name, scan.tracer, method.routing)
+    else:
+        case = case_from_nifti(method.route.name, scan.images, scan.masks, scan.tracer)
+    known = {name: value for name, value in asdict(scan.clinical).items() if value is not None}
+    return replace(case, clinical=replace(case.clinical, **known)), None
+
+
+def _read_mask(path: Path) -> Volume:
+    from inference.imaging.nifti import read_nifti
+
+    volume = read_nifti(path)
+    return volume.with_array(volume.array > 0)
+
+
+def _volume_ml(mask: Volume) -> float:
+    return int(np.count_nonzero(mask.array)) * mask.grid.voxel_ml
+
+
+def _floats(features: Mapping[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in features.items()}
