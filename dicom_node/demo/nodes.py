@@ -1,0 +1,111 @@
+"""Synthetic lymphoma: matted nodes at the usual sites, which grow up to the organs beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from inference.imaging.volume import Box, Grid
+
+
+class Site(NamedTuple):
+    """Millimetres up from the liver's dome, back from the front of the spine, and to the left."""
+
+    place: tuple[float, float, float]
+    proportions: tuple[float, float, float]
+    most_ml: float
+    paired: bool = False
+
+
+SITES = {
+    "upper neck": Site((265, -2, 42), (1.5, 0.9, 0.75), 150, paired=True),
+    "lower neck": Site((200, -18, 48), (1.0, 0.9, 1.1), 120, paired=True),
+    "axilla": Site((135, -25, 128), (1.3, 1.0, 0.8), 300, paired=True),
+    "mediastinum": Site((100, -68, 0), (1.15, 0.8, 1.05), 900),
+    "hilum": Site((70, -18, 45), (1.2, 0.9, 0.9), 70, paired=True),
+    "spleen": Site((-65, 20, 98), (1.45, 1.05, 0.68), 1200),
+    "para-aortic": Site((-165, -18, 5), (1.6, 0.7, 0.9), 1200),
+    "mesentery": Site((-195, -58, 10), (1.1, 0.75, 1.2), 1000),
+    "iliac": Site((-315, -25, 58), (1.5, 0.95, 0.7), 500, paired=True),
+    "groin": Site((-405, -85, 75), (1.4, 0.75, 0.95), 150, paired=True),
+}
+
+
+def ellipsoid(
+    grid: Grid, centre: np.ndarray, radii_mm: np.ndarray, turn: Rotation | None = None
+) -> tuple[Box, np.ndarray]:
+    """A box around the index `centre`, and which of its voxels the ellipsoid holds."""
+    axes = np.eye(3) if turn is None else turn.as_matrix()
+    reach = np.linalg.norm(axes * radii_mm, axis=1) / grid.spacing_mm
+    ends = np.clip((centre - reach, centre + reach + 1), 0, grid.shape).astype(int)
+    box = tuple(slice(*pair) for pair in ends.T)
+    offsets = [
+        (index - middle) * step
+        for index, middle, step in zip(np.ogrid[box], centre, grid.spacing_mm, strict=True)
+    ]
+    squares = sum(
+        sum(offset * share for offset, share in zip(offsets, axis, strict=True)) ** 2
+        for axis in (axes / radii_mm).T
+    )
+    return box, np.asarray(squares) <= 1
+
+
+def grow_lymphoma(
+    grid: Grid,
+    room: np.ndarray,
+    place: Callable[[ArrayLike], np.ndarray],
+    rng: np.random.Generator,
+    total_ml: float,
+    count: int,
+) -> np.ndarray:
+    """The SUV of about `total_ml` of disease within `room`, at `count` sites or more.
+
+    `place` gives the index of a site's place.
+    """
+    suv = np.zeros(grid.shape, np.float32)
+    avidity = rng.uniform(7, 24)
+    shares = rng.dirichlet(np.ones(count)) * total_ml
+    owed_ml = 0.0
+    for number, name in enumerate(rng.permutation(list(SITES))):
+        site = SITES[name]
+        side = rng.choice((-1, 1)) if site.paired else 1
+        centre = place(rng.normal(site.place, (12, 5, 6)) * (1, 1, side))
+        owed_ml += shares[number] if number < count else 0
+        volume_ml = min(owed_ml, site.most_ml)
+        if volume_ml >= 4 and 0 <= centre[0] < grid.shape[0]:
+            radii_mm = np.multiply(site.proportions, np.cbrt(volume_ml * 1000 / 4.19))
+            level = avidity * rng.uniform(0.8, 1.2)
+            _mass(grid, suv, centre, radii_mm, level, rng, name)
+            owed_ml -= volume_ml
+    return suv * room
+
+
+def _mass(
+    grid: Grid,
+    suv: np.ndarray,
+    centre: np.ndarray,
+    radii_mm: np.ndarray,
+    level: float,
+    rng: np.random.Generator,
+    name: str,
+) -> None:
+    lumps = [(centre, radii_mm)]
+    if name != "spleen":
+        lumps = [(centre, radii_mm * 0.85)] + [
+            (centre + direction * radii_mm / grid.spacing_mm, np.full(3, radii_mm.mean() * 0.45))
+            for direction in Rotation.random(6, rng).apply((0.75, 0, 0))
+        ]
+    for middle, radii in lumps:
+        box, inside = ellipsoid(grid, middle, radii)
+        if inside.any():
+            texture = ndimage.gaussian_filter(rng.normal(size=inside.shape), 8 / grid.spacing_mm)
+            texture = (texture - texture.mean()) / (texture.std() + 1e-9)
+            suv[box][inside] = (level * np.exp(0.15 * texture))[inside]
+    if name != "spleen" and radii_mm.mean() > 30 and rng.random() < 0.25:
+        box, necrotic = ellipsoid(grid, centre, radii_mm * rng.uniform(0.3, 0.5))
+        suv[box][necrotic] = 2.0
