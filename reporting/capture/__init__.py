@@ -1,0 +1,100 @@
+"""Findings as pages of pixels. To see a pipeline's pages, write `draw(findings)` to files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+
+from PIL import Image
+
+from inference.figures import Page
+from inference.findings import Findings
+from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
+from reporting.capture.layout import FULL, Sheet, lay_out
+from reporting.capture.rows import Cell, Row, cells, height, paint_rows
+from reporting.summary import reportable
+from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
+
+WIDTH, HEIGHT = 1600, 1000
+
+_MARGIN = (WIDTH - FULL) // 2
+_PADDING = 9
+_FONT = Font(15)
+_TITLE_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Capture:
+    title: str
+    image: Image.Image  # RGB
+
+    @property
+    def png(self) -> bytes:
+        buffer = BytesIO()
+        self.image.save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+
+
+def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:
+    """Each page as a PNG."""
+    return [capture.png for capture in captures(reportable(findings), issue)]
+
+
+def captures(
+    findings: Findings, issue: Issue | None, fused_only: bool = False
+) -> Iterator[Capture]:
+    sheets: list[tuple[str, Sheet]] = []
+    for place, page in enumerate(findings.pages or (Page(""),)):
+        if fused_only and not page.is_fused:
+            continue
+        longest = _header(findings, f"{page.title} (continued)")
+        room = HEIGHT - height(longest) - height(_footer(issue, "")) - _PADDING
+        first, *rest = lay_out(page, findings if place == 0 else None, room)
+        sheets += [(page.title, first), *((f"{page.title} (continued)", each) for each in rest)]
+
+    for number, (title, sheet) in enumerate(sheets, 1):
+        folio = f"{'Added page' if fused_only else 'Page'} {number} of {len(sheets)}"
+        header, footer = _header(findings, title), _footer(issue, folio)
+        canvas = Canvas(Image.new("RGB", (WIDTH, HEIGHT), BACKGROUND))
+        paint_rows(canvas, header, _MARGIN, 0)
+        paint_rows(canvas, footer, _MARGIN, HEIGHT - height(footer))
+        for column in sheet:
+            paint_rows(canvas, column.rows, _MARGIN + column.x, height(header))
+        yield Capture(title.strip(), canvas.image)
+
+
+def _header(findings: Findings, page_title: str) -> list[Row]:
+    title = ": ".join(filter(None, (findings.title, findings.subject)))[:_TITLE_CHARACTERS]
+    large, small = Font(24, bold=True), Font(19)
+    right = min(small.width(page_title), FULL // 2)
+    rows = _band(
+        PANEL,
+        Cell(title, 0, FULL - right - _MARGIN, large),
+        Cell(page_title, FULL - right, right, small, MUTED, align=1),
+    )
+    if findings.demonstration:
+        rows += _band(WARNING, Cell(DEMONSTRATION, 0, FULL, Font(17, True), BLACK, 0.5), padding=3)
+    return [*rows, Row(14)]
+
+
+def _footer(issue: Issue | None, folio: str) -> list[Row]:
+    left = _FONT.width(DISCLAIMER)
+    rest = FULL - left - _MARGIN
+    facts, colour = [PRODUCT, folio], MUTED
+    if issue:
+        made = f"{issue.created:%Y-%m-%d %H:%M %Z}"
+        facts = [issue.edition, f"{PRODUCT} {issue.software_version}", made, folio]
+        colour = WARNING if issue.revision > 1 else MUTED
+    return _band(
+        PANEL,
+        Cell(DISCLAIMER, 0, left, _FONT, TEXT),
+        Cell(" · ".join(facts), FULL - rest, rest, _FONT, colour, align=1),
+    )
+
+
+def _band(colour: tuple[int, int, int], *parts: Cell, padding: int = _PADDING) -> list[Row]:
+    """Text on a strip from edge to edge."""
+    text = cells(*parts)
+    tall = height(text) + 2 * padding
+    return [Row(padding, lambda c, _, y: c.box(0, y, WIDTH, tall, colour)), *text, Row(padding)]

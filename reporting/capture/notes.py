@@ -1,0 +1,175 @@
+"""The numbers and words of some findings, as a column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from inference.findings import Check, Findings, Measurement, Prediction
+from reporting import strings
+from reporting.capture.canvas import MUTED, PANEL, TEXT, WARNING, Canvas, Font
+from reporting.capture.rows import (
+    Cell,
+    Row,
+    beside,
+    cells,
+    heading,
+    height,
+    paint_rows,
+    paragraph,
+    section,
+    together,
+)
+
+_GAP = 8
+_PADDING = 12
+_INDENT = 24
+_LABEL = Font(15)
+
+
+def results(findings: Findings, width: int, size: int) -> list[Row]:
+    """Failed checks follow the headlines, so that they are never pushed off the first page."""
+    font = Font(size)
+    numbers = [each for each in findings.measurements if each.shown or each.headline]
+    rows = [
+        row
+        for each in findings.conclusions
+        if each.headline
+        for row in _verdict(each.label, each.text, width, size)
+    ]
+    rows += _tiles([each for each in numbers if each.headline], width)
+    rows += failed_checks(findings.checks, width, font)
+    rows += section(
+        heading("Models", width),
+        [row for each in findings.predictions for row in _prediction(each, width, font)],
+    )
+    facts = [(each.label, _quantity(each)) for each in numbers if not each.headline]
+    facts += [(each.label, each.text) for each in findings.conclusions if not each.headline]
+    return rows + section(
+        heading("Findings", width),
+        [row for label, value in facts for row in _fact(label, value, width, font)],
+    )
+
+
+def failed_checks(checks: Sequence[Check], width: int, font: Font) -> list[Row]:
+    failed = [strings.check_text(check) for check in checks if not check.passed]
+    return section(
+        heading("Failed checks", width, WARNING),
+        [row for text in failed for row in _warning(text, width, font)],
+    )
+
+
+def method(findings: Findings, width: int, size: int) -> list[Row]:
+    lines = list(findings.provenance)
+    if passed := [check.label for check in findings.checks if check.passed]:
+        lines.append(f"Checks passed: {'; '.join(passed)}")
+    font = Font(size - 3)
+    return section(
+        heading("Method", width),
+        [row for line in lines for row in (*paragraph(line, width, font, MUTED), Row(3))],
+    )
+
+
+def decline(findings: Findings, width: int) -> list[Row]:
+    return [
+        *paragraph("Declined: no measurements were made", width, Font(36, bold=True), WARNING),
+        Row(20),
+        *paragraph(findings.reason or "", width, Font(24)),
+        Row(32),
+        *failed_checks(findings.checks, width, Font(19)),
+        *method(findings, width, 19),
+    ]
+
+
+def _quantity(measurement: Measurement) -> str:
+    value = strings.number(measurement.value, measurement.decimals)
+    return f"{value} {strings.unit_symbol(measurement.unit)}".strip()
+
+
+def _verdict(label: str, text: str, width: int, size: int) -> list[Row]:
+    large = Font(32, bold=True)
+    font = large if large.width(text) <= width else Font(size + 3, bold=True)
+    return [
+        *together([*paragraph(label, width, _LABEL, MUTED), *paragraph(text, width, font)]),
+        Row(12),
+    ]
+
+
+def _tiles(measurements: Sequence[Measurement], width: int) -> list[Row]:
+    across = 3 if len(measurements) == 3 and _fit(measurements, width // 3) else 2
+    rows = []
+    for start in range(0, len(measurements), across):
+        group = measurements[start : start + across]
+        each_width = (width + _GAP) // len(group) - _GAP
+        tiles = [_tile(each, each_width - 2 * _PADDING) for each in group]
+        tallest = max(map(height, tiles)) + _PADDING
+        rows += [Row(tallest, partial(_paint_tiles, tiles, each_width, tallest)), Row(_GAP)]
+    return [*rows, Row(_GAP)] if rows else []
+
+
+def _fit(measurements: Sequence[Measurement], width: int) -> bool:
+    room = width - _GAP - 2 * _PADDING
+    return all(
+        Font(32, bold=True).width(_quantity(each)) <= room and _LABEL.width(each.label) <= room
+        for each in measurements
+    )
+
+
+def _tile(measurement: Measurement, width: int) -> list[Row]:
+    value = strings.number(measurement.value, measurement.decimals)
+    unit, large, small = strings.unit_symbol(measurement.unit), Font(32, bold=True), Font(19)
+    used = min(large.width(value), width - small.width(f" {unit}"))
+    after = used + small.width(" ")
+    return [
+        *paragraph(measurement.label, width, _LABEL, MUTED),
+        *cells(Cell(value, 0, used, large), Cell(unit, after, width - after, small, MUTED)),
+    ]
+
+
+def _paint_tiles(
+    tiles: Sequence[Sequence[Row]], width: int, tallest: int, canvas: Canvas, x: int, y: int
+) -> None:
+    for place, rows in enumerate(tiles):
+        left = x + place * (width + _GAP)
+        canvas.box(left, y, width, tallest, PANEL, radius=6)
+        paint_rows(canvas, rows, left + _PADDING, y + _GAP)
+
+
+def _fact(label: str, value: str, width: int, font: Font) -> list[Row]:
+    """On one line where that fits, and otherwise the value under its label."""
+    needed = font.width(value)
+    if needed <= width // 3 or font.width(label) + needed + _INDENT <= width:
+        rows = cells(
+            Cell(label, 0, width - needed - _INDENT, font, MUTED),
+            Cell(value, width - needed, needed, font, align=1),
+        )
+    else:
+        rows = together([*paragraph(label, width, font, MUTED), *paragraph(value, width, font)])
+    return [*rows, Row(2)]
+
+
+def _warning(text: str, width: int, font: Font) -> list[Row]:
+    rows = cells(
+        Cell("⚠", 0, _INDENT, font, WARNING), Cell(text, _INDENT, width - _INDENT, font, WARNING)
+    )
+    return [*rows, Row(3)]
+
+
+def _prediction(prediction: Prediction, width: int, font: Font) -> list[Row]:
+    value, large, small = strings.prediction_value(prediction), Font(24, True), Font(font.size - 2)
+    indent = large.width("> 99%") + _GAP
+    model = f"{prediction.model}, version {prediction.version}"
+    lines = [
+        (strings.prediction_label(prediction), font, TEXT),
+        (prediction.group, Font(font.size, bold=True), TEXT),
+        ("; ".join(filter(None, (model, prediction.assumption))), small, MUTED),
+        ("DEMONSTRATION model" if prediction.demonstration else "", small, WARNING),
+        *((f"⚠ {warning}", small, WARNING) for warning in prediction.warnings),
+    ]
+    rows = [
+        row
+        for text, face, colour in lines
+        if text
+        for row in cells(Cell(text, indent, width - indent, face, colour))
+    ]
+    return [*beside(lambda canvas, x, y: canvas.text(x, y, value, large), together(rows)), Row(8)]

@@ -1,0 +1,94 @@
+"""Findings as the plain values of findings.json."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import isfinite
+from typing import Any
+
+from inference.findings import Check, Findings, Measurement, Prediction
+
+
+def summary(findings: Findings) -> dict[str, Any]:
+    findings = reportable(findings)
+    return {
+        "route": findings.route,
+        "subject": findings.subject,
+        "status": "declined" if findings.declined else "reported",
+        "reason": findings.reason,
+        "demonstration": findings.demonstration,
+        "measurements": _by_name(findings.measurements),
+        "conclusions": {each.name: each.text for each in findings.conclusions},
+        "lesions": [
+            {
+                "name": lesion.name,
+                "point_lps": [float(mm) for mm in lesion.point_lps],
+                "measurements": _by_name(lesion.measurements),
+            }
+            for lesion in findings.lesions
+        ],
+        "predictions": [_prediction(each) for each in findings.predictions],
+        "checks": [
+            {"label": check.label, "passed": bool(check.passed), "detail": check.detail}
+            for check in findings.checks
+        ],
+        "provenance": list(findings.provenance),
+    }
+
+
+def reportable(findings: Findings) -> Findings:
+    """What every form of the report may say: no number in a decline, and none that isn't finite."""
+    if findings.declined:
+        return replace(
+            findings,
+            measurements=(),
+            conclusions=(),
+            predictions=(),
+            lesions=(),
+            segments=(),
+            pages=(),
+        )
+    lost: list[str] = []
+
+    def finite(measurements: Iterable[Measurement], owner: str = "") -> tuple[Measurement, ...]:
+        lost.extend(f"{owner}{each.label}" for each in measurements if not isfinite(each.value))
+        return tuple(each for each in measurements if isfinite(each.value))
+
+    lost.extend(each.model for each in findings.predictions if not isfinite(each.value))
+    kept = replace(
+        findings,
+        measurements=finite(findings.measurements),
+        predictions=tuple(each for each in findings.predictions if isfinite(each.value)),
+        lesions=tuple(
+            replace(lesion, measurements=finite(lesion.measurements, f"{lesion.name} "))
+            for lesion in findings.lesions
+        ),
+    )
+    if not lost:
+        return findings
+    detail = f"no finite value for {', '.join(lost)}, so left out"
+    return replace(kept, checks=(*kept.checks, Check("Computable values", False, detail)))
+
+
+def _by_name(measurements: Iterable[Measurement]) -> dict[str, float]:
+    return {each.name: float(each.value) for each in measurements}
+
+
+def _prediction(prediction: Prediction) -> dict[str, Any]:
+    return {
+        "model": prediction.model,
+        "version": prediction.version,
+        "outcome": prediction.outcome,
+        "value": float(prediction.value),
+        "calibrated": bool(prediction.calibrated),
+        "group": prediction.group,
+        "assumption": prediction.assumption,
+        "demonstration": bool(prediction.demonstration),
+        "warnings": list(prediction.warnings),
+        "contributions": {
+            name: float(value)
+            for name, value in prediction.contributions.items()
+            if isfinite(value)
+        },
+    }
