@@ -1,0 +1,73 @@
+"""The anatomy of MNI space, computed from the ICBM152 2009a tissue maps that nilearn ships."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution
+
+import nibabel
+import numpy as np
+from scipy.special import ndtri
+
+from inference.amyloid.sampling import FWHM_PER_SIGMA, axes_lps, smoothed
+from inference.imaging.volume import Grid, Volume
+
+MNI = Grid.axial((101, 121, 105), (2, 2, 2), (-104, -102, -88))
+"""Holds the whole head with some air around it, and the voxel centres of the standard masks."""
+
+_MAP = "nilearn/datasets/data/mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Fractions of each voxel of `MNI`."""
+
+    grey: np.ndarray
+    white: np.ndarray
+    brain: np.ndarray  # Bool: with the ventricles and sulci
+
+
+def mni_axes(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Distance from the midline, and MNI y (forwards) and z (upwards), to broadcast over `grid`."""
+    left, back, up = axes_lps(grid)
+    return np.abs(left), -back, up
+
+
+def ramp(distance_mm: np.ndarray, width_mm: float = 4) -> np.ndarray:
+    """A soft edge: 0 well below zero, 1 well above."""
+    return np.clip(0.5 + distance_mm / width_mm, 0, 1)
+
+
+def ellipsoid(grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, ...]) -> np.ndarray:
+    """The squared radius in a mirrored pair of ellipsoids: under 1 inside them."""
+    x, y, z = (
+        ((axis - centre) / radius) ** 2
+        for axis, centre, radius in zip(mni_axes(grid), centre_mm, radii_mm, strict=True)
+    )
+    return x + y + z
+
+
+def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np.ndarray:
+    """Signed millimetres from a smoothed surface, as a blurred edge is a normal distribution."""
+    blurred = smoothed(mask, sigma_mm * FWHM_PER_SIGMA, spacing_mm).array
+    return -sigma_mm * ndtri(blurred.clip(1e-5, 1 - 1e-5))
+
+
+@cache
+def atlas() -> Atlas:
+    grey, white = _read("gm"), _read("wm")
+    tissue = smoothed(Volume(grey + white, MNI), 8).array
+    deep = ellipsoid(MNI, (0, -18, 12), (42, 58, 30)) < 1
+    return Atlas(grey, white, (tissue > 0.4) | deep)
+
+
+def _read(tissue: str) -> np.ndarray:
+    # By path, since importing nilearn takes longer than the whole analysis.
+    image = nibabel.Nifti1Image.load(
+        str(distribution("nilearn").locate_file(_MAP.format(tissue)))
+    )
+    ras = np.asarray(image.dataobj.get_unscaled())[::2, ::2, ::2]
+    lps = ras[::-1, ::-1].T.astype(np.float32) / ras.max()
+    # The maps start at L −98, P −98 and S −72.
+    return np.pad(lps[:93], ((8, 0), (2, 2), (3, 3)))
