@@ -27,6 +27,7 @@ class Unit(StrEnum):
     MM = "mm"
     MM2 = "mm2"
     MM3 = "mm3"
+    PER_MM = "/mm"
     GRAM = "g"
     MINUTE = "min"
     PERCENT = "%"
