@@ -6,18 +6,20 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError
+from scipy.cluster.hierarchy import DisjointSet
 
 from inference.errors import InputError
-from inference.training.extract_case import Extracted, Method, Scan, extract_scan
+from inference.training.cohort import Member
+from inference.training.extract_case import Extracted, Method, extract_member
 from inference.training.extract_pool import run_isolated
 
-__all__ = ["Extracted", "Extraction", "Method", "Scan", "extract_scans"]
+__all__ = ["Extracted", "Extraction", "Method", "extract_cohort"]
 
 MAX_DEFAULT_WORKERS = 8  # A worker may take 2 GB.
 
@@ -51,15 +53,27 @@ class Extraction:
             return "drawn" if True in drawn else "automatic"
         return "mixed" if drawn else None
 
+    def measured(self, members: Sequence[Member]) -> list[Member]:
+        """Those with inputs. Cases that share images or a DICOM patient become one `patient`."""
+        kept = [member for member in members if member.id in self.cases]
+        patients = DisjointSet()
+        for member in kept:
+            case = self.cases[member.id]
+            for sign in filter(None, (member.patient, case.content, case.patient)):
+                patients.add(sign)
+                patients.merge(member.patient, sign)
+        names: dict[str, str] = {}
+        return [replace(m, patient=names.setdefault(patients[m.patient], m.patient)) for m in kept]
 
-def extract_scans(
-    scans: Sequence[Scan],
+
+def extract_cohort(
+    members: Sequence[Member],
     method: Method,
     cache_dir: Path,
     workers: int | None = None,
     advance: Callable[[], object] = lambda: None,
 ) -> Extraction:
-    """Measure each scan that `cache_dir` does not hold yet. `advance` is called once for each."""
+    """Measure each member that `cache_dir` does not hold yet. `advance` is called once for each."""
     try:
         cache_dir.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -67,18 +81,18 @@ def extract_scans(
     preprocessing = _preprocessing(method)
     method_key = _method_key(method, preprocessing)
     files, failures, pending = {}, {}, []
-    for scan in scans:
+    for member in members:
         try:
-            files[scan.id] = cache_dir / f"{_key(scan, method_key)}.safetensors"
+            files[member.id] = cache_dir / f"{_key(member, method_key)}.safetensors"
         except OSError as error:
-            failures[scan.id] = f"{error.filename} cannot be read: {error.strerror}."
-        if scan.id in failures or _is_stored(files[scan.id]):
+            failures[member.id] = f"{error.filename} cannot be read: {error.strerror}."
+        if member.id in failures or _is_stored(files[member.id]):
             advance()
         else:
-            pending.append(scan)
-    calls = [(scan, method, files[scan.id]) for scan in pending]
+            pending.append(member)
+    calls = [(member, method, files[member.id]) for member in pending]
     workers = workers or min(os.cpu_count() or 1, MAX_DEFAULT_WORKERS)
-    for place, reason in run_isolated(extract_scan, calls, workers):
+    for place, reason in run_isolated(extract_member, calls, workers):
         if reason is not None:
             failures[pending[place].id] = reason
         advance()
@@ -86,7 +100,7 @@ def extract_scans(
         method.route.name,
         preprocessing,
         cases={id: Extracted.read(file) for id, file in files.items() if id not in failures},
-        failures={scan.id: failures[scan.id] for scan in scans if scan.id in failures},
+        failures={member.id: failures[member.id] for member in members if member.id in failures},
     )
 
 
@@ -101,16 +115,21 @@ def _method_key(method: Method, preprocessing: Mapping[str, Any]) -> list[Any]:
         method.route.name,
         method.settings.model_dump(mode="json"),
         method.routing.model_dump(mode="json"),
+        method.tracer,
         preprocessing,
         method.bundle and method.bundle.inputs,
     ]
 
 
-def _key(scan: Scan, method_key: list[Any]) -> str:
+def _key(member: Member, method_key: list[Any]) -> str:
     """Files count by size and time, as reading them all would take as long as measuring."""
-    stats = [(str(file), file.stat()) for path in scan.paths for file in _files_under(path)]
+    named = [member.dicom, member.images, member.masks, member.reference_masks, member.second_masks]
+    paths = [*member.images.values(), *member.masks, *member.reference_masks, *member.second_masks]
+    paths += [member.dicom] if member.dicom else []
+    stats = [(str(file), file.stat()) for path in paths for file in _files_under(path)]
     stamps = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    text = json.dumps([method_key, asdict(scan), stamps], sort_keys=True, default=str)
+    facts = [member.id, member.tracer, member.clinical, member.accession, member.study_uid]
+    text = json.dumps([method_key, facts, named, stamps], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

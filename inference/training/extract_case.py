@@ -5,40 +5,19 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from inference.case import CT, Case, Clinical
+from inference.case import CT, Case
 from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import ModelInputs, Route, Settings
-
-if TYPE_CHECKING:
-    from inference.routing import RoutingSettings
-
-
-@dataclass(frozen=True)
-class Scan:
-    """Where one case's images are: `dicom`, or `images` and `masks` as NIfTI or NRRD."""
-
-    id: str
-    dicom: tuple[Path, ...] = ()  # Files, folders or zips, with any SEG or RTSTRUCT
-    images: Mapping[str, Path] = field(default_factory=dict)  # By key of `Case.volumes`
-    masks: tuple[Path, ...] = ()  # Drawn lesions, which the features are measured in
-    reference_mask: Path | None = None  # Only compared with the mask that was measured
-    second_masks: tuple[Path, ...] = ()  # A second reader's, in place of `masks`
-    clinical: Clinical = field(default_factory=Clinical)  # What it leaves None, the headers fill.
-    tracer: str | None = None
-
-    @property
-    def paths(self) -> list[Path]:
-        reference = [self.reference_mask] if self.reference_mask else []
-        return [*self.dicom, *self.images.values(), *self.masks, *reference, *self.second_masks]
+from inference.routing import RoutingSettings
+from inference.training.cohort import Member
 
 
 @dataclass(frozen=True)
@@ -48,6 +27,7 @@ class Method:
     route: Route
     settings: Settings
     routing: RoutingSettings
+    tracer: str | None = None  # Of the cases whose row names none
     bundle: Bundle | None = None  # If given, only its inputs are computed, as it pins them.
 
 
@@ -87,9 +67,9 @@ class Extracted:
         return ModelInputs(self.features, self.arrays(), mask_is_drawn=self.mask_is_drawn)
 
 
-def extract_scan(scan: Scan, method: Method, file: Path) -> None:
+def extract_member(member: Member, method: Method, file: Path) -> None:
     """Raises `Decline` or `InputError`."""
-    case, patient = _load(scan, method)
+    case, patient = _load(member, method)
     inputs = method.route.extract(case, method.settings, method.bundle)
     extracted = Extracted(
         file,
@@ -101,13 +81,13 @@ def extract_scan(scan: Scan, method: Method, file: Path) -> None:
         mask_is_drawn=inputs.mask_is_drawn,
         mask_ml=_volume_ml(inputs.mask) if inputs.mask else None,
     )
-    if scan.reference_mask and inputs.mask:
-        reference = _read_mask(scan.reference_mask)
+    if member.reference_masks and inputs.mask:
+        reference = _read_mask(member.reference_masks[0])
         extracted = replace(
             extracted, reference_ml=_volume_ml(reference), dice=dice(inputs.mask, reference)
         )
-    if scan.second_masks:
-        second, _ = _load(replace(scan, masks=scan.second_masks), method)
+    if member.second_masks:
+        second, _ = _load(replace(member, masks=member.second_masks), method)
         again = method.route.extract(second, method.settings, method.bundle)
         extracted = replace(extracted, second_features=_floats(again.features))
     extracted.write(inputs.arrays)
@@ -126,15 +106,19 @@ def dice(measured: Volume, reference: Volume) -> float:
     return min(2 * shared_ml / total_ml, 1.0) if total_ml else 1.0
 
 
-def _load(scan: Scan, method: Method) -> tuple[Case, str | None]:
+def _load(member: Member, method: Method) -> tuple[Case, str | None]:
     from inference.files import case_from_files
     from inference.load import case_from_nifti
 
-    if scan.dicom:
-        case = case_from_files(scan.dicom, method.route.name, scan.tracer, method.routing)
+    if member.dicom:
+        case = case_from_files(
+            [member.dicom], method.route.name, member.tracer or method.tracer, method.routing
+        )
     else:
-        case = case_from_nifti(method.route.name, scan.images, scan.masks, scan.tracer)
-    known = {name: value for name, value in asdict(scan.clinical).items() if value is not None}
+        case = case_from_nifti(
+            method.route.name, member.images, member.masks, member.tracer or method.tracer
+        )
+    known = {name: value for name, value in asdict(member.clinical).items() if value is not None}
     return replace(case, clinical=replace(case.clinical, **known)), None
 
 

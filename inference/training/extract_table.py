@@ -1,0 +1,89 @@
+"""The feature table, and the record beside it that says how it was measured."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from inference.errors import InputError
+from inference.models.bundle import read_toml
+from inference.models.record import Record
+from inference.tables import Value, write_table
+from inference.training.cohort import Cohort
+from inference.training.extract import Extracted, Extraction
+
+RECORD_FILE = "extraction.toml"
+AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")
+"""Stand in the table, but are not features."""
+
+
+class _Stored(Record):
+    route: str
+    tracer: str | None = None
+    synthetic: bool
+    preprocessing: dict[str, Any]
+    cases: dict[str, str]  # Each case's file
+    failures: dict[str, str]
+
+
+def cases_folder(table: Path) -> Path:
+    """Where the cache, the networks' arrays and the record of `table` are."""
+    return table.with_name(f"{table.stem}.cases")
+
+
+def second_reader_table(table: Path) -> Path:
+    return table.with_name(f"{table.stem}.second-reader{table.suffix}")
+
+
+def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> None:
+    """A row for each measured case: the cohort's own columns, then the features."""
+    annotations = cohort.annotations()
+    rows, second_rows = [], []
+    for member in extraction.measured(cohort.members):
+        case = extraction.cases[member.id]
+        own = annotations[member.row] | {cohort.roles["id"]: member.id}
+        agreement = dict(zip(AGREEMENT_COLUMNS, (case.reference_ml, case.dice), strict=True))
+        rows.append(
+            own | _headed(cohort, case.features) | (agreement if case.dice is not None else {})
+        )
+        if case.second_features is not None:
+            second_rows.append(own | _headed(cohort, case.second_features))
+    _write(table, rows)
+    if second_rows:
+        _write(second_reader_table(table), second_rows)
+    stored = _Stored(
+        route=extraction.route,
+        tracer=extraction.tracer,
+        synthetic=extraction.synthetic,
+        preprocessing=dict(extraction.preprocessing),
+        cases={id: case.file.name for id, case in extraction.cases.items()},
+        failures=dict(extraction.failures),
+    )
+    text = tomli_w.dumps(stored.model_dump(mode="json", exclude_none=True))
+    (cases_folder(table) / RECORD_FILE).write_text(text, "utf-8")
+
+
+def read_extraction(table: Path) -> Extraction | None:
+    """None for a table that `write_features` did not write."""
+    folder = cases_folder(table)
+    if not (folder / RECORD_FILE).exists():
+        return None
+    try:
+        stored = _Stored.model_validate(read_toml(folder / RECORD_FILE))
+        cases = {id: Extracted.read(folder / name) for id, name in stored.cases.items()}
+    except (ValidationError, OSError, SafetensorError) as error:
+        raise InputError(f"{folder} is damaged or incomplete. Run `features` again.") from error
+    return Extraction(stored.route, stored.preprocessing, cases, stored.failures)
+
+
+def _headed(cohort: Cohort, features: Any) -> dict[str, Value]:
+    """A feature takes the place of the cohort's column of its name, however that is spelt."""
+    return {cohort.table.find(name) or name: value for name, value in features.items()}
+
+
+def _write(table: Path, rows: list[dict[str, Value]]) -> None:
+    write_table(table, list(dict.fromkeys(column for row in rows for column in row)), rows)
