@@ -1,0 +1,132 @@
+"""Which contours are one lesion, and where that lesion lies on each sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, groupby, product
+
+import numpy as np
+
+from inference.case import Contour
+from inference.errors import Decline
+from inference.imaging.volume import Box, Grid, Volume, bounding_box
+
+MAX_LESIONS = 32
+SAME_LESION_DICE = 0.3  # Patients move between sequences, and DWI is distorted.
+SAME_NAME_BONUS = 0.25
+MIN_COVERAGE = 0.95
+
+
+@dataclass(frozen=True)
+class Drawing:
+    place: int  # In `Case.contours`
+    contour: Contour
+
+    @cached_property
+    def mask(self) -> Volume:
+        """Cropped to the lesion."""
+        return self.contour.mask.crop(bounding_box(self.contour.mask.array))
+
+    @cached_property
+    def volume_ml(self) -> float:
+        return np.count_nonzero(self.mask.array) * self.mask.grid.voxel_ml
+
+    def part_on(self, grid: Grid) -> tuple[Box, np.ndarray]:
+        """The box of `grid` that this drawing reaches into, which may be empty, and its mask."""
+        own = self.mask.grid
+        edges = grid.to_index(own.to_patient(list(product(*((-0.5, n - 0.5) for n in own.shape)))))
+        start = np.clip(np.floor(edges.min(0)), 0, grid.shape).astype(int)
+        stop = np.clip(np.ceil(edges.max(0)) + 1, 0, grid.shape).astype(int)
+        box = tuple(map(slice, start, stop))
+        if (start == stop).any():
+            return box, np.zeros(stop - start, bool)
+        return box, self.mask.on(grid.crop(box)).array
+
+    def dice(self, other: Drawing) -> float:
+        box, theirs = other.part_on(self.mask.grid)
+        shared_ml = np.count_nonzero(theirs & self.mask.array[box]) * self.mask.grid.voxel_ml
+        return 2 * shared_ml / (self.volume_ml + other.volume_ml)
+
+    def share_within(self, grid: Grid) -> float:
+        index = grid.to_index(self.mask.grid.to_patient(np.argwhere(self.mask.array)))
+        return float(((index >= -0.5) & (index <= np.array(grid.shape) - 0.5)).all(1).mean())
+
+
+@dataclass(frozen=True)
+class DrawnLesion:
+    name: str
+    drawings: Mapping[str, Drawing]  # By sequence, the newest last
+
+    @property
+    def newest(self) -> Drawing:
+        return list(self.drawings.values())[-1]
+
+    def mask_on(self, sequence: str, grid: Grid) -> Volume:
+        """The sequence's own drawing, or else the newest one, carried over by geometry."""
+        if sequence in self.drawings:
+            return self.drawings[sequence].contour.mask
+        if (share := self.newest.share_within(grid)) < MIN_COVERAGE:
+            raise Decline(
+                f"The series covers {share:.0%} of the lesion. "
+                "Send one that covers all of it, or draw the lesion on this one."
+            )
+        box, part = self.newest.part_on(grid)
+        if not part.any():
+            raise Decline("The lesion falls between the series' voxels. Draw it on this series.")
+        mask = np.zeros(grid.shape, bool)
+        mask[box] = part
+        return Volume(mask, grid)
+
+
+def lesions_of(contours: Sequence[Contour]) -> list[DrawnLesion]:
+    """Contours that one object has on one sequence are different lesions, even if they overlap."""
+    if not contours:
+        raise Decline("No lesion is drawn. Send a SEG or an RTSTRUCT of it.")
+    drawings = [Drawing(place, contour) for place, contour in enumerate(contours)]
+    found: list[dict[str, Drawing]] = []
+    for _, group in groupby(drawings, lambda drawing: drawing.contour.source):
+        of_object = list(group)
+        for sequence in dict.fromkeys(drawing.contour.drawn_on for drawing in of_object):
+            new = [drawing for drawing in of_object if drawing.contour.drawn_on == sequence]
+            _limit(len(new))
+            _join(found, new, sequence)
+            _limit(len(found))
+    lesions: dict[str, DrawnLesion] = {}
+    for by_sequence in found:
+        name = list(by_sequence.values())[-1].contour.name
+        names = (name if n == 1 else f"{name} ({n})" for n in count(1))
+        free = next(candidate for candidate in names if candidate not in lesions)
+        lesions[free] = DrawnLesion(free, by_sequence)
+    return list(lesions.values())
+
+
+def _limit(lesions: int) -> None:
+    if lesions > MAX_LESIONS:
+        raise Decline(
+            f"More than {MAX_LESIONS} lesions are drawn. Send only the contours to be measured."
+        )
+
+
+def _join(found: list[dict[str, Drawing]], new: Sequence[Drawing], sequence: str) -> None:
+    """Give each new drawing to a different lesion, the best matches first, or to a new one."""
+    likeness = {
+        (i, j): max(_likeness(old, drawing) for old in lesion.values())
+        for (i, lesion), (j, drawing) in product(enumerate(found), enumerate(new))
+    }
+    matches: dict[int, int] = {}
+    for i, j in sorted(likeness, key=lambda pair: -likeness[pair]):
+        if likeness[i, j] >= SAME_LESION_DICE and j not in matches and i not in matches.values():
+            matches[j] = i
+    for j, drawing in enumerate(new):
+        if j in matches:
+            found[matches[j]].pop(sequence, None)
+            found[matches[j]][sequence] = drawing
+        else:
+            found.append({sequence: drawing})
+
+
+def _likeness(old: Drawing, new: Drawing) -> float:
+    is_namesake = old.contour.name.casefold() == new.contour.name.casefold()
+    return old.dice(new) + SAME_NAME_BONUS * is_namesake

@@ -1,0 +1,97 @@
+"""The capture: the lesion on each sequence, its main features, and what moved each model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from inference.figures import Bars, Gauge, Outline, Page, Picture, Role, Scale, Table
+from inference.findings import Prediction
+from inference.imaging.volume import Volume, bounding_box
+from inference.models.bundle import Bundle
+from inference.radiomics.measure import Measured
+from inference.radiomics.preprocess import as_acquired
+from inference.radiomics.wording import feature_label, sequence_label
+
+MIN_VIEW_MM = 140
+MAX_BARS = 16
+COLUMNS = {
+    "Volume, mL": ("shape_VoxelVolume", 0.001),
+    "Mean": ("firstorder_Mean", 1),
+    "Skewness": ("firstorder_Skewness", 1),
+    "Entropy": ("firstorder_Entropy", 1),
+    "GLCM contrast": ("glcm_Contrast", 1),
+}
+
+
+def lesion_page(
+    name: str,
+    pictures: Sequence[Picture],
+    measured: Measured,
+    answers: Sequence[tuple[Bundle, Prediction]],
+) -> Page:
+    charts = [chart for answer in answers for chart in _model_charts(*answer)]
+    return Page(
+        title=name,
+        pictures=tuple(pictures),
+        columns=min(len(pictures), 4),
+        legend={Role.LESION: name},
+        charts=(*charts, _feature_table(measured)),
+    )
+
+
+def picture_of(image: Volume, mask: Volume, caption: str) -> Picture:
+    """The acquired slice with most of the lesion, and what surrounds the lesion on it."""
+    image, mask = as_acquired(image), as_acquired(mask)
+    index = int(np.count_nonzero(mask.array, axis=(1, 2)).argmax())
+    spacing_mm = image.grid.spacing_mm[1:]
+    start, stop = np.array([(part.start, part.stop) for part in bounding_box(mask.array[index])]).T
+    view_mm = max(MIN_VIEW_MM, 1.6 * ((stop - start) * spacing_mm).max())
+    size = np.minimum(np.ceil(view_mm / spacing_mm).astype(int), image.grid.shape[1:])
+    corner = np.clip((start + stop - size) // 2, 0, image.grid.shape[1:] - size)
+    view = (index, *map(slice, corner, corner + size))
+
+    pixels, outline = np.nan_to_num(image.array[view], posinf=0, neginf=0), mask.array[view]
+    low, high = np.percentile(pixels, [0.5, 99.5])
+    high = max(high, np.percentile(pixels[outline], 99))
+    down, right = image.grid.affine[:3, 1:3].T
+    return Picture(
+        pixels,
+        (float(spacing_mm[0]), float(spacing_mm[1])),
+        Scale(float(low), float(high if high > low else low + max(abs(low), 1))),
+        caption,
+        letters="".join(map(_letter, (-right, right, -down, down))),
+        outlines=(Outline(outline, Role.LESION),),
+    )
+
+
+def _letter(direction_lps: np.ndarray) -> str:
+    axis = np.abs(direction_lps).argmax()
+    return ("LPH" if direction_lps[axis] > 0 else "RAF")[axis]
+
+
+def _model_charts(bundle: Bundle, prediction: Prediction) -> Iterator[Gauge | Bars]:
+    classes = (bundle.outcome.negative, bundle.outcome.positive)
+    if bundle.high_risk_cutoff is None:
+        yield Gauge(bundle.name, prediction.value, 0, 1, (bundle.threshold,), classes)
+    yield Bars("Contributions to the log-odds", _largest(prediction.contributions), classes)
+
+
+def _largest(contributions: Mapping[str, float]) -> dict[str, float]:
+    names = sorted(contributions, key=lambda name: -abs(contributions[name]))
+    shown = names if len(names) <= MAX_BARS else names[: MAX_BARS - 1]
+    bars = {feature_label(name): contributions[name] for name in shown}
+    if rest := names[len(shown) :]:
+        bars[f"{len(rest)} other features"] = sum(contributions[name] for name in rest)
+    return bars
+
+
+def _feature_table(measured: Measured) -> Table:
+    def row(sequence: str) -> Iterator[str]:
+        yield sequence_label(sequence)
+        for feature, factor in COLUMNS.values():
+            yield f"{measured.features[f'{sequence}_original_{feature}'] * factor:.4g}"
+
+    rows = tuple(tuple(row(sequence)) for sequence in measured.kept)
+    return Table("Features after preprocessing", ("Sequence", *COLUMNS), rows)

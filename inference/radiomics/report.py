@@ -1,0 +1,147 @@
+"""One lesion's measurements and predictions, as `Findings`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.case import Case
+from inference.figures import Role
+from inference.findings import (
+    Check,
+    Conclusion,
+    Findings,
+    Lesion,
+    Measurement,
+    Prediction,
+    Segment,
+    Unit,
+)
+from inference.imaging.volume import Volume
+from inference.models.bundle import Bundle
+from inference.pipeline import all_routes
+from inference.radiomics.codes import code_of, unit_of
+from inference.radiomics.lesions import DrawnLesion
+from inference.radiomics.measure import Measured, split_name
+from inference.radiomics.page import lesion_page, picture_of
+from inference.radiomics.route import Extraction
+from inference.radiomics.shape import diameter_mm
+from inference.radiomics.wording import feature_label, method_text, reasons_text, sequence_label
+
+MIN_KEPT = 0.8
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What came of one bundle."""
+
+    bundle: Bundle
+    prediction: Prediction | None = None
+    reason: str = ""  # Why there is no prediction
+
+
+def findings_of(
+    case: Case,
+    lesion: DrawnLesion,
+    extraction: Extraction,
+    measured: Measured,
+    answers: Sequence[Answer],
+) -> Findings:
+    route = all_routes()[case.route]
+    bare = Findings(
+        route=route.name,
+        title=route.title,
+        source=lesion.newest.contour.drawn_on,
+        subject=lesion.name,
+        contours_used=tuple(sorted(drawing.place for drawing in lesion.drawings.values())),
+    )
+    if not measured.features:
+        return replace(bare, reason=reasons_text(measured.reasons))
+
+    size = _size(lesion)
+    given = [(answer.bundle, answer.prediction) for answer in answers if answer.prediction]
+    pictures = [
+        picture_of(image, lesion.mask_on(sequence, image.grid), _caption(lesion, sequence))
+        for sequence, image in case.volumes.items()
+        if sequence in measured.kept
+    ]
+    lacks_model = route.sequences and not answers
+    return replace(
+        bare,
+        measurements=(*size, *_features(measured.features)),
+        conclusions=(Conclusion("model", "Model", "No model is installed"),) if lacks_model else (),
+        predictions=tuple(prediction for _, prediction in given),
+        checks=tuple(_checks(measured, answers)),
+        lesions=(Lesion(lesion.name, _inner_point(lesion.newest.mask), size),),
+        segments=(Segment(lesion.name, Role.LESION, lesion.newest.contour.mask, automatic=False),),
+        pages=(lesion_page(lesion.name, pictures, measured, given),),
+        provenance=tuple(_provenance(lesion, extraction)),
+    )
+
+
+def _size(lesion: DrawnLesion) -> tuple[Measurement, ...]:
+    """Of the newest drawing, before any preprocessing."""
+    drawing = lesion.newest
+    return (
+        Measurement(
+            "volume_ml",
+            "Volume",
+            drawing.volume_ml,
+            Unit.ML,
+            decimals=1 if drawing.volume_ml >= 1 else 3,
+            code=code_of("original_shape_VoxelVolume"),
+            headline=True,
+        ),
+        Measurement(
+            "diameter_mm",
+            "Longest diameter (3D)",
+            diameter_mm(drawing.mask),
+            Unit.MM,
+            decimals=0,
+            code=code_of("original_shape_Maximum3DDiameter"),
+            headline=True,
+        ),
+    )
+
+
+def _features(features: Mapping[str, float]) -> Iterator[Measurement]:
+    for name, value in features.items():
+        feature = split_name(name)[1]
+        yield Measurement(
+            name, feature_label(name), value, unit_of(feature), 4, code_of(feature), shown=False
+        )
+
+
+def _inner_point(mask: Volume) -> tuple[float, float, float]:
+    voxels = np.argwhere(mask.array)
+    offsets_mm = (voxels - voxels.mean(0)) * mask.grid.spacing_mm
+    x, y, z = mask.grid.to_patient(voxels[np.vecdot(offsets_mm, offsets_mm).argmin()]).tolist()
+    return x, y, z
+
+
+def _caption(lesion: DrawnLesion, sequence: str) -> str:
+    return f"{sequence_label(sequence)} ({'drawn' if sequence in lesion.drawings else 'carried'})"
+
+
+def _checks(measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
+    for sequence, reason in measured.reasons.items():
+        yield Check(f"Features of {sequence_label(sequence)}", False, reason)
+    for sequence, share in measured.kept.items():
+        if share < MIN_KEPT:
+            detail = f"Only {share:.0%} of the lesion is left; intensity and texture are of that."
+            yield Check(f"Resegmentation of {sequence_label(sequence)}", False, detail)
+    for answer in answers:
+        if answer.prediction is None:
+            yield Check(f"Model {answer.bundle.name}", False, answer.reason)
+
+
+def _provenance(lesion: DrawnLesion, extraction: Extraction) -> Iterator[str]:
+    yield f"IBSI features under PyRadiomics' names: {method_text(extraction)}."
+    drawn = (f'"{d.contour.name}" on {sequence_label(key)}' for key, d in lesion.drawings.items())
+    newest = sequence_label(lesion.newest.contour.drawn_on)
+    yield (
+        f"Drawn: {', '.join(drawn)}. Size and carried outlines are from {newest}; "
+        "carrying is by scanner geometry, without motion correction."
+    )
