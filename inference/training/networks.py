@@ -1,0 +1,229 @@
+"""The recipes of MIP-CNN and of the three 3D CNNs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from scipy.special import expit
+
+from inference.errors import InputError
+from inference.models.architectures import ARCHITECTURES
+from inference.models.bundle import Bundle, Calibration, load_weights
+from inference.models.card import Card
+from inference.models.graph import Network
+from inference.models.serving import ServedNetwork
+from inference.training import networks_splits as splits
+from inference.training.cohort import Member
+from inference.training.extract import Extraction
+from inference.training.networks_fit import Arrays, Stage, Trainer, device_named
+from inference.training.networks_options import (
+    NETWORK_RECIPES,
+    NetworkOptions,
+    NetworkRecipe,
+    fine_tuning,
+)
+from inference.training.networks_splits import Members, labels_of
+from inference.training.regression import newton
+from inference.training.roc import auc, has_both_classes
+
+LEAST_SLOPE = 1e-3
+"""Of the calibration. A network that ranks no better than chance gives the prevalence."""
+
+
+@dataclass(frozen=True)
+class TrainedNetwork:
+    """What a bundle needs. The probabilities are calibrated, by case ID."""
+
+    network: Network
+    weights: Arrays
+    calibration: Calibration
+    card: Card
+    out_of_fold: Mapping[str, float]  # Of the cases that it was developed on: set thresholds here.
+    held_out: Mapping[str, float]  # Of the cases that had no part in it, as the bundle serves them
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One network's results on the fold that it was not fitted on."""
+
+    subset: int
+    validated: Members
+    log_odds: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        """Cross-entropy, each class weighing the same."""
+        labels = labels_of(self.validated)
+        losses = np.logaddexp(0, self.log_odds) - labels * self.log_odds
+        return float(np.mean([losses[labels == label].mean() for label in set(labels)]))
+
+
+def train_network(
+    name: str,
+    members: Members,
+    extraction: Extraction,
+    options: NetworkOptions,
+    base: Bundle | None = None,
+    progress: Callable[[int, int], object] = lambda epochs_done, epochs: None,
+) -> TrainedNetwork:
+    """Run the recipe `name`, from new weights or from those of `base`. Raises `InputError`."""
+    recipe = NETWORK_RECIPES[name]
+    recipe = (fine_tuning(recipe) if base else recipe).with_options(options)
+    members = extraction.measured(members)
+    network = (
+        _network_to_fine_tune(base, name, members, extraction) if base else ARCHITECTURES[name]()
+    )
+    stages = _stages(network, recipe, members, extraction)
+    developed, tested = splits.hold_out(members, recipe.holds_out, options.seed)
+    folds = splits.folds(developed, recipe.folds, options.seed)
+    subsets = splits.subset_count(developed, recipe.subsets)
+
+    epochs, done = len(folds) * subsets * sum(stage.epochs for stage in stages), count(1)
+    start = load_weights(base) if base else None
+    device = device_named(options.device)
+    trainer = Trainer(network, start, stages, recipe, device, lambda: progress(next(done), epochs))
+    runs, best, weights = _cross_validate(trainer, folds, subsets, options.seed)
+
+    peers = [run for run in runs if run.subset == best.subset]
+    validated = [member for run in peers for member in run.validated]
+    log_odds = np.concatenate([run.log_odds for run in peers])
+    calibration = calibrate(log_odds, labels_of(validated))
+    held_out = _log_odds(trainer, weights, tested)
+    return TrainedNetwork(
+        network,
+        weights,
+        calibration,
+        _card(name, recipe, options.seed, developed, runs, tested, held_out, base),
+        out_of_fold=_probabilities(validated, log_odds, calibration),
+        held_out=_probabilities(tested, held_out, calibration),
+    )
+
+
+def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> Calibration:
+    """Platt's slope, then the intercept at which the mean probability is the prevalence."""
+    events, others = labels.sum(), len(labels) - labels.sum()
+    # Platt's targets keep the slope finite where the classes are separable.
+    targets = np.where(labels, (events + 1) / (events + 2), 1 / (others + 2))
+    centred, ones = log_odds - log_odds.mean(), np.ones((len(labels), 1))
+    spread = float(centred.std()) or 1.0
+    slope = (
+        max(newton(np.column_stack([ones, centred / spread]), targets)[0][1], LEAST_SLOPE) / spread
+    )
+    intercept = newton(ones, labels, offset=slope * centred)[0][0] - slope * log_odds.mean()
+    return Calibration(slope=slope, intercept=intercept, prevalence=labels.mean())
+
+
+def _cross_validate(
+    trainer: Trainer, folds: Sequence[tuple[Members, Members]], subsets: int, seed: int
+) -> tuple[list[_Run], _Run, Arrays]:
+    """Every run, and the one with the lowest validation loss with its weights."""
+    random = np.random.default_rng(seed)
+    runs: list[_Run] = []
+    for fitted, validated in folds:
+        balanced = trainer.recipe.subsets > 0
+        parts = splits.balanced_subsets(fitted, subsets, random) if balanced else [fitted]
+        for subset, part in enumerate(parts):
+            weights = trainer.fit(part, int(random.integers(2**63)))
+            run = _Run(subset, validated, _log_odds(trainer, weights, validated))
+            if all(run.loss < earlier.loss for earlier in runs):
+                best, best_weights = run, weights
+            runs.append(run)
+    return runs, best, best_weights
+
+
+def _log_odds(trainer: Trainer, weights: Arrays, members: Members) -> np.ndarray:
+    served = ServedNetwork(trainer.network, weights, trainer.device)
+    return np.array([served.log_odds(trainer.stages[-1].read(member)) for member in members])
+
+
+def _probabilities(
+    members: Members, log_odds: np.ndarray, calibration: Calibration
+) -> dict[str, float]:
+    values = expit(calibration.slope * log_odds + calibration.intercept)
+    return {member.id: float(value) for member, value in zip(members, values, strict=True)}
+
+
+def _stages(
+    network: Network, recipe: NetworkRecipe, members: Members, extraction: Extraction
+) -> list[Stage]:
+    """MIP-CNN first learns from the lesions alone, and then from the whole projections."""
+
+    def stage(epochs: int, suffix: str) -> Stage:
+        def read(member: Member) -> Arrays:
+            arrays = extraction.cases[member.id].arrays()
+            for wanted in network.inputs:
+                array = arrays.get(wanted.name + suffix)
+                if array is None or array.shape != wanted.shape:
+                    raise InputError(
+                        f"Row {member.row} has no {wanted.name + suffix} image of {wanted.shape}. "
+                        f"Measure the cohort with --route {recipe.route}."
+                    )
+            return {wanted.name: arrays[wanted.name + suffix] for wanted in network.inputs}
+
+        for member in members:  # Before hours are spent
+            read(member)
+        return Stage(epochs, read)
+
+    plan = ((recipe.lesion_epochs, "_lesions"), (recipe.epochs, ""))
+    return [stage(epochs, suffix) for epochs, suffix in plan if epochs]
+
+
+def _network_to_fine_tune(
+    base: Bundle, name: str, members: Members, extraction: Extraction
+) -> Network:
+    built = {ARCHITECTURES[other]().architecture: other for other in ARCHITECTURES}
+    route = NETWORK_RECIPES[name].route
+    if base.network is None or base.route != route or built.get(base.kind, name) != name:
+        raise InputError(f"{base.name} ({base.kind}, {base.route}) is not a network for {name}.")
+    if base.tracer != extraction.tracer:
+        raise InputError(f"{base.name} takes {base.tracer}, and the cohort is {extraction.tracer}.")
+    pinned = base.preprocessing.items()
+    if changed := [key for key, value in pinned if extraction.preprocessing.get(key) != value]:
+        raise InputError(
+            f"The cohort was not measured with {base.name}'s {', '.join(changed)}. "
+            "Measure it again with that bundle."
+        )
+    if seen := [m.row for m in members if base.has_seen_content(extraction.cases[m.id].content)]:
+        raise InputError(
+            f"{base.name} was trained on {len(seen)} of these cases (the first in row {seen[0]}), "
+            "which would flatter its validation. Leave them out."
+        )
+    return base.network
+
+
+def _card(
+    name: str,
+    recipe: NetworkRecipe,
+    seed: int,
+    developed: Members,
+    runs: Sequence[_Run],
+    tested: Members,
+    held_out: np.ndarray,
+    base: Bundle | None,
+) -> Card:
+    # Over all runs, not the selected one: that is the best of several, and so too good.
+    areas = [auc(labels_of(run.validated), run.log_odds) for run in runs]
+    subsets = f" × {len(runs) // recipe.folds} balanced subsets" if recipe.subsets else ""
+    first_stage = f"{recipe.lesion_epochs} epochs on lesions, then " if recipe.lesion_epochs else ""
+    notes = [
+        f"{first_stage}{recipe.epochs} epochs; Adam at {recipe.learning_rate:.3g}; "
+        f"batches of {recipe.batch_size}",
+        *([f"Fine-tuned from {base.name} {base.version}"] if base else []),
+    ]
+    return Card(
+        recipe=name,
+        seed=seed,
+        cases=len(developed),
+        events=int(labels_of(developed).sum()),
+        cv_auc=float(np.nanmean(areas)),
+        cv_auc_sd=float(np.nanstd(areas, ddof=1)),
+        cv_method=f"{recipe.folds} stratified folds{subsets}",
+        held_out_auc=auc(labels_of(tested), held_out)
+        if has_both_classes(labels_of(tested))
+        else None,
+        held_out_cases=len(tested) or None,
+        notes=tuple(notes),
+    )

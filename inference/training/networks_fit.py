@@ -1,0 +1,105 @@
+"""Gradient descent on one network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from inference.errors import InputError
+from inference.models.graph import Network
+from inference.models.module import NetworkModule, batch, best_device
+from inference.training.cohort import Member
+from inference.training.networks_options import NetworkRecipe
+from inference.training.networks_splits import labels_of
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Stage:
+    epochs: int
+    read: Callable[[Member], Arrays]  # A batch at a time: a cohort need not fit in memory.
+
+
+@dataclass(frozen=True)
+class Trainer:
+    network: Network
+    start: Arrays | None  # The weights to fine-tune
+    stages: Sequence[Stage]
+    recipe: NetworkRecipe
+    device: torch.device
+    after_epoch: Callable[[], object]
+
+    def fit(self, members: Sequence[Member], seed: int) -> dict[str, np.ndarray]:
+        """The weights after the last epoch. No validation case has a say in when to stop."""
+        repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
+        with torch.random.fork_rng(), repeatable:
+            torch.manual_seed(seed)
+            module = NetworkModule(self.network, self.start)
+            if self.start is None:
+                module.apply(_initialise)
+            module.channels_last().to(self.device).train()
+            for stage in self.stages:
+                self._descend(module, members, stage)
+        return module.weights()
+
+    def _descend(self, module: NetworkModule, members: Sequence[Member], stage: Stage) -> None:
+        # Batches of nearly one size, since batch normalisation cannot learn from a last lone case.
+        batches = max(min(-(-len(members) // self.recipe.batch_size), len(members) // 2), 1)
+        optimiser = torch.optim.Adam(module.parameters(), self.recipe.learning_rate, fused=True)
+        steps = stage.epochs * batches
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _rate(step / steps))
+        for _ in range(stage.epochs):
+            _restart_statistics(module)
+            for places in _stratified_order(labels_of(members), batches):
+                chosen = [members[place] for place in places]
+                log_odds = module(*batch(self.network, [*map(stage.read, chosen)], self.device))
+                labels = torch.from_numpy(labels_of(chosen)).to(log_odds)
+                loss = nn.functional.binary_cross_entropy_with_logits(log_odds, labels)
+                if not loss.isfinite():
+                    raise InputError("Training diverged. Try a lower --learning-rate.")
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                schedule.step()
+            self.after_epoch()
+
+
+def device_named(name: str | None) -> torch.device:
+    known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if name is not None and name not in known:
+        raise InputError(f'This machine has no device "{name}". It has: {", ".join(known)}.')
+    return torch.device(name) if name else best_device()
+
+
+def _rate(progress: float) -> float:
+    """Falls to nothing over the last third, so that the last epoch's weights are settled ones."""
+    return min(1.0, 3 * (1 - progress))
+
+
+def _stratified_order(labels: np.ndarray, batches: int) -> list[np.ndarray]:
+    """Each batch has the cohort's mix: one of a single class would be normalised to look mixed."""
+    shuffled = torch.randperm(len(labels)).numpy()
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return [by_class[first::batches] for first in torch.randperm(batches).tolist()]
+
+
+def _initialise(layer: nn.Module) -> None:
+    """He et al. 2015. torch's default lets the signal fade in a network without normalisation."""
+    if isinstance(layer, nn.Conv2d | nn.Conv3d):
+        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+
+
+def _restart_statistics(module: nn.Module) -> None:
+    """Batch normalisation keeps the mean over the last epoch, however few its batches."""
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d):
+            layer.momentum = None
+            layer.reset_running_stats()

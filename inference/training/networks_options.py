@@ -1,0 +1,67 @@
+"""The network recipes' names and options. Light, so that `train` can name them without torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from inference.errors import InputError
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    """None is the recipe's own value."""
+
+    seed: int = 0
+    epochs: int | None = None
+    lesion_epochs: int | None = None  # Of MIP-CNN's first stage
+    folds: int | None = None
+    subsets: int | None = None  # The most balanced subsets; 0 trains on the classes as they are.
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    device: str | None = None  # "cpu", "cuda" or "cuda:1"; None takes a GPU if there is one.
+
+
+@dataclass(frozen=True)
+class NetworkRecipe:
+    route: str
+    epochs: int
+    lesion_epochs: int
+    folds: int
+    subsets: int
+    batch_size: int
+    learning_rate: float
+    holds_out: bool  # A fifth of the patients, unless the cohort has a split of its own
+
+    def with_options(self, options: NetworkOptions) -> NetworkRecipe:
+        least = {"epochs": 1, "lesion_epochs": 0, "folds": 2, "subsets": 0, "batch_size": 2}
+        given = {name: getattr(options, name) for name in (*least, "learning_rate")}
+        recipe = replace(self, **{name: v for name, v in given.items() if v is not None})
+        for name, lowest in least.items():
+            if getattr(recipe, name) < lowest:
+                raise InputError(f"--{name.replace('_', '-')} must be at least {lowest}.")
+        if not 0 < recipe.learning_rate < 1:
+            raise InputError("--learning-rate must be between 0 and 1.")
+        if recipe.lesion_epochs and not self.lesion_epochs:
+            raise InputError("--lesion-epochs is for training a new mip-cnn only.")
+        return recipe
+
+
+# Ferrández et al., Sci Rep 2023;13:13111. The batch size is our choice.
+_MIP = NetworkRecipe(
+    "lymphoma", epochs=300, lesion_epochs=200, folds=5, subsets=5, batch_size=8,
+    learning_rate=5e-5, holds_out=False,
+)  # fmt: skip
+# The paper gives the split and the folds; the rest is our choice.
+_BRAIN = NetworkRecipe(
+    "amyloid", epochs=30, lesion_epochs=0, folds=4, subsets=0, batch_size=8,
+    learning_rate=3e-4, holds_out=True,
+)  # fmt: skip
+
+NETWORK_RECIPES = {"mip-cnn": _MIP, "inception3d": _BRAIN, "resnet3d": _BRAIN, "vgg3d": _BRAIN}
+
+
+def fine_tuning(recipe: NetworkRecipe) -> NetworkRecipe:
+    """Shorter and gentler, so that what the network has learnt survives a small cohort."""
+    return replace(
+        recipe, epochs=recipe.epochs // 3, lesion_epochs=0, learning_rate=recipe.learning_rate / 3
+    )

@@ -1,0 +1,63 @@
+"""Which cases a network is fitted on, selected on and tested on. A patient is never divided."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold
+
+from inference.errors import InputError
+from inference.training.cohort import Member
+
+Members = Sequence[Member]
+
+
+def labels_of(members: Members) -> np.ndarray:
+    return np.array([member.label for member in members], dtype=int)
+
+
+def hold_out(members: Members, by_default: bool, seed: int) -> tuple[Members, Members]:
+    """The cases to develop on and those to test on: the cohort's own split, or else 80/20."""
+    if all(member.held_out is None for member in members):
+        return folds(members, 5, seed)[0] if by_default else (members, [])
+    developed = [member for member in members if not member.held_out]
+    tested = [member for member in members if member.held_out]
+    rows = {member.patient: member.row for member in developed}
+    for member in tested:
+        if member.patient in rows:
+            raise InputError(
+                f"Rows {rows[member.patient]} and {member.row} are one patient's, or the same "
+                "images, on both sides of the split. Move them to one side."
+            )
+    return developed, tested
+
+
+def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Members]]:
+    """The cases to fit on and those to validate on, stratified by label."""
+    patients = [len({m.patient for m in members if m.label == label}) for label in (1, 0)]
+    if min(patients) < 2 * count:
+        raise InputError(
+            f"Dividing the cohort into {count} parts needs {2 * count} patients of each class, "
+            f"and there are {patients[0]} positive and {patients[1]} negative ones."
+        )
+    labels = labels_of(members)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed % 2**32)
+    return [
+        ([members[i] for i in fitted], [members[i] for i in validated])
+        for fitted, validated in splitter.split(labels, labels, [m.patient for m in members])
+    ]
+
+
+def subset_count(members: Members, most: int) -> int:
+    """As many balanced subsets as the larger class fills."""
+    smaller, larger = sorted(np.bincount(labels_of(members)))
+    return max(min(round(larger / smaller), most), 1)
+
+
+def balanced_subsets(members: Members, count: int, random: np.random.Generator) -> list[Members]:
+    """Each has the whole smaller class, and its own equal share of the larger one."""
+    smaller, larger = sorted(([m for m in members if m.label == y] for y in (1, 0)), key=len)
+    dealt = cycle(larger[i] for i in random.permutation(len(larger)))
+    return [[*smaller, *islice(dealt, len(smaller))] for _ in range(count)]
