@@ -49,9 +49,9 @@ _BY_PRODUCT = _words(r"""
     [a-z]?mips?, minip, pjn, proj[a-z]*, tumble, screen (save|shot)[a-z]*, report, mask, colou?r
     (t1|t2|r1|r2|b0|b1|field) map[a-z]*, fat frac[a-z]*, fat only, ^fat(?! s), fat(?=:)
     m?dix.*(_f|fat)$, e adc, (?<=_)(exp|tensor), exponential, fa( map)?$, col fa
-    fractional aniso[a-z]*, ser$, pe\d, slope, wash (in|out), ttp, mtt, r?cb[fv], k trans, perf[a-z]*, pwi, dsc
+    fractional aniso[a-z]*, ser$, pe\d, slope, wash (in|out), ttp, mtt, r?cb[fv], k trans
     tof, mra, mrv, mrcp, angio[a-z]*, (test|care) bolus, bolus tra[a-z]*, smart prep, fluoro[a-z]*
-    p?c?asl, bold, fmri, spectro[a-z]*, cine, mre, elasto[a-z]*, 位置決め
+    p?c?asl, bold, fmri, spectro[a-z]*, cine, mre, elasto[a-z]*, perf[a-z]*, pwi, dsc, 位置決め
 """)
 _ADC = _words(r"[a-z]?adc[a-z]*, apparent diff[a-z]*, cda, икд, 表观[扩弥]散")
 _DIFFUSION = _words(r"""
