@@ -64,9 +64,7 @@ def atlas() -> Atlas:
 
 def _read(tissue: str) -> np.ndarray:
     # By path, since importing nilearn takes longer than the whole analysis.
-    image = nibabel.Nifti1Image.load(
-        str(distribution("nilearn").locate_file(_MAP.format(tissue)))
-    )
+    image = nibabel.Nifti1Image.load(str(distribution("nilearn").locate_file(_MAP.format(tissue))))
     ras = np.asarray(image.dataobj.get_unscaled())[::2, ::2, ::2]
     lps = ras[::-1, ::-1].T.astype(np.float32) / ras.max()
     # The maps start at L −98, P −98 and S −72.

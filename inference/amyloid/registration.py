@@ -21,7 +21,7 @@ class Level(NamedTuple):
     blur_mm: float
 
 
-COARSE, MEDIUM, FINE = Level(12, 14), Level(8, 8), Level(6, 6)
+LEVELS = COARSE, MEDIUM, FINE = Level(12, 14), Level(8, 8), Level(6, 6)
 CENTRE_LPS = np.array([0, 19, 12.0])
 """The middle of the cranium in MNI space."""
 USUAL_SIZE = 0.92

@@ -9,6 +9,7 @@ import xxhash
 from pydantic import Field, model_validator
 
 from inference.amyloid.centiloid import TRACERS
+from inference.errors import InputError
 from inference.pipeline import Route, Settings
 
 SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
@@ -52,12 +53,15 @@ class AmyloidSettings(Settings):
 
     def pinned(self) -> dict[str, Any]:
         """What model inputs depend on. A file stands as its digest, or as "" if none is set."""
-        paths = {name: getattr(self, name) for name in SITE_FILES}
-        digests = {
-            name: xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else ""
-            for name, path in paths.items()
-        }
+        digests = {name: _digest(name, getattr(self, name)) for name in SITE_FILES}
         return {"smoothing_fwhm_mm": self.smoothing_fwhm_mm, **digests}
+
+
+def _digest(name: str, path: Path | None) -> str:
+    try:
+        return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else ""
+    except OSError as error:
+        raise InputError(f"Cannot read {path}. Correct or remove the setting `{name}`.") from error
 
 
 ROUTES = (

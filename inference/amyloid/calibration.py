@@ -1,0 +1,107 @@
+"""The standard Centiloid analyses (Klunk 2015), and the file that keeps a site's lines."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import tomli_w
+from pydantic import Field
+
+from inference.amyloid.centiloid import Line
+from inference.errors import InputError
+from inference.pipeline import Settings
+
+LEAST_SCANS = 25
+LEAST_YOUNG = 10
+
+
+class Calibrated(Settings):
+    """One tracer's line, with the evidence for it."""
+
+    level: Literal[1, 2]
+    slope: float = Field(gt=0)
+    intercept: float
+    scans: int
+    r_squared: float
+
+    @property
+    def line(self) -> Line:
+        return Line(self.slope, self.intercept)
+
+
+class Calibration(Settings):
+    format: Literal[1] = 1
+    method: str  # `Method.identity`
+    tracers: Mapping[str, Calibrated] = Field(default_factory=dict)
+
+
+def level1(suvr: Sequence[float], published: Sequence[float], young: Sequence[bool]) -> Calibrated:
+    """Anchors the scale on GAAIN's PiB scans, and must reproduce their published Centiloids."""
+    ours, is_young = np.array(suvr), np.array(young, bool)
+    if len(ours) < LEAST_SCANS or min(is_young.sum(), (~is_young).sum()) < LEAST_YOUNG:
+        raise InputError(
+            f"Level 1 has {is_young.sum()} young controls and {(~is_young).sum()} patients. It "
+            f"needs {LEAST_SCANS} scans, {LEAST_YOUNG} of each kind: give all 79 of GAAIN's."
+        )
+    line = Line.through(ours[is_young].mean(), ours[~is_young].mean())
+    slope, intercept, r_squared = _regress(published, [line(value) for value in ours])
+    if not (line.slope > 0 and abs(slope - 1) <= 0.02 and abs(intercept) <= 2 and r_squared > 0.98):
+        raise InputError(
+            f"Level 1 failed, so nothing was stored: slope {slope:.3f} (must be 0.98 to 1.02), "
+            f"intercept {intercept:.1f} (−2 to 2), R² {r_squared:.3f} (over 0.98). Check that the "
+            "scans are GAAIN's 50 to 70 minute PiB scans, or calibrate PiB at level 2."
+        )
+    return _calibrated(1, line, len(ours), r_squared)
+
+
+def level2(suvr: Sequence[float], pib_centiloid: Sequence[float]) -> Calibrated:
+    """Regresses our SUVR on the same people's standard PiB values, and inverts the line."""
+    if len(suvr) < LEAST_SCANS:
+        raise InputError(f"Level 2 needs {LEAST_SCANS} usable scans, and there are {len(suvr)}.")
+    if min(pib_centiloid) > 10 or max(pib_centiloid) < 50:
+        raise InputError(
+            "Level 2 needs people from under 10 to over 50 Centiloids. Check that the column "
+            "holds Centiloids, not SUVRs, and give the young controls' scans as well."
+        )
+    slope, intercept, r_squared = _regress(pib_centiloid, suvr)
+    if not (slope > 0 and r_squared > 0.7):
+        raise InputError(
+            f"Level 2 failed, so nothing was stored: R² is {r_squared:.3f} (must be over 0.70, "
+            "with SUVR rising). Check that each scan belongs to its row and to this tracer."
+        )
+    return _calibrated(2, Line.through(intercept, intercept + 100 * slope), len(suvr), r_squared)
+
+
+def read_calibration(path: Path, method: str) -> Calibration:
+    try:
+        calibration = Calibration.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path.name} is not a readable calibration of format 1. "
+            "Make one with `dicom-node calibrate`."
+        ) from error
+    if calibration.method != method:
+        raise InputError(
+            f"{path.name} was made with other masks, another template or another version of the "
+            "method. Calibrate again into a new file, or remove the setting `calibration`."
+        )
+    return calibration
+
+
+def write_calibration(calibration: Calibration, path: Path) -> None:
+    path.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
+
+
+def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) -> Calibrated:
+    return Calibrated(
+        level=level, slope=line.slope, intercept=line.intercept, scans=scans, r_squared=r_squared
+    )
+
+
+def _regress(x: Sequence[float], y: Sequence[float]) -> tuple[float, float, float]:
+    slope, intercept = np.polyfit(x, y, 1)
+    return float(slope), float(intercept), float(np.corrcoef(x, y)[0, 1] ** 2)
