@@ -51,7 +51,7 @@ class Disease:
 
 
 MYELOMA = Disease({"t1": 340, "t2fs": 620}, mottling=0.05, grain_mm=5)
-METASTASIS = Disease({"t1": 260, "t2fs": 520}, mottling=0.16, grain_mm=9)
+METASTASIS = Disease({"t1": 260, "t2fs": 470}, mottling=0.16, grain_mm=9)
 MELANOMA = Disease({"t1": 560, "t2": 360, "t1c": 760, "dwi": 400}, mottling=0.14, grain_mm=9)
 LYMPHOMA = Disease({"t1": 370, "t2": 470, "t1c": 590, "dwi": 560}, mottling=0.05, grain_mm=6)
 

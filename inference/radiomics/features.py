@@ -51,7 +51,7 @@ def _classes(
             "Draw the whole lesion."
         )
     if wants(prefix := f"{ORIGINAL}_shape"):
-        yield prefix, shape(region.outline, region.grid)
+        yield prefix, shape(region.outline, region.grid, extraction.ibsi_moments)
     for image, values in bands(region, extraction, wants):
         grey = GreyLevels(lattice, discretised(values, extraction, image == ORIGINAL))
         if wants(prefix := f"{image}_firstorder"):

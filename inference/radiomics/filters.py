@@ -110,6 +110,7 @@ def _gaussian_kernels(sigma_voxels: float) -> tuple[np.ndarray, np.ndarray]:
         sitk.GetArrayFromImage(sitk.RecursiveGaussian(image, sigma_voxels, True, order))[0]
         for order in (0, 2)
     )
+    smooth, bend = smooth.astype(float), bend.astype(float)
     bend[[0, -1]] -= bend.sum() / 2  # The tails that were cut off: a flat image must give 0.
     return smooth, bend
 

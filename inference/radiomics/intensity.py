@@ -73,7 +73,7 @@ def first_order(
         "Energy": energy,
         "Entropy": max(float(entropy(p)), 0.0),
         "InterquartileRange": p75 - p25,
-        "Kurtosis": squares @ squares / n / spread**2 - 3 * extraction.excess_kurtosis,
+        "Kurtosis": squares @ squares / n / spread**2 - 3 * extraction.ibsi_moments,
         "Maximum": values[-1],
         "MeanAbsoluteDeviation": np.abs(deviations).sum() / n,
         "Mean": mean,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.case import Case
+from inference.errors import Decline
 from inference.figures import Role
 from inference.findings import (
     Check,
@@ -59,8 +60,11 @@ def findings_of(
     )
     if not measured.features:
         return replace(bare, reason=reasons_text(measured.reasons))
+    try:
+        size = _size(lesion)
+    except Decline as decline:
+        return replace(bare, reason=str(decline))
 
-    size = _size(lesion)
     given = [(answer.bundle, answer.prediction) for answer in answers if answer.prediction]
     pictures = [
         picture_of(image, lesion.mask_on(sequence, image.grid), _caption(lesion, sequence))

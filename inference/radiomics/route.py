@@ -72,7 +72,11 @@ class Extraction(Settings):
     intensity_shift: float = Field(
         0.0, ge=-1e9, le=1e9, description="Added to intensities in energy and root mean square."
     )
-    excess_kurtosis: bool = Field(False, description="Subtract 3 from kurtosis, as IBSI does.")
+    ibsi_moments: bool = Field(
+        False,
+        description="As in IBSI, subtract 3 from kurtosis, and take axis lengths from the "
+        "covariance over n − 1.",
+    )
     in_plane: bool = Field(False, description="Texture and wavelets stay within slices.")
     merge_directions: bool = Field(
         False, description="Merge the directions' GLCMs and GLRLMs instead of averaging features."

@@ -12,7 +12,7 @@ from inference.radiomics.jit import compiled
 MAX_SURFACE_FACES = 1_000_000
 
 
-def shape(outline: np.ndarray, grid: Grid) -> dict[str, float]:
+def shape(outline: np.ndarray, grid: Grid, ibsi_moments: bool) -> dict[str, float]:
     """`outline` has at least two voxels, and is a box of `grid`."""
     to_mm = grid.affine[:3, :3]
     vertices, faces = _mesh(outline)
@@ -23,7 +23,7 @@ def shape(outline: np.ndarray, grid: Grid) -> dict[str, float]:
     volume = abs(np.vdot(a, normals)) / 6
 
     voxels = np.array(np.nonzero(outline))
-    covariance = to_mm @ np.cov(voxels, bias=True) @ to_mm.T
+    covariance = to_mm @ np.cov(voxels, bias=not ibsi_moments) @ to_mm.T
     variances = np.linalg.eigvalsh(covariance)
     least, minor, major = 4 * np.sqrt(variances * (variances > 1e-12 * variances[2]) + 0.0)
     return {
