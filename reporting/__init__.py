@@ -2,7 +2,40 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from reporting.style import SeriesStyle
 from reporting.values import Issue, Reference, Result
 
-__all__ = ["Issue", "Reference", "Result", "SeriesStyle"]
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from inference.findings import Findings
+    from inference.imaging.source import Source
+
+__all__ = ["Issue", "Reference", "Result", "SeriesStyle", "build", "warm_up"]
+
+
+def build(
+    findings: Findings,
+    identity: Dataset,
+    source: Source | None,
+    issue: Issue,
+    fused_only: bool = False,
+) -> list[Result]:
+    """The captures, the SR and the SEG, under the patient and study of `identity`.
+
+    A decline is a capture alone. Without a `source` there is no SEG, and lesions have no point.
+    `fused_only` makes just the fused pages, as further instances of the capture's series.
+    The same arguments give the same bytes.
+    """
+    from reporting import results
+
+    return results.build(findings, identity, source, issue, fused_only)
+
+
+def warm_up() -> None:
+    """Load what the first report would otherwise wait for."""
+    from reporting.rehearsal import rehearse
+
+    rehearse()

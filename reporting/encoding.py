@@ -1,0 +1,71 @@
+"""Explicit VR Little Endian (PS3.5 7.1.2 and 7.5) for the sequences that have thousands of items.
+
+A pydicom element takes some fifty times as long to make and write as these bytes do, which
+counts for a SEG's frames and for an SR's features. All else is left to highdicom and pydicom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from struct import pack
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
+
+from inference.findings import Code
+from reporting.strings import bounded, one_line
+
+_BINARY_FORMATS = {"AT": "H", "US": "H", "UL": "I", "FL": "f", "FD": "d"}
+_SHORT_STRING = 16
+
+
+def item(**values: Any) -> bytes:
+    """One item of a sequence. A sequence's value is its items; None leaves an element out."""
+    fields = sorted((_field(key), value) for key, value in values.items() if value is not None)
+    body = b"".join(_element(start, vr, value) for (_, start, vr), value in fields)
+    return pack("<HHI", 0xFFFE, 0xE000, len(body)) + body
+
+
+@cache
+def code(concept: Code) -> bytes:
+    value = one_line(concept.value).replace("\\", "/")
+    is_long = len(value.encode()) > _SHORT_STRING
+    return item(
+        CodeValue=None if is_long else value,
+        LongCodeValue=value if is_long else None,
+        CodingSchemeDesignator=concept.scheme,
+        CodeMeaning=bounded(concept.meaning) or bounded(value),
+    )
+
+
+def set_sequence(dataset: Dataset, keyword: str, items: Iterable[bytes]) -> None:
+    data, tag = b"".join(items), Tag(keyword)
+    dataset[tag] = RawDataElement(tag, "SQ", len(data), data, 0, False, True)
+
+
+def decimal(value: float) -> str:
+    """Never more than the 16 characters of a DS."""
+    return f"{value:z.9g}"
+
+
+@cache
+def _field(keyword: str) -> tuple[int, bytes, str]:
+    tag, vr = Tag(keyword), str(dictionary_VR(keyword))
+    return int(tag), pack("<HH2s", tag.group, tag.element, vr.encode()), vr
+
+
+def _element(start: bytes, vr: str, value: Any) -> bytes:
+    if vr == "SQ":
+        data = value if isinstance(value, bytes) else b"".join(value)
+    elif vr in _BINARY_FORMATS:
+        numbers = value if isinstance(value, Sequence) else (value,)
+        data = pack(f"<{len(numbers)}{_BINARY_FORMATS[vr]}", *numbers)
+    else:
+        data = str(value).encode()
+        data += (b"\0" if vr == "UI" else b" ") * (len(data) % 2)
+    return start + pack("<xxI" if vr in EXPLICIT_VR_LENGTH_32 else "<H", len(data)) + data

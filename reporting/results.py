@@ -1,0 +1,44 @@
+"""All the objects of some findings."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pydicom import Dataset, config
+
+from inference.findings import Check, Findings
+from inference.imaging.source import Source
+from reporting.envelope import Envelope
+from reporting.identity import patient_and_study
+from reporting.references import SourceSeries, UnusableSource
+from reporting.sc import secondary_captures
+from reporting.seg import segmentation
+from reporting.sr import structured_report
+from reporting.summary import reportable
+from reporting.values import Issue, Result
+
+
+def build(
+    findings: Findings, identity: Dataset, source: Source | None, issue: Issue, fused_only: bool
+) -> list[Result]:
+    # pydicom's warnings quote the values that they find fault with, and logs hold none of those.
+    with config.disable_value_validation():
+        envelope = Envelope(reportable(findings), issue, patient_and_study(identity))
+        if fused_only or findings.declined:
+            return secondary_captures(envelope, fused_only)
+        series = seg = None
+        try:
+            series = SourceSeries.of(source) if source else None
+            seg = segmentation(envelope, series) if series else None
+        except Exception as error:  # Whatever the source's tags hold, the numbers are still sent.
+            envelope = _with_failure(envelope, error)
+        report = structured_report(envelope, series, str(identity.get("Modality")))
+        return [*secondary_captures(envelope, fused_only), report, *filter(None, [seg])]
+
+
+def _with_failure(envelope: Envelope, error: Exception) -> Envelope:
+    """Of another's error only the type is told, since its message may quote the patient."""
+    cause = str(error) if isinstance(error, UnusableSource) else type(error).__name__
+    check = Check("Overlay", False, f"no SEG could be made ({cause}); the numbers are unaffected")
+    findings = replace(envelope.findings, checks=(*envelope.findings.checks, check))
+    return replace(envelope, findings=findings)
