@@ -34,6 +34,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    def pinned(self) -> dict[str, Any]:
+        """The settings that model inputs depend on. A bundle keeps them as `preprocessing`."""
+        return {}
+
 
 class Need(Enum):
     NONE = auto()
