@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from inference.models.graph import Input, Layer, Network, Operation
+from inference.models.shapes import output_shape
 
 
 class Builder:
@@ -13,10 +14,12 @@ class Builder:
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = tuple(inputs)
         self.layers: list[Layer] = []
+        self.shapes = [(1, *array.fed_shape) for array in inputs]
 
     def add(self, does: Operation, *takes: int) -> int:
+        self.shapes.append(output_shape(does, [self.shapes[place] for place in takes]))
         self.layers.append(Layer(does=does, takes=takes))
-        return len(self.inputs) + len(self.layers) - 1
+        return len(self.shapes) - 1
 
     def chain(self, value: int, *operations: Operation) -> int:
         for does in operations:

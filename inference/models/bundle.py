@@ -9,6 +9,7 @@ import hashlib
 import json
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -164,6 +165,26 @@ def bundle_folders(models_dir: Path) -> list[Path]:
 def installed(models_dir: Path) -> list[Bundle]:
     """Raises `InputError` for a damaged one, so that no report silently lacks its model."""
     return [load_bundle(folder) for folder in bundle_folders(models_dir)]
+
+
+def installed_folder(name: str, models_dir: Path) -> Path:
+    """By the folder's name, so that a damaged bundle is found too, or else by the bundle's."""
+    folders = {folder.name: folder for folder in bundle_folders(models_dir)}
+    if name not in folders:
+        for folder in list(folders.values()):
+            with suppress(InputError):
+                folders.setdefault(load_bundle(folder).name, folder)
+    if name not in folders:
+        raise InputError(
+            f"No bundle {name} is installed. There is: {', '.join(folders) or 'none'}."
+        )
+    return folders[name]
+
+
+def find_bundle(name: str, models_dir: Path) -> Bundle:
+    """A bundle's folder, or an installed bundle's name."""
+    is_folder = (Path(name) / DESCRIPTION_FILE).exists() or Path(name).name != name
+    return load_bundle(Path(name) if is_folder else installed_folder(name, models_dir))
 
 
 def read_toml(file: Path) -> dict[str, Any]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from inference.errors import InputError
+
+RETIRED = ".removed"
 
 
 @contextmanager
@@ -27,16 +30,26 @@ def replacing(path: Path) -> Iterator[Path]:
         new.rename(path)
 
 
-def remove(path: Path) -> None:
-    with _scratch_beside(path) as scratch:
-        path.rename(scratch / "old")
+def retire(path: Path) -> Path:
+    """Move a folder out of the node's sight. It may be the only copy of days of training."""
+    places = (path.parent / RETIRED / f"{path.name}.{number}" for number in count(1))
+    place = next(place for place in places if not place.exists())
+    with _writing(path):
+        place.parent.mkdir(exist_ok=True)
+        return path.rename(place)
 
 
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
             yield Path(scratch)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error

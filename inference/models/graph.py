@@ -26,6 +26,10 @@ class Input(Record):
     flip: tuple[Annotated[int, Field(ge=0, le=2)], ...] = ()  # Axes of the route's array
     transposed: bool = False  # The axes are then reversed.
 
+    @property
+    def fed_shape(self) -> tuple[int, ...]:
+        return self.shape[::-1] if self.transposed else self.shape
+
     @model_validator(mode="after")
     def _flips_its_own_axes(self) -> Self:
         if len(set(self.flip)) < len(self.flip) or any(a >= len(self.shape) for a in self.flip):

@@ -21,7 +21,7 @@ Shape = tuple[int, ...]
 
 def activation_shapes(network: Network) -> list[Shape]:
     """Of each input and then each layer. Raises `ValueError` where layers do not fit together."""
-    shapes = [(1, *array.shape[:: -1 if array.transposed else 1]) for array in network.inputs]
+    shapes = [(1, *array.fed_shape) for array in network.inputs]
     for layer in network.layers:
         shapes.append(output_shape(layer.does, [shapes[place] for place in layer.takes]))
     if len(shapes[-1]) != 1 or network.positive_index >= max(shapes[-1][0], 2):

@@ -105,8 +105,7 @@ def extract_cohort(
 
 
 def _preprocessing(method: Method) -> dict[str, Any]:
-    pinned = getattr(method.settings, "pinned", dict)()
-    return pinned | dict(method.bundle.preprocessing if method.bundle else {})
+    return method.settings.pinned() | dict(method.bundle.preprocessing if method.bundle else {})
 
 
 def _method_key(method: Method, preprocessing: Mapping[str, Any]) -> list[Any]:

@@ -1,0 +1,148 @@
+"""`dicom-node models`: the bundles that the node serves."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicom_node.cli.options import ConfigFile
+
+if TYPE_CHECKING:
+    from inference.models.bundle import Bundle
+
+app = typer.Typer(help="List, show, add and remove model bundles.", no_args_is_help=True)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command("list")
+def list_(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """List the installed bundles. Exits 1 if one is damaged."""
+    from dicom_node.config import load_config
+    from inference.errors import InputError
+    from inference.models.bundle import bundle_folders, load_bundle
+    from inference.models.describe import auc_text
+
+    models_dir = load_config(config).models_dir
+    bundles, folders = [], bundle_folders(models_dir)
+    for folder in folders:
+        try:
+            bundles.append(load_bundle(folder))
+        except InputError as error:
+            typer.echo(error, err=True)
+    if as_json:
+        typer.echo(json.dumps([_as_json(bundle) for bundle in bundles], indent=2))
+    elif bundles:
+        rows = [
+            (
+                b.name,
+                b.version,
+                b.route,
+                b.tracer or "",
+                b.kind,
+                auc_text(b),
+                "DEMONSTRATION" * b.synthetic,
+            )
+            for b in bundles
+        ]
+        _print_rows([("NAME", "VERSION", "ROUTE", "TRACER", "KIND", "CV AUC", ""), *rows])
+    elif not folders:
+        typer.echo(f"No model is installed in {models_dir}. Add one with `dicom-node models add`.")
+    if len(bundles) < len(folders):
+        raise typer.Exit(1)
+
+
+@app.command()
+def show(
+    name: Annotated[str, typer.Argument(help="An installed bundle's name, or a bundle's folder.")],
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a bundle's model, settings and validation figures."""
+    from dicom_node.config import load_config
+    from inference.models.bundle import find_bundle
+
+    bundle = find_bundle(name, load_config(config).models_dir)
+    if as_json:
+        typer.echo(json.dumps(_as_json(bundle), indent=2))
+    else:
+        _print_description(bundle)
+
+
+@app.command()
+def add(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            help="A bundle's folder, a TOML file of coefficients, or a Keras HDF5 file."
+        ),
+    ],
+    name: Annotated[str | None, typer.Option(help="For a file. Default: the file's name.")] = None,
+    tracer: Annotated[str | None, typer.Option(help="For a file of an amyloid model.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace a bundle of the same name.")
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Check a model and install it. A running node uses it from the next job on."""
+    from dicom_node.config import load_config
+    from dicom_node.demo.bundles import PHANTOMS, complete_case
+    from inference.errors import Decline
+    from inference.models import install
+
+    site = load_config(config)
+    given = {key: value for key, value in (("name", name), ("tracer", tracer)) if value}
+    with TemporaryDirectory() as scratch:
+        bundle = install.as_bundle(source, given, site.settings_for, Path(scratch))
+        route = install.route_of(bundle)
+        install.check_weights(bundle)
+        try:
+            if route.name in PHANTOMS:
+                case = complete_case(route.name, bundle.tracer)
+                install.check_inputs(bundle, case, site.settings_for(route))
+        except Decline as reason:
+            typer.echo(f"Its inputs could not be tried on a synthetic study: {reason}", err=True)
+        bundle = install.install(bundle, site.models_dir, replace)
+    _print_description(bundle)
+    typer.echo(f"\nInstalled in {bundle.path}.")
+
+
+@app.command()
+def remove(
+    name: Annotated[str, typer.Argument(help="An installed bundle's name.")],
+    config: ConfigFile = None,
+) -> None:
+    """Stop serving a bundle. Results that were sent stay as they are."""
+    from dicom_node.config import load_config
+    from inference.models.bundle import installed_folder
+    from inference.models.folders import retire
+
+    kept = retire(installed_folder(name, load_config(config).models_dir))
+    typer.echo(f"Removed {name}. It is kept in {kept}, which you can delete or add again.")
+
+
+def _as_json(bundle: "Bundle") -> dict[str, object]:
+    stored = bundle.model_dump(mode="json", exclude={"trained_on": True, "network": {"layers"}})
+    derived = {"kind": bundle.kind, "inputs": bundle.inputs, "checksum": bundle.checksum}
+    return stored | derived | {"path": str(bundle.path)}
+
+
+def _print_description(bundle: "Bundle") -> None:
+    from inference.models.describe import describe
+
+    _print_rows(
+        [
+            ("" if number else heading, line)
+            for heading, text in describe(bundle)
+            for number, line in enumerate(text.splitlines())
+        ]
+    )
+
+
+def _print_rows(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        typer.echo("".join(letter for letter in line.rstrip() if letter.isprintable()))

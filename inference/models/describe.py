@@ -1,0 +1,106 @@
+"""A bundle in words, for the person who decides whether to trust it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from inference.models.bundle import Bundle
+from inference.models.graph import Input
+from inference.models.logistic import Term, Transform
+from inference.models.shapes import parameter_count
+
+_COMPARISONS = {Transform.ABOVE: ">", Transform.AT_LEAST: "≥", Transform.EQUALS: "="}
+
+
+def describe(bundle: Bundle) -> list[tuple[str, str]]:
+    """Headings with their texts. A text may have several lines."""
+    card, outcome = bundle.card, bundle.outcome
+    facts = {
+        "Name": f"{bundle.name}, version {bundle.version}",
+        "Route": ", ".join(filter(None, [bundle.route, bundle.tracer])),
+        "Synthetic": bundle.synthetic and "DEMONSTRATION: runs on synthetic patients only",
+        "Source": bundle.source,
+        "Gives": f"{'probability of' if bundle.calibration else 'uncalibrated score for'} {outcome.label}",
+        "Assumption": bundle.assumption,
+        "Threshold": f"{outcome.positive} from {bundle.threshold:.3g}, else {outcome.negative}",
+        "High-risk group": bundle.high_risk_cutoff is not None
+        and f"from {bundle.high_risk_cutoff:.3g}",
+        "Model": "\n".join(_model(bundle)),
+        "Calibration": _calibration(bundle),
+        "Preprocessing": "\n".join(_settings(bundle.preprocessing)),
+        "Trained on": card.cases and f"{card.cases} cases, {card.events} of them positive",
+        "Masks": card.masks,
+        "Cross-validated AUC": f"{auc_text(bundle)}  {card.cv_method}",
+        "Sensitivity": card.sensitivity is not None and f"{card.sensitivity:.2f}",
+        "Specificity": card.specificity is not None and f"{card.specificity:.2f}",
+        "Held-out AUC": card.held_out_auc is not None
+        and f"{card.held_out_auc:.2f} on {card.held_out_cases} cases",
+        "Notes": "\n".join(card.notes),
+        "Checksum": bundle.checksum,
+    }
+    return [(heading, str(text)) for heading, text in facts.items() if text]
+
+
+def auc_text(bundle: Bundle) -> str:
+    card = bundle.card
+    if card.cv_auc is None:
+        return "not stated"
+    return f"{card.cv_auc:.2f}" + ("" if card.cv_auc_sd is None else f" ± {card.cv_auc_sd:.2f}")
+
+
+def _model(bundle: Bundle) -> Iterator[str]:
+    if bundle.logistic:
+        yield f"log-odds = {bundle.logistic.intercept:.6g}"
+        yield from map(_term, bundle.logistic.terms)
+    if bundle.network:
+        yield f"{bundle.kind}, {parameter_count(bundle.network):,} parameters"
+        yield from map(_input, bundle.network.inputs)
+
+
+def _term(term: Term) -> str:
+    text = term.feature
+    if term.transform in _COMPARISONS:
+        text = f"[{text} {_COMPARISONS[term.transform]} {term.cutoff:g}]"
+    elif term.transform is Transform.EXCESS:
+        text = f"max({text} - {term.cutoff:g}, 0)"
+    elif term.transform is not Transform.NONE:
+        text = f"{term.transform}({text})"
+    if term.centre:
+        text = f"({text} {_signed(-term.centre)})"
+    if term.scale != 1:
+        text += f" / {term.scale:.6g}"
+    if term.training_range:
+        text += "   trained on {:.4g} to {:.4g}".format(*term.training_range)
+    return f"{_signed(term.coefficient)} × {text}"
+
+
+def _signed(number: float) -> str:
+    return f"{'-' if number < 0 else '+'} {abs(number):.6g}"
+
+
+def _input(array: Input) -> str:
+    steps = [
+        " × ".join(map(str, array.shape)),
+        array.cap is not None and f"capped at {array.cap:g}",
+        array.scale != 1 and f"times {array.scale:g}",
+        array.flip and f"flipped on axis {' and '.join(map(str, array.flip))}",
+        array.transposed and "transposed",
+    ]
+    return f"{array.name}: {', '.join(str(step) for step in steps if step)}"
+
+
+def _calibration(bundle: Bundle) -> str:
+    line = bundle.calibration
+    if line is None or (line.slope, line.intercept) == (1, 0):
+        return ""
+    prevalence = f", at a prevalence of {line.prevalence:.0%}" if line.prevalence else ""
+    return f"{line.slope:.4g} × log-odds {_signed(line.intercept)}{prevalence}"
+
+
+def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield f"{key}: {', '.join(_settings(value))}"
+        elif value != "":
+            yield f"{key} = {value}"

@@ -1,0 +1,154 @@
+"""Adds bundles to the folder that the node serves from, and refuses those it could not serve."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import ValidationError
+
+from inference.case import Case
+from inference.errors import InputError
+from inference.models.bundle import (
+    DESCRIPTION_FILE,
+    WEIGHTS_FILE,
+    Bundle,
+    check_destination,
+    load_bundle,
+    load_weights,
+    read_toml,
+    save_bundle,
+)
+from inference.models.folders import replacing, retire
+from inference.models.graph import Network
+from inference.models.predict import missing_inputs
+from inference.models.published import from_keras, from_toml
+from inference.models.record import explain
+from inference.models.shapes import activation_shapes, weight_shapes
+from inference.pipeline import Route, Settings, all_routes
+
+MAX_ACTIVATION = 2**27  # Values in one layer: half a gigabyte
+
+
+def as_bundle(
+    source: Path, given: Mapping[str, str], settings_for: Callable[[Route], Settings], scratch: Path
+) -> Bundle:
+    """A bundle folder as it is, or a typed TOML or Keras file made into one under `scratch`."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if source.is_dir() or (source.name == DESCRIPTION_FILE and "checksum" in read_toml(source)):
+        if given:
+            raise InputError(f"A finished bundle keeps its own {' and '.join(given)}.")
+        return load_bundle(source if source.is_dir() else source.parent)
+    if h5py.is_hdf5(source):
+        bundle, weights = from_keras(source, given)
+    elif source.suffix.lower() in (".toml", ".txt"):
+        bundle, weights = from_toml(source, given)
+    else:
+        raise InputError(
+            f"{source.name} is not a bundle's folder, a TOML file or a Keras HDF5 file. Unpack a "
+            'zip first; save a Keras model as HDF5 with model.save("model.h5").'
+        )
+    pinned = bundle.model_copy(update={"preprocessing": _pinned(bundle, settings_for)})
+    return save_bundle(pinned, scratch / "new", weights)
+
+
+def route_of(bundle: Bundle) -> Route:
+    """Raises `InputError` unless the route takes the bundle's tracer and settings."""
+    route = all_routes().get(bundle.route)
+    if route is None:
+        raise InputError(f"{bundle.name} is for the route {bundle.route}, which is not installed.")
+    if bundle.tracer not in (route.tracers or [None]):
+        tracers = ", ".join(route.tracers) or "none"
+        raise InputError(f"{bundle.name} must name its tracer. Its route takes: {tracers}.")
+    try:
+        route.settings.model_validate(bundle.preprocessing)
+    except ValidationError as error:
+        raise InputError(f"{bundle.name}, preprocessing: {explain(error)}.") from error
+    return route
+
+
+def check_weights(bundle: Bundle) -> None:
+    if bundle.network is None:
+        return
+    weights = load_weights(bundle)
+    if {name: array.shape for name, array in weights.items()} != _shapes(bundle.network):
+        raise InputError(f"The weights of {bundle.name} do not fit its layers.")
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise InputError(f"Some weights of {bundle.name} are not finite numbers.")
+
+
+def check_inputs(bundle: Bundle, case: Case, settings: Settings) -> None:
+    """Raises `InputError` unless `case`, which lacks nothing, gives all the bundle's inputs.
+
+    Raises `Decline` if the case cannot be measured as the bundle pins it.
+    """
+    route = route_of(bundle)
+    inputs = route.extract(case, settings, bundle)
+    if missing := missing_inputs(bundle, inputs):
+        every = route.extract(case, settings)
+        names = every.arrays if bundle.is_network else every.features
+        close = get_close_matches(missing[0], [name for name in names if name not in missing], n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`dicom-node features` shows what it has."
+        raise InputError(f"The route {route.name} never gives {', '.join(missing)}. {hint}")
+    for wanted in bundle.network.inputs if bundle.network else ():
+        if (shape := inputs.arrays[wanted.name].shape) != wanted.shape:
+            raise InputError(f"The route gives {wanted.name} as {shape}, not as {wanted.shape}.")
+
+
+def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:
+    """Copy a stored bundle in, byte for byte and all at once."""
+    target = models_dir / bundle.name
+    check_destination(target)
+    if _holds(target, bundle):
+        return load_bundle(target)
+    if (taken := (target / DESCRIPTION_FILE).exists()) and not replace:
+        raise InputError(f"Another {bundle.name} is installed. Add --replace to take its place.")
+    with replacing(target) as folder:
+        for name in (DESCRIPTION_FILE, WEIGHTS_FILE)[: 1 + bundle.is_network]:
+            shutil.copyfile(bundle.path / name, folder / name)
+        if not _holds(folder, bundle):
+            raise InputError(f"{bundle.path} changed while it was copied. Try again.")
+        if taken:
+            retire(target)
+    return load_bundle(target)
+
+
+def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[str, Any]:
+    """What the source does not state is the route's default, unless the site has another."""
+    route = route_of(bundle)
+    usual, site = route.settings().pinned(), settings_for(route).pinned()
+    if unclear := [k for k in usual if usual[k] != site[k] and k not in bundle.preprocessing]:
+        raise InputError(
+            f"This site does not use the default {', '.join(unclear)} of [pipelines.{route.section}]. "
+            "Say what the model was made with, under [preprocessing] in its TOML file."
+        )
+    stated = route.settings.model_validate(bundle.preprocessing).model_dump(mode="json")
+    if unused := [key for key in bundle.preprocessing if key not in usual]:
+        raise InputError(f"{bundle.name}: a model cannot pin {', '.join(unused)}.")
+    return usual | {
+        key: stated[key] if isinstance(value, dict) else value
+        for key, value in bundle.preprocessing.items()
+    }
+
+
+def _holds(folder: Path, bundle: Bundle) -> bool:
+    try:
+        return load_bundle(folder).checksum == bundle.checksum
+    except InputError:
+        return False
+
+
+def _shapes(network: Network) -> Mapping[str, tuple[int, ...]]:
+    try:
+        if max(map(prod, activation_shapes(network))) > MAX_ACTIVATION:
+            raise ValueError(f"a layer gives over {MAX_ACTIVATION:,} values")
+        return weight_shapes(network)
+    except ValueError as error:
+        raise InputError(f"The network cannot run: {error}.") from error

@@ -1,0 +1,107 @@
+"""Bundles of others' models: typed coefficients, or a Keras file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from inference.errors import InputError
+from inference.models.architectures import BRAIN, MIPS
+from inference.models.bundle import Bundle, Calibration, read_toml
+from inference.models.graph import Input, Network
+from inference.models.keras_file import keras_inputs, read_keras
+from inference.models.logistic import Logistic, Term
+from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
+from inference.models.record import explain
+from inference.pipeline import all_routes
+
+Weights = dict[str, np.ndarray]
+
+_USUAL_INPUTS = {"lymphoma": MIPS, "amyloid": BRAIN}
+_ONE_MEANING = ("lymphoma", "amyloid")  # Elsewhere a paper may have made either class positive.
+_UNSTATED = "The scaling and orientation of the inputs were assumed, not stated by the source."
+
+
+def from_toml(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | None]:
+    """A file that somebody typed. `given` overrides its keys. Raises `InputError`."""
+    return _described(path, {"name": _name_of(path)} | read_toml(path) | dict(given))
+
+
+def from_keras(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | None]:
+    """A Keras file alone. Its inputs tell the route, and its own decision is at 0.5."""
+    route = "lymphoma" if len(keras_inputs(path)[0][1]) == 3 else "amyloid"
+    known = {"name": _name_of(path), "route": route, "source": path.name, "threshold": 0.5}
+    return _described(path, known | {"keras": path.name} | dict(given))
+
+
+def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None]:
+    route = all_routes().get(str(keys.get("route")))
+    if route is None:
+        raise InputError(f"{path.name}: route must be one of {', '.join(all_routes())}.")
+    if ("keras" in keys) == ("coefficients" in keys):
+        raise InputError(f'{path.name} needs either [coefficients] or keras = "FILE.h5".')
+    usual: dict[str, Any] = {"assumption": ASSUMPTIONS.get(route.name, "")}
+    if route.name in _ONE_MEANING:
+        usual["outcome"] = OUTCOMES[route.name]
+    if len(route.tracers) == 1:
+        usual["tracer"] = route.tracers[0]
+    weights = None
+    try:
+        if "keras" in keys:
+            if "inputs" not in keys:
+                usual["card"] = {"notes": [_UNSTATED]}
+            usual["network"], weights = _network(path.parent / str(keys.pop("keras")), keys)
+        else:
+            usual |= {"logistic": _logistic(path, keys), "calibration": Calibration()}
+        return Bundle.model_validate(usual | keys), weights
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {explain(error)}.") from error
+
+
+def _logistic(path: Path, keys: dict[str, Any]) -> Logistic:
+    """Each coefficient is a number, a table like a `Term`, or a list of such tables."""
+    coefficients = keys.pop("coefficients")
+    if not isinstance(coefficients, dict) or not coefficients:
+        raise InputError(f"{path.name}: [coefficients] needs a line such as tmtv_ml = 0.002.")
+    if strays := [key for key in ("intercept", *Bundle.model_fields) if key in coefficients]:
+        raise InputError(f"{path.name}: move {strays[0]} above the line [coefficients].")
+    terms = []
+    for feature, entry in coefficients.items():
+        for part in entry if isinstance(entry, list) else [entry]:
+            stated = part if isinstance(part, dict) else {"coefficient": part}
+            try:
+                terms.append(Term.model_validate(stated | {"feature": feature}))
+            except ValidationError as error:
+                raise InputError(f"{path.name}, {feature}: {explain(error)}.") from error
+    intercept = {"intercept": keys.pop("intercept")} if "intercept" in keys else {}
+    return Logistic.model_validate({"terms": terms} | intercept)
+
+
+def _network(path: Path, keys: dict[str, Any]) -> tuple[Network, Weights]:
+    usual = {array.name: array for array in _USUAL_INPUTS.get(keys["route"], ())}
+    if not usual:
+        raise InputError(f"The route {keys['route']} has no images for a network.")
+    stated = keys.pop("inputs", None) or _assumed_inputs(path, usual)
+    if not isinstance(stated, list) or not all(isinstance(table, dict) for table in stated):
+        raise InputError("Describe each of the network's inputs in a table [[inputs]].")
+    shape = next(iter(usual.values())).shape
+    inputs = [Input.model_validate({"shape": shape} | table) for table in stated]
+    return read_keras(path, inputs, keys.pop("positive_index", 1), "Keras import")
+
+
+def _assumed_inputs(path: Path, usual: Mapping[str, Input]) -> list[dict[str, Any]]:
+    """As our own networks take them, in the order that the file's names suggest."""
+    name, shape = keras_inputs(path)[0]
+    arrays = list(usual.values())[:: -1 if "sag" in name.lower() else 1]
+    return [
+        array.model_dump() | {"transposed": shape[:-1] == array.shape[::-1]} for array in arrays
+    ]
+
+
+def _name_of(path: Path) -> str:
+    return re.sub("[^A-Za-z0-9_]+", "-", path.stem)[:64].strip("-_")
