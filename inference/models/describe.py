@@ -16,12 +16,13 @@ _COMPARISONS = {Transform.ABOVE: ">", Transform.AT_LEAST: "≥", Transform.EQUAL
 def describe(bundle: Bundle) -> list[tuple[str, str]]:
     """Headings with their texts. A text may have several lines."""
     card, outcome = bundle.card, bundle.outcome
+    answer = "probability of" if bundle.calibration else "uncalibrated score for"
     facts = {
         "Name": f"{bundle.name}, version {bundle.version}",
         "Route": ", ".join(filter(None, [bundle.route, bundle.tracer])),
         "Synthetic": bundle.synthetic and "DEMONSTRATION: runs on synthetic patients only",
         "Source": bundle.source,
-        "Gives": f"{'probability of' if bundle.calibration else 'uncalibrated score for'} {outcome.label}",
+        "Gives": f"{answer} {outcome.label}",
         "Assumption": bundle.assumption,
         "Threshold": f"{outcome.positive} from {bundle.threshold:.3g}, else {outcome.negative}",
         "High-risk group": bundle.high_risk_cutoff is not None

@@ -126,7 +126,7 @@ def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[s
     usual, site = route.settings().pinned(), settings_for(route).pinned()
     if unclear := [k for k in usual if usual[k] != site[k] and k not in bundle.preprocessing]:
         raise InputError(
-            f"This site does not use the default {', '.join(unclear)} of [pipelines.{route.section}]. "
+            f"This site has its own {', '.join(unclear)} in [pipelines.{route.section}]. "
             "Say what the model was made with, under [preprocessing] in its TOML file."
         )
     stated = route.settings.model_validate(bundle.preprocessing).model_dump(mode="json")

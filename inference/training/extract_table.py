@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,18 @@ def second_reader_table(table: Path) -> Path:
     return table.with_name(f"{table.stem}.second-reader{table.suffix}")
 
 
-def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> None:
-    """A row for each measured case: the cohort's own columns, then the features."""
+def check_table(table: Path, cohort_file: Path) -> None:
+    """Raise `InputError`, before any work is done, if `table` is no place for the features."""
+    if table.suffix.lower() not in (".csv", ".xlsx") or table.is_dir():
+        raise InputError(f"{table} must name a .csv or .xlsx file.")
+    if table.resolve() == cohort_file.resolve() or (
+        table.exists() and not cases_folder(table).exists()
+    ):
+        raise InputError(f"{table} would be overwritten, and is no feature table. Name another.")
+
+
+def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> list[Path]:
+    """A row for each measured case, with the cohort's own columns. Returns the tables written."""
     annotations = cohort.annotations()
     rows, second_rows = [], []
     for member in extraction.measured(cohort.members):
@@ -52,9 +63,6 @@ def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> None:
         )
         if case.second_features is not None:
             second_rows.append(own | _headed(cohort, case.second_features))
-    _write(table, rows)
-    if second_rows:
-        _write(second_reader_table(table), second_rows)
     stored = _Stored(
         route=extraction.route,
         tracer=extraction.tracer,
@@ -65,6 +73,11 @@ def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> None:
     )
     text = tomli_w.dumps(stored.model_dump(mode="json", exclude_none=True))
     (cases_folder(table) / RECORD_FILE).write_text(text, "utf-8")
+    second_reader_table(table).unlink(missing_ok=True)
+    tables = {table: rows} | ({second_reader_table(table): second_rows} if second_rows else {})
+    for path, lines in tables.items():
+        write_table(path, list(dict.fromkeys(column for line in lines for column in line)), lines)
+    return list(tables)
 
 
 def read_extraction(table: Path) -> Extraction | None:
@@ -80,10 +93,6 @@ def read_extraction(table: Path) -> Extraction | None:
     return Extraction(stored.route, stored.preprocessing, cases, stored.failures)
 
 
-def _headed(cohort: Cohort, features: Any) -> dict[str, Value]:
+def _headed(cohort: Cohort, features: Mapping[str, float]) -> dict[str, Value]:
     """A feature takes the place of the cohort's column of its name, however that is spelt."""
     return {cohort.table.find(name) or name: value for name, value in features.items()}
-
-
-def _write(table: Path, rows: list[dict[str, Value]]) -> None:
-    write_table(table, list(dict.fromkeys(column for row in rows for column in row)), rows)

@@ -1,0 +1,52 @@
+"""Measures a cohort behind a progress bar, for the commands that need its images."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from dicom_node.config.model import Config
+from inference.errors import InputError
+from inference.models.bundle import Bundle
+from inference.pipeline import all_routes
+from inference.training.cohort import IMAGES, Cohort
+from inference.training.extract import Extraction, Method, extract_cohort
+
+
+def measure(
+    cohort: Cohort,
+    route_name: str,
+    site: Config,
+    cache_dir: Path,
+    tracer: str | None = None,
+    bundle: Bundle | None = None,
+    workers: int | None = None,
+) -> Extraction:
+    route = all_routes().get(route_name)
+    if route is None:
+        raise InputError(f"There is no route {route_name}. There is: {', '.join(all_routes())}.")
+    if bundle and bundle.route != route.name:
+        raise InputError(f"{bundle.name} is for the route {bundle.route}, not {route.name}.")
+    if tracer and tracer.lower() not in route.tracers:
+        raise InputError(
+            f"The route {route.name} takes: {', '.join(route.tracers) or 'no tracer'}."
+        )
+    if not cohort.has_images:
+        raise InputError(
+            f'{cohort.table.path.name} names no images. Give it a column "dicom" of folders, '
+            f"or columns of NIfTI files: {', '.join(IMAGES)}."
+        )
+    method = Method(
+        route, site.settings_for(route), site.routing, tracer and tracer.lower(), bundle
+    )
+    with progress_bar() as bar:
+        task = bar.add_task("Measuring", total=len(cohort.members))
+        return extract_cohort(cohort.members, method, cache_dir, workers, lambda: bar.advance(task))
+
+
+def progress_bar() -> Progress:
+    """On standard error, which leaves the output to `--json`."""
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=Console(stderr=True))
