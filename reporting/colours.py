@@ -1,6 +1,6 @@
 """One colour for each role, in the capture and in the SEG.
 
-The hues are Okabe and Ito's (Color Universal Design, 2008), made brighter for a dark screen.
+They stay apart for readers with protanopia, deuteranopia or tritanopia; a test simulates each.
 """
 
 from inference.figures import Role
@@ -12,5 +12,5 @@ ROLE_COLOURS: dict[Role, Colour] = {
     Role.SET_ASIDE: (40, 150, 255),
     Role.DOUBTFUL: (255, 225, 40),
     Role.REFERENCE: (60, 230, 200),
-    Role.OTHER: (190, 110, 170),
+    Role.OTHER: (130, 60, 255),
 }

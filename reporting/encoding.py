@@ -1,13 +1,13 @@
 """Explicit VR Little Endian (PS3.5 7.1.2 and 7.5) for the sequences that have thousands of items.
 
-A pydicom element takes some fifty times as long to make and write as these bytes do, which
+A pydicom element takes many times as long to make and write as these bytes do, which
 counts for a SEG's frames and for an SR's features. All else is left to highdicom and pydicom.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from struct import pack
 from typing import Any
 
@@ -31,7 +31,7 @@ def item(**values: Any) -> bytes:
     return pack("<HHI", 0xFFFE, 0xE000, len(body)) + body
 
 
-@cache
+@lru_cache(maxsize=16384)
 def code(concept: Code) -> bytes:
     value = one_line(concept.value).replace("\\", "/")
     is_long = len(value.encode()) > _SHORT_STRING

@@ -30,13 +30,12 @@ class Envelope:
     def version(self) -> str:
         return bounded(self.issue.software_version)
 
-    @property
-    def created(self) -> datetime:
+    def _local(self, moment: datetime) -> datetime:
         """In the source's time zone if it names one, since that then holds for every time."""
         offset = self.identity.get("TimezoneOffsetFromUTC")
-        if offset and self.issue.created.tzinfo:
-            return self.issue.created.astimezone(datetime.strptime(offset, "%z").tzinfo)
-        return self.issue.created
+        if offset and moment.tzinfo:
+            return moment.astimezone(datetime.strptime(offset, "%z").tzinfo)
+        return moment
 
     def arguments(self, kind: Kind, number: int = 1, *salt: object) -> dict[str, Any]:
         """For highdicom's constructors. They never see the patient, whose name they would log."""
@@ -59,9 +58,15 @@ class Envelope:
         dataset.SpecificCharacterSet = _UTF_8
         dataset.update(self.identity)
         # highdicom has put the clock's time in some of these.
-        for event in ("InstanceCreation", "Series", "Content"):
-            setattr(dataset, f"{event}Date", f"{self.created:%Y%m%d}")
-            setattr(dataset, f"{event}Time", f"{self.created:%H%M%S}")
+        created = self.issue.created
+        series = self.issue.series_created or created
+        for event, moment in {
+            "InstanceCreation": created,
+            "Content": created,
+            "Series": series,
+        }.items():
+            setattr(dataset, f"{event}Date", f"{self._local(moment):%Y%m%d}")
+            setattr(dataset, f"{event}Time", f"{self._local(moment):%H%M%S}")
         equipment = item(
             PurposeOfReferenceCodeSequence=code(codes.PROCESSING_EQUIPMENT),
             Manufacturer=PRODUCT,

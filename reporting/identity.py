@@ -51,9 +51,7 @@ _ITEMS_NEED = {
     "OtherPatientIDsSequence": ("PatientID", "TypeOfPatientID"),
     "ProcedureCodeSequence": ("CodeValue", "CodingSchemeDesignator", "CodeMeaning"),
 }
-_TEXT_VRS = frozenset(
-    {"AS", "CS", "DA", "DS", "LO", "LT", "PN", "SH", "ST", "TM", "UC", "UI", "UT"}
-)
+_KEPT_VRS = ("CS", "LO", "LT", "PN", "SH", "SQ", "ST", "UC", "UI", "UR", "UT")
 
 
 def patient_and_study(source: Dataset) -> Dataset:
@@ -74,7 +72,9 @@ def _cleaned(source: Dataset, keyword: str) -> DataElement:
     vr = dictionary_VR(keyword)
     try:
         value = source.get(keyword)
-    except (ValueError, OSError):  # pydicom parses on first access, and a weight may be "70,5 kg".
+    except Exception:  # pydicom parses on first access, and fails in many ways on a damaged value.
+        if keyword in _ALWAYS:
+            raise
         value = None
     if vr == "SQ":
         items = (_item(item) for item in value or () if isinstance(item, Dataset))
@@ -88,13 +88,10 @@ def _cleaned(source: Dataset, keyword: str) -> DataElement:
 
 def _item(source: Dataset) -> Dataset:
     item = Dataset()
-    for element in source:
-        if element.keyword == "SpecificCharacterSet" or not element.keyword:
-            continue
-        if element.VR in _TEXT_VRS or element.VR == "SQ":
-            cleaned = _cleaned(source, element.keyword)
-            if not cleaned.is_empty:
-                item.add(cleaned)
+    for keyword in source.dir():
+        is_kept = dictionary_VR(keyword) in _KEPT_VRS and keyword != "SpecificCharacterSet"
+        if is_kept and not (element := _cleaned(source, keyword)).is_empty:
+            item.add(element)
     return item
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
 import xxhash
 from highdicom.sc import SCImage
 
@@ -18,11 +17,10 @@ def secondary_captures(envelope: Envelope, fused_only: bool) -> list[Result]:
     results = []
     pages = captures(envelope.findings, envelope.issue, fused_only)
     for number, page in enumerate(pages, _FIRST_ADDED_PAGE if fused_only else 1):
-        pixels = np.asarray(page.image)
         # The seed does not cover a CT that came later, and another CT must not reuse a UID.
-        salt = xxhash.xxh3_128_hexdigest(pixels.data) if fused_only else ""
+        salt = xxhash.xxh3_128_hexdigest(page.pixels.data) if fused_only else ""
         image = SCImage(
-            pixels,
+            page.pixels,
             photometric_interpretation="RGB",
             bits_allocated=8,
             coordinate_system="PATIENT",

@@ -38,6 +38,7 @@ class Issue:
     style: SeriesStyle
     part: int = 0  # Which of a job's findings, where each lesion has its own
     supersedes: tuple[Reference, ...] = ()  # The previous revision's objects
+    series_created: datetime | None = None  # For pages added later: their revision's `created`
 
     def uid(self, *purpose: object) -> str:
         """The same UID for the same seed, part and purpose, under the UUID root (PS3.5 B.2)."""

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import BytesIO
 
+import numpy as np
 from PIL import Image
 
 from inference.figures import Page
 from inference.findings import Findings
 from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.layout import FULL, Sheet, lay_out
+from reporting.capture.png import encode_png
 from reporting.capture.rows import Cell, Row, cells, height, paint_rows
 from reporting.summary import reportable
 from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
@@ -21,19 +22,17 @@ WIDTH, HEIGHT = 1600, 1000
 _MARGIN = (WIDTH - FULL) // 2
 _PADDING = 9
 _FONT = Font(15)
-_TITLE_CHARACTERS = 300
+_TITLE_CHARACTERS = 300  # A header may grow by a few lines, but not take over the page.
 
 
 @dataclass(frozen=True)
 class Capture:
     title: str
-    image: Image.Image  # RGB
+    pixels: np.ndarray  # Rows, columns, RGB
 
     @property
     def png(self) -> bytes:
-        buffer = BytesIO()
-        self.image.save(buffer, "PNG", compress_level=1)
-        return buffer.getvalue()
+        return encode_png(self.pixels)
 
 
 def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:
@@ -61,11 +60,14 @@ def captures(
         paint_rows(canvas, footer, _MARGIN, HEIGHT - height(footer))
         for column in sheet:
             paint_rows(canvas, column.rows, _MARGIN + column.x, height(header))
-        yield Capture(title.strip(), canvas.image)
+        yield Capture(title.strip(), np.asarray(canvas.image))
 
 
 def _header(findings: Findings, page_title: str) -> list[Row]:
-    title = ": ".join(filter(None, (findings.title, findings.subject)))[:_TITLE_CHARACTERS]
+    if page_title == findings.subject:
+        page_title = ""
+    title = ": ".join(filter(None, (findings.title, findings.subject)))
+    title, page_title = title[:_TITLE_CHARACTERS], page_title[:_TITLE_CHARACTERS]
     large, small = Font(24, bold=True), Font(19)
     right = min(small.width(page_title), FULL // 2)
     rows = _band(

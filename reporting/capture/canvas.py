@@ -33,12 +33,15 @@ class Font(NamedTuple):
         return round(self.size * 1.36)
 
     def width(self, text: str) -> int:
-        return sum(_glyph(self, char).advance for char in text)
+        return _width(self, text)
 
     def wrap(self, text: str, width: int) -> list[str]:
+        text = one_line(text)
+        if self.width(text) <= width:
+            return [text]
         lines, room, space = [""], width, self.width(" ")
-        for word in one_line(text).split(" "):
-            for piece in self._pieces(word, width):
+        for word in text.split(" "):
+            for piece in (word,) if self.width(word) <= width else self._pieces(word, width):
                 needed = self.width(piece)
                 if lines[-1] and needed > room:
                     lines.append("")
@@ -51,7 +54,7 @@ class Font(NamedTuple):
         """A word that is wider than the line, such as a feature's name, breaks anywhere."""
         start = used = 0
         for end, char in enumerate(word):
-            advance = _glyph(self, char).advance
+            advance = self.width(char)
             if used + advance > width and end > start:
                 yield word[start:end]
                 start, used = end, 0
@@ -86,6 +89,11 @@ class _Glyph(NamedTuple):
     left: int
     top: int  # From the baseline
     advance: int
+
+
+@lru_cache(maxsize=4096)
+def _width(font: Font, text: str) -> int:
+    return sum(_glyph(font, char).advance for char in text)
 
 
 @lru_cache(maxsize=8192)

@@ -19,6 +19,7 @@ Chart = Gauge | Bars | Table
 _FONT = Font(15)
 _GAP = 16
 _BAND = 18
+_MOST_COLUMNS = 11
 _NUMERIC = re.compile(r"[<>≤≥±+−–-]? ?(\d|$)")
 _LOW, _HIGH = ROLE_COLOURS[Role.SET_ASIDE], ROLE_COLOURS[Role.LESION]
 _MIDDLE = (150, 156, 166)
@@ -38,6 +39,9 @@ def fits(chart: Chart, width: int) -> bool:
 
 
 def _gauge(gauge: Gauge, width: int) -> list[Row]:
+    if not isfinite(gauge.value):
+        return []
+
     def at(value: float) -> int:
         share = (value - gauge.low) / (gauge.high - gauge.low)
         return round(min(max(share, 0), 1) * (width - 1))
@@ -153,8 +157,13 @@ def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
 
 def _table(table: Table, width: int) -> list[Row]:
     columns = _columns(table)
-    if not columns:
-        return []
+    # A table with too many columns is set in parts, each with the first column.
+    starts = range(1, max(len(columns), 2), _MOST_COLUMNS) if columns else ()
+    parts = ([columns[0], *columns[start : start + _MOST_COLUMNS]] for start in starts)
+    return [row for part in parts for row in _table_part(table.title, part, width)]
+
+
+def _table_part(title: str, columns: Sequence[Sequence[str]], width: int) -> list[Row]:
     widths = _widths(columns, width)
     lefts = [0, *accumulate(widths)]
     aligns = [0, *(all(map(_NUMERIC.match, column[1:])) for column in columns[1:])]
@@ -166,7 +175,7 @@ def _table(table: Table, width: int) -> list[Row]:
 
     header, *rows = zip(*columns, strict=True)
     divider = Row(3, lambda canvas, x, y: canvas.box(x, y + 1, width, 1, PANEL))
-    head = heading(table.title, width)
+    head = heading(title, width)
     if any(header):
         head += [*line(header, is_header=True), rule(width)]
-    return section(head, [row for texts in rows for row in (*together([*line(texts), divider]),)])
+    return section(head, [row for texts in rows for row in together([*line(texts), divider])])

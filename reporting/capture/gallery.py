@@ -10,7 +10,7 @@ from PIL import Image
 from inference.figures import Page, Picture, Role, Scale
 from reporting.capture.canvas import MUTED, RULE, Canvas, Font
 from reporting.capture.picture import colourise, extent_mm, render
-from reporting.capture.rows import Cell, Row, beside, cells, height, side_by_side
+from reporting.capture.rows import Cell, Row, beside, cells, height, side_by_side, together
 from reporting.colours import ROLE_COLOURS
 
 _FONT = Font(15)
@@ -19,33 +19,47 @@ _SWATCH = 22
 _RAMP = 150
 _KEY_GAP = 28
 _SIMILAR_HEIGHTS = 1.5
+_WORTH_WRAPPING = 1.15
+_LEAST_HEIGHT = 140
 
 
 def gallery(page: Page, width: int, room: int) -> list[Row]:
-    """As large as `width` and `room` allow."""
-    across = page.columns or len(page.pictures)
-    lines = [page.pictures[at : at + across] for at in range(0, len(page.pictures), across or 1)]
+    """As large as `width` and `room` allow. Too many for one sheet come out higher than `room`."""
     key = _key(page, width)
-    if not lines:
+    if not page.pictures:
         return key
-    heights_mm = [extent_mm(picture)[1] for picture in page.pictures]
+    count = len(page.pictures)
+    across = min(page.columns or count, count)
+    zoom, rows = _fitted(page.pictures, across, width, room - height(key))
+    # A grid has a meaning and stays as it is; a single row wraps if that is clearly larger.
+    for fewer in range(count - 1, 1, -1) if across == count else ():
+        larger, wrapped = _fitted(page.pictures, fewer, width, room - height(key))
+        is_even = count % fewer == 0 or count % fewer >= fewer - 1
+        if is_even and larger >= _WORTH_WRAPPING * zoom and height([*wrapped, *key]) <= room:
+            zoom, rows = larger, wrapped
+    return [*rows, *key]
+
+
+def _fitted(
+    pictures: Sequence[Picture], across: int, width: int, room: int
+) -> tuple[float, list[Row]]:
+    """The magnification, and the rows."""
+    extents = [extent_mm(picture) for picture in pictures]
     # Pictures of much the same size share one magnification; others share one height.
-    is_common = max(heights_mm) <= _SIMILAR_HEIGHTS * min(heights_mm)
-
-    def shape(picture: Picture) -> tuple[float, float]:
-        width_mm, height_mm = extent_mm(picture)
-        return (width_mm, height_mm) if is_common else (width_mm / height_mm, 1)
-
-    shapes = [[shape(picture) for picture in line] for line in lines]
-    tall = sum(max(h for _, h in line) for line in shapes)
-    zoom = min((width - _GAP * (len(line) - 1)) / sum(w for w, _ in line) for line in shapes)
+    if max(h for _, h in extents) > _SIMILAR_HEIGHTS * min(h for _, h in extents):
+        extents = [(w / h, 1) for w, h in extents]
+    lines = [slice(start, start + across) for start in range(0, len(pictures), across)]
+    tall = sum(max(h for _, h in extents[line]) for line in lines)
+    gaps = _GAP * (across - 1)
+    zoom = min((width - gaps) / sum(w for w, _ in extents[line]) for line in lines)
+    least = _LEAST_HEIGHT * len(lines) / tall
     while True:  # Captions wrap as the pictures shrink, and then need more of the room.
-        sizes = [[(max(int(w * zoom), 1), max(int(h * zoom), 1)) for w, h in s] for s in shapes]
-        rows = [row for pair in zip(lines, sizes, strict=True) for row in _line(*pair, width)]
-        excess = height(rows) + height(key) - room
-        if excess <= 0 or zoom * tall <= room / 4:
-            return [*rows, *key]
-        zoom = max(zoom - (excess + len(lines)) / tall, zoom / 2)
+        sizes = [(max(int(w * zoom), 1), max(int(h * zoom), 1)) for w, h in extents]
+        rows = [row for line in lines for row in _line(pictures[line], sizes[line], width)]
+        excess = height(rows) - room
+        if excess <= 0 or zoom <= least:
+            return zoom, rows
+        zoom = max(zoom - (excess + len(lines)) / tall, least)
 
 
 def _line(pictures: Sequence[Picture], sizes: Sequence[tuple[int, int]], width: int) -> list[Row]:
@@ -64,7 +78,8 @@ def _line(pictures: Sequence[Picture], sizes: Sequence[tuple[int, int]], width: 
         for picture, size, offset in zip(pictures, sizes, lefts, strict=True)
         if picture.caption
     ]
-    return [Row(tallest + 3, paint), *(cells(*captions) if captions else ()), Row(_GAP - 3)]
+    rows = [Row(tallest + 3, paint), *(cells(*captions) if captions else ())]
+    return [*together(rows), Row(_GAP - 3)]
 
 
 def _key(page: Page, width: int) -> list[Row]:

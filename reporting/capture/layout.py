@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from inference.figures import Gauge, Page
 from inference.findings import Findings
@@ -17,7 +18,7 @@ NARROW = 500
 WIDE = 2 * NARROW + GUTTER
 FULL = 3 * NARROW + 2 * GUTTER
 
-_TYPE_SIZES = (17, 16, 15)
+_TYPE_SIZES = (17, 15)
 _PICTURES_SHARE = 0.58  # Of the height, which charts never take from them
 
 
@@ -30,47 +31,76 @@ class Column:
 Sheet = list[Column]
 
 
+@dataclass(frozen=True)
+class _Block:
+    """A chart at each of the two widths."""
+
+    chart: Chart
+
+    @cached_property
+    def narrow(self) -> list[Row] | None:
+        return chart_rows(self.chart, NARROW) if fits(self.chart, NARROW) else None
+
+    @cached_property
+    def wide(self) -> list[Row]:
+        return chart_rows(self.chart, WIDE)
+
+
 def lay_out(page: Page, findings: Findings | None, room: int) -> list[Sheet]:
     """The page, with the numbers of `findings` if given, and as many more sheets as that takes."""
     if findings and findings.declined:
         return [[Column((FULL - WIDE) // 2, rows)] for rows in _decline(findings, room)]
-    results, method = _notes(findings, room) if findings else ([], [])
+    blocks = [_Block(chart) for chart in page.charts]
     if not page.pictures:
-        narrow = [row for c in page.charts if fits(c, NARROW) for row in chart_rows(c, NARROW)]
-        wide = [row for c in page.charts if not fits(c, NARROW) for row in chart_rows(c, WIDE)]
-        return list(_flow(wide, [*results, *narrow, *method], room)) or [[]]
+        results = notes.results(findings, NARROW, _TYPE_SIZES[0]) if findings else []
+        method = notes.method(findings, NARROW, _TYPE_SIZES[0]) if findings else []
+        return list(_flow([*results, *method], blocks, room)) or [[]]
+    if not findings:
+        return _arrange(page, blocks, [], [], [], room)[0]
 
-    side, charts = list(results), []
-    for chart in page.charts:
-        rows = chart_rows(chart, NARROW) if fits(chart, NARROW) else None
-        if rows and not isinstance(chart, Gauge) and height([*side, *rows, *method]) <= room:
+    options = []
+    for size in _TYPE_SIZES:
+        results = notes.results(findings, NARROW, size)
+        options.append(
+            _arrange(page, blocks, results, notes.method(findings, NARROW, size), [], room)
+        )
+        footnote = notes.method(findings, WIDE, size)
+        if height(footnote) <= room * (1 - _PICTURES_SHARE):
+            options.append(_arrange(page, blocks, results, [], footnote, room))
+    # The fewest sheets; then the first option, unless another has clearly larger pictures.
+    fewest = min(len(sheets) for sheets, _ in options)
+    options = [option for option in options if len(option[0]) == fewest]
+    largest = max(pictures for _, pictures in options)
+    return next(sheets for sheets, pictures in options if pictures >= 0.93 * largest)
+
+
+def _arrange(
+    page: Page,
+    blocks: Sequence[_Block],
+    results: Sequence[Row],
+    method: Sequence[Row],
+    footnote: Sequence[Row],
+    room: int,
+) -> tuple[list[Sheet], int]:
+    """The sheets, and how high the pictures come out."""
+    side, others = list(results), []
+    for block in blocks:
+        rows = None if isinstance(block.chart, Gauge) else block.narrow
+        if rows and height([*side, *rows, *method]) <= room:
             side += rows
         else:
-            charts.append(chart)
+            others.append(block)
     side += method
 
-    width = WIDE if side else FULL
+    width = WIDE if side or footnote else FULL
     least = min(height(gallery(page, width, room)), int(room * _PICTURES_SHARE))
-    beneath, charts = _beneath(charts, width, room - least)
-    main, more = split([*gallery(page, width, room - height(beneath)), *beneath], room)
-    side, narrow = split(side, room)
-    wide = [row for c in charts if not fits(c, NARROW) for row in chart_rows(c, WIDE)]
-    narrow += [row for c in charts if fits(c, NARROW) for row in chart_rows(c, NARROW)]
-    sheets = [[Column(0, main), Column(WIDE + GUTTER, side)]]
-    sheets += [[Column(0, rows)] for rows in _columns(more, room)]
-    return [*sheets, *_flow(wide, narrow, room)]
-
-
-def _notes(findings: Findings, room: int) -> tuple[list[Row], list[Row]]:
-    """In the largest type that keeps them in one column."""
-    for size in _TYPE_SIZES:
-        results, method = (
-            notes.results(findings, NARROW, size),
-            notes.method(findings, NARROW, size),
-        )
-        if height(results) + height(method) <= room:
-            break
-    return results, method
+    beneath, others = _beneath(others, width, room - least - height(footnote))
+    beneath += footnote
+    pictures = gallery(page, width, room - height(beneath))
+    first, *more = _columns([*pictures, *beneath], room)
+    side, rest = split(side, room)
+    sheets = [[Column(0, first), Column(WIDE + GUTTER, side)], *([Column(0, m)] for m in more)]
+    return [*sheets, *_flow(rest, others, room)], height(pictures)
 
 
 def _decline(findings: Findings, room: int) -> Iterator[list[Row]]:
@@ -78,23 +108,23 @@ def _decline(findings: Findings, room: int) -> Iterator[list[Row]]:
     return _columns([Row(max(room - height(rows), 0) // 3), *rows], room)
 
 
-def _beneath(charts: Sequence[Chart], width: int, room: int) -> tuple[list[Row], list[Chart]]:
+def _beneath(blocks: Sequence[_Block], width: int, room: int) -> tuple[list[Row], list[_Block]]:
     """The charts that fit whole under the pictures, narrow ones in pairs, and those that don't."""
     rows: list[Row] = []
-    waiting, left_over = list(charts), []
+    waiting, left_over = list(blocks), []
     while waiting:
-        pair = [(NARROW, chart_rows(c, NARROW)) for c in waiting[:2] if fits(c, NARROW)]
+        pair = [(NARROW, block.narrow) for block in waiting[:2] if block.narrow]
         if len(pair) == 2 and height([*rows, row := side_by_side(pair, width, GUTTER)]) <= room:
             rows.append(row)
             del waiting[:2]
             continue
-        chart = waiting.pop(0)
-        used = NARROW if fits(chart, NARROW) and not isinstance(chart, Gauge) else WIDE
-        row = side_by_side([(used, chart_rows(chart, used))], width, 0)
+        block = waiting.pop(0)
+        narrow = None if isinstance(block.chart, Gauge) else block.narrow
+        row = side_by_side([(NARROW, narrow) if narrow else (WIDE, block.wide)], width, 0)
         if height([*rows, row]) <= room:
             rows.append(row)
         else:
-            left_over.append(chart)
+            left_over.append(block)
     return rows, left_over
 
 
@@ -104,7 +134,10 @@ def _columns(rows: Sequence[Row], room: int) -> Iterator[list[Row]]:
         yield column
 
 
-def _flow(wide: Sequence[Row], narrow: Sequence[Row], room: int) -> Iterator[Sheet]:
+def _flow(text: Sequence[Row], blocks: Sequence[_Block], room: int) -> Iterator[Sheet]:
+    """Sheets without pictures: wide charts on the left, and the rest in the other columns."""
+    narrow = [*text, *(row for block in blocks for row in block.narrow or ())]
+    wide = [row for block in blocks if block.narrow is None for row in block.wide]
     wides, narrows = list(_columns(wide, room)), list(_columns(narrow, room))
     while wides or narrows:
         sheet = [Column(0, wides.pop(0))] if wides else []

@@ -63,7 +63,7 @@ def method(findings: Findings, width: int, size: int) -> list[Row]:
     lines = list(findings.provenance)
     if passed := [check.label for check in findings.checks if check.passed]:
         lines.append(f"Checks passed: {'; '.join(passed)}")
-    font = Font(size - 3)
+    font = Font(max(size - 3, 13))
     return section(
         heading("Method", width),
         [row for line in lines for row in (*paragraph(line, width, font, MUTED), Row(3))],

@@ -89,7 +89,7 @@ def split(rows: Sequence[Row], room: int) -> tuple[list[Row], list[Row]]:
         fitting += 1
         if not row.keeps_next:
             best = fitting
-    end = best or fitting
+    end = best or fitting or 1
     rest = list(rows[end:])
     repeated = rest[0].heading if rest and height(rest[0].heading) < room / 4 else ()
     return list(rows[:end]), [*repeated, *rest]
