@@ -2,6 +2,7 @@
 
 from inference.routing.decision import Action, Decision, Timing
 from inference.routing.requests import Requests, known_tracers, request_for_title, titles
+from inference.routing.router import route_study
 from inference.routing.settings import RoutingSettings
 
 __all__ = [
@@ -12,5 +13,6 @@ __all__ = [
     "Timing",
     "known_tracers",
     "request_for_title",
+    "route_study",
     "titles",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from inference.errors import InputError
 from inference.pipeline import all_routes
 
 
@@ -20,6 +21,17 @@ class Requests:
 def request_for_title(called_ae: str) -> Requests | None:
     """What it means to send a study to this AE title, or None if it asks for nothing."""
     return _requests_by_title().get(called_ae.strip().upper())
+
+
+def request_for_options(
+    route: str | None, tracer: str | None, contours: frozenset[str] = frozenset()
+) -> Requests:
+    """What a user means by `--route` and `--tracer`. Raises `InputError` for an unknown name."""
+    for what, name, known in (("route", route, all_routes()), ("tracer", tracer, known_tracers())):
+        if name is not None and name.lower() not in known:
+            raise InputError(f"{name!r} is no {what}. Choose one of {', '.join(known)}.")
+    tracer = tracer and tracer.lower()
+    return Requests((route.lower(),), tracer, None, contours) if route else Requests((), tracer)
 
 
 def titles() -> tuple[str, ...]:

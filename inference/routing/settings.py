@@ -18,7 +18,7 @@ class OrderRule(Settings):
     all_of: tuple[Phrase, ...] = Field(
         min_length=1, description="Words or phrases that must all stand in the order text."
     )
-    none_of: tuple[Phrase, ...] = Field((), description="Words or phrases that must not.")
+    none_of: tuple[Phrase, ...] = Field(default=(), description="Words or phrases that must not.")
 
     @field_validator("route")
     @classmethod
@@ -30,55 +30,60 @@ class OrderRule(Settings):
 
 class RoutingSettings(Settings):
     quiet_s: float = Field(
-        5,
+        default=5,
         ge=0,
         description="Seconds without an instance after which a series is complete, if its headers "
         "give no count or instances were corrected.",
     )
     gap_s: float = Field(
-        60,
+        default=60,
         ge=0,
         description="Seconds without an instance after which a series with a gap is declined.",
     )
     request_s: float = Field(
-        600,
+        default=600,
         ge=0,
         description="Seconds that a requested route waits for a missing series or contour before "
         "it declines. The report still follows if that comes later.",
     )
     contour_days: float = Field(
-        14, ge=0, description="Days that MR images and contours wait for each other, in silence."
+        default=14,
+        ge=0,
+        description="Days that MR images and contours wait for each other, in silence.",
     )
     reconstructions: tuple[Phrase, ...] = Field(
-        ("EARL1", "EARL", "EARL2"),
+        default=("EARL1", "EARL", "EARL2"),
         description="Which PET reconstruction to analyse, best first, by words in its description "
         "or reconstruction method.",
     )
     reconstruction_s: float = Field(
-        0,
+        default=0,
         ge=0,
         description="Seconds to wait for the first of `reconstructions` when another is there.",
     )
     order_rules: tuple[OrderRule, ...] = Field(
-        (), description="Routes to ask for by words in the study's and the order's descriptions."
+        default=(),
+        description="Routes to ask for by words in the study's and the order's descriptions.",
     )
     sequences: dict[Phrase, SequenceName] = Field(
-        {},
+        default={},
         description="The site's own MR series descriptions, or words in them, and the sequence "
         "that each is. They overrule recognition.",
     )
     lesion_names: tuple[Phrase, ...] = Field(
-        (), description="The site's own names for lesion contours, beside the usual ones."
+        default=(), description="The site's own names for lesion contours, beside the usual ones."
     )
     skip_phantoms: bool = Field(
-        False, description="Analyse a study that `phantom_words` mark only when asked to."
+        default=False, description="Analyse a study that `phantom_words` mark only when asked to."
     )
     phantom_words: tuple[Phrase, ...] = Field(
-        ("phantom", "fantom", "fantome", "fantoom", "NEMA", "QC", "QA"),
+        default=("phantom", "fantom", "fantome", "fantoom", "NEMA IQ", "daily QC", "daily QA"),
         description="Words in the patient's name or ID, or the study's description, that mark a "
         "phantom.",
     )
     max_study_age_days: float | None = Field(
-        None, gt=0, description="Analyse an older study, such as a prior, only when asked to."
+        default=None,
+        gt=0,
+        description="Analyse an older study, such as a prior, only when asked to.",
     )
-    max_voxels: int = Field(300_000_000, gt=0, description="A larger series is declined.")
+    max_voxels: int = Field(default=300_000_000, gt=0, description="A larger series is declined.")

@@ -1,0 +1,66 @@
+"""Whether a series can be analysed now, may still become so, or cannot be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from inference.imaging.series import Completeness, Series
+from inference.routing.decision import Timing
+from inference.routing.settings import RoutingSettings
+
+
+@dataclass(frozen=True)
+class Progress:
+    reason: str = ""  # Why the series is not ready
+    wait_s: float | None = None  # While it may still become so
+
+    @property
+    def is_ready(self) -> bool:
+        return not self.reason
+
+    @property
+    def is_arriving(self) -> bool:
+        return self.wait_s is not None
+
+    @property
+    def has_failed(self) -> bool:
+        return not (self.is_ready or self.is_arriving)
+
+
+def progress(series: Series, settings: RoutingSettings, timing: Timing | None) -> Progress:
+    idle_s = idle_time_s([series.uid], timing)
+    if series.completeness in (Completeness.GAP, Completeness.INCONSISTENT):
+        if idle_s < settings.gap_s:
+            reason = f"Waits for the rest of {label(series)}. {series.reason}"
+            return Progress(reason, settings.gap_s - idle_s)
+        return Progress(f"{label(series)} cannot be analysed. {series.reason}")
+    if idle_s < settings.quiet_s:
+        if timing and series.uid in timing.corrected:
+            reason = f"Waits for more corrected instances of {label(series)}."
+            return Progress(reason, settings.quiet_s - idle_s)
+        if series.completeness is Completeness.NO_COUNT:
+            reason = f"Waits for more of {label(series)}, whose headers give no count of slices."
+            return Progress(reason, settings.quiet_s - idle_s)
+    if (voxels := series.voxel_count * len(series.used)) > settings.max_voxels:
+        return Progress(
+            f"{label(series)} has {voxels:,} voxels, and the limit is {settings.max_voxels:,}. "
+            "Send a coarser reconstruction, or raise routing.max_voxels."
+        )
+    return Progress()
+
+
+def idle_time_s(series_uids: list[str], timing: Timing | None) -> float:
+    """Since the last instance of any of these series. Of files, nothing more will come."""
+    if timing is None:
+        return float("inf")
+    return min(timing.idle_s.get(uid, 0.0) for uid in series_uids)
+
+
+def label(series: Series) -> str:
+    """Names a series without its description, which at some sites holds the patient's ID."""
+    modality, number = modality_name(series.modality), series.header.series_number
+    return f"{modality} series" + ("" if number is None else f" {number}")
+
+
+def modality_name(modality: str) -> str:
+    return "PET" if modality == "PT" else modality

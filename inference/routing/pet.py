@@ -1,0 +1,136 @@
+"""Routes that analyse one PET series (or one CT), perhaps with a CT and contours beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inference.case import CT, PET
+from inference.imaging.pet import Acquisition
+from inference.imaging.series import Series
+from inference.imaging.stacks import counted
+from inference.pipeline import Need, Route, all_routes
+from inference.routing.completion import idle_time_s, label, modality_name
+from inference.routing.decision import Decision
+from inference.routing.overlap import covered_share
+from inference.routing.reconstruction import advantage, ranked
+from inference.routing.requests import known_tracers
+from inference.routing.study import Turn, ignore, series_uids
+from inference.routing.tracers import asked_tracer, is_taken, spelled, tracer_of, why_not_taken
+
+
+def decide(turn: Turn) -> list[Decision]:
+    study, route = turn.study, turn.route
+    images = study.images(route.modality)
+    usable = [series for series in images if not why_unusable(series, route)]
+    candidates = [series for series in usable if is_taken(tracer_of(series, study), route)]
+    if candidates:
+        return _choose(turn, candidates)
+    if refused := [series for series in usable if turn.requested or _is_contested(turn, series)]:
+        return [_refuse_tracer(turn, refused)]
+    if not turn.requested:
+        return []
+    reasons = [f"{label(series)}: {why_unusable(series, route)}" for series in images[:3]]
+    kind = "an attenuation-corrected PET" if route.modality == "PT" else f"a {route.modality}"
+    cure = " ".join([*reasons, f"Send the {modality_name(route.modality)} to the same AE title."])
+    return [turn.lack(f"{kind} series", cure, ())]
+
+
+def why_unusable(series: Series, route: Route) -> str:
+    if series.header.pet and not series.corrected:
+        return "It is not corrected for attenuation (NAC)."
+    if series.acquisition is Acquisition.GATED:
+        return "It is gated, and only an ungated PET is analysed."
+    if series.acquisition is Acquisition.DYNAMIC and not route.takes_dynamic:
+        return f"It is dynamic, and the route {route.name} takes a static PET."
+    return ""
+
+
+def _is_contested(turn: Turn, series: Series) -> bool:
+    """Whether it falls to this automatic route to report a contradiction about the tracer."""
+    routes, study = all_routes(), turn.study
+    if any(routes[name].modality == series.modality for name in study.requests.routes):
+        return False  # The route that was asked for does.
+    tracer = tracer_of(series, study)
+    name = tracer.name if tracer.name in known_tracers() else asked_tracer(study)
+    return bool(tracer.conflict) and name in turn.route.tracers
+
+
+def _refuse_tracer(turn: Turn, refused: Sequence[Series]) -> Decision:
+    for series in refused:
+        if turn.study.progress(series).is_arriving:
+            return turn.hold(series, series_uids(refused))
+    reason = why_not_taken(tracer_of(refused[0], turn.study), turn.route)
+    return turn.decline(reason, refused[0], series_uids(refused))
+
+
+def _choose(turn: Turn, candidates: Sequence[Series]) -> list[Decision]:
+    study, settings = turn.study, turn.study.settings
+    ranks = ranked(candidates, turn)
+    best, *others = ranks
+    advantages = {other: advantage(ranks[best], ranks[other]) for other in others}
+    passed_over = [
+        ignore(other, f"{label(best)} is preferred, since {why}.")
+        for other, why in advantages.items()
+    ]
+    if not study.progress(best).is_ready:
+        return [turn.hold(best, (best.uid,)), *passed_over]
+    left_s = settings.reconstruction_s - idle_time_s([one.uid for one in ranks], study.timing)
+    if ranks[best].preference and left_s > 0 and not any(r.has_failed for r in ranks.values()):
+        reason = f"Waits for the preferred reconstruction, {settings.reconstructions[0]}."
+        return [turn.wait(reason, left_s, series_uids(ranks))]
+    notes = [
+        f"{label(best)} was preferred to {label(other)}, since {advantages[other]}."
+        for other in others[:3]
+    ]
+    return [*_join(turn, best, notes), *passed_over]
+
+
+def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
+    """Add the contours and the CT of the series' frame of reference."""
+    study, route = turn.study, turn.route
+    frame = series.header.frame_of_reference_uid
+    drawings = [d for d in study.drawings if route.contours is not Need.NONE and frame in d.frames]
+    if route.contours is Need.REQUIRED and not drawings:
+        return [turn.lack("a lesion contour", "Send a SEG or an RTSTRUCT.", (series.uid,))]
+
+    tracer = tracer_of(series, study)
+    volumes = {PET if series.header.pet else CT: series}
+    reason = f"Takes {label(series)}"
+    if tracer.name:
+        reason += f" ({spelled(tracer.name)}, by {tracer.source})"
+        if tracer.name != series.tracer:
+            notes.append(f"The header names no tracer: {spelled(tracer.name)} is {tracer.source}.")
+    cts = study.images("CT") if route.takes_ct and frame else []
+    cts = [ct for ct in cts if ct.header.frame_of_reference_uid == frame]
+    if backdrop := _backdrop(turn, series, cts):
+        volumes[CT] = backdrop
+        reason += f", with {label(backdrop)}"
+    if drawings:
+        reason += f", with {counted(len(drawings), 'contour object')}"
+    unused = [_set_aside(turn, ct, backdrop) for ct in cts if ct is not backdrop]
+    return [turn.run(volumes, drawings, f"{reason}.", notes, tracer.name), *unused]
+
+
+def _backdrop(turn: Turn, pet: Series, cts: Sequence[Series]) -> Series | None:
+    """The complete CT that covers most of the PET, and of such the quickest to read."""
+    shares = {
+        ct: covered_share(pet, ct)
+        for ct in cts
+        if turn.study.progress(ct).is_ready and ct.extent_mm
+    }
+    most = max(shares.values(), default=0)
+    widest = [ct for ct, share in shares.items() if share > 0 and share >= 0.8 * most]
+    return min(widest, key=lambda ct: ct.voxel_count, default=None)
+
+
+def _set_aside(turn: Turn, ct: Series, backdrop: Series | None) -> Decision:
+    state = turn.study.progress(ct)
+    if state.is_arriving:
+        reason = f"{state.reason} The job does not wait for it."
+        return replace(turn.wait(reason, state.wait_s, (ct.uid,)), slot="")
+    if state.has_failed:
+        return ignore(ct, state.reason)
+    if backdrop:
+        return ignore(ct, f"{label(backdrop)} covers the PET as well or better.")
+    return ignore(ct, "It is no volume that overlaps the PET.")

@@ -1,0 +1,99 @@
+"""Which of several PET series to analyse."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from inference.imaging.pet import Acquisition
+from inference.imaging.series import Series
+from inference.routing.phrases import longest_in
+from inference.routing.study import Turn
+
+_TRUNK_MM = 600  # Longer than two bed positions, shorter than an adult's skull base to thigh
+_SAME_ACQUISITION_S = 20 * 60
+_LEGS = ("leg", "legs", "lower extremit*", "lower limb*", "beine", "jambes", "piernas", "gambe")
+
+
+class Rank(NamedTuple):
+    """Lower is better, and the first field that differs decides."""
+
+    other_region: bool
+    other_time: bool
+    has_failed: bool
+    preference: int
+    is_unscaled: bool
+    is_dynamic: bool
+    is_derived: bool
+    series_number: int
+    uid: str
+
+
+_ADVANTAGES = {
+    "other_region": "it fits the route's region of the body better",
+    "other_time": "it was acquired nearer the route's usual time after injection",
+    "has_failed": "the other cannot be analysed",
+    "preference": "it comes first in the site's order of reconstructions",
+    "is_unscaled": "its units give SUV directly",
+    "is_dynamic": "it is static",
+    "is_derived": "it is an original image",
+    "series_number": "it has the lower series number",
+    "uid": "it has the lower series UID",
+}
+
+
+def ranked(candidates: Sequence[Series], turn: Turn) -> dict[Series, Rank]:
+    """Best first. A series that is still arriving ranks as what it may become."""
+    extents_mm = [_expected_extent_mm(series, turn) for series in candidates]
+    times_s = [_acquisition_times_s(series) for series in candidates]
+    if turn.route.takes_dynamic:  # One field of view, in the late phase
+        other_region = [extent >= _TRUNK_MM for extent in extents_mm]
+        delays_s = [-max(times) for times in times_s]
+    else:  # The trunk, before any delayed view
+        enough_mm = min(0.8 * max(extents_mm), _TRUNK_MM)
+        other_region = [
+            extent < enough_mm or bool(longest_in(series.header.series_description, _LEGS))
+            for series, extent in zip(candidates, extents_mm, strict=True)
+        ]
+        delays_s = [min(times) for times in times_s]
+    usual_s = min(zip(other_region, delays_s, strict=True))[1]
+    ranks = {
+        series: Rank(
+            other_region=elsewhere,
+            other_time=delay_s - usual_s > _SAME_ACQUISITION_S,
+            has_failed=turn.study.progress(series).has_failed,
+            preference=_preference(series, turn.study.settings.reconstructions),
+            is_unscaled=bool(series.header.pet and series.header.pet.units not in ("BQML", "GML")),
+            is_dynamic=series.acquisition is Acquisition.DYNAMIC,
+            is_derived="DERIVED" in series.header.image_type,
+            series_number=series.header.series_number or 0,
+            uid=series.uid,
+        )
+        for series, elsewhere, delay_s in zip(candidates, other_region, delays_s, strict=True)
+    }
+    return dict(sorted(ranks.items(), key=lambda item: item[1]))
+
+
+def advantage(best: Rank, other: Rank) -> str:
+    deciding = next(name for name in Rank._fields if getattr(best, name) != getattr(other, name))
+    return _ADVANTAGES[deciding]
+
+
+def _preference(series: Series, phrases: tuple[str, ...]) -> int:
+    phrase = longest_in(series.reconstruction, phrases)
+    return phrases.index(phrase) if phrase else len(phrases)
+
+
+def _expected_extent_mm(series: Series, turn: Turn) -> float:
+    header, state = series.header, turn.study.progress(series)
+    count = header.pet.frame_count if header.pet else None
+    thickness_mm = header.frames[0].plane.thickness_mm
+    if series.grid is None and count and thickness_mm and series.acquisition is Acquisition.STATIC:
+        return max(series.extent_mm, (count - 1) * thickness_mm)
+    if state.is_arriving and not count and not turn.route.takes_dynamic:
+        return max(series.extent_mm, _TRUNK_MM)
+    return series.extent_mm
+
+
+def _acquisition_times_s(series: Series) -> list[float]:
+    return [frame.time[2] for header in series.headers for frame in header.frames]

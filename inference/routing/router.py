@@ -1,0 +1,166 @@
+"""The one function by which `serve`, `inspect` and `analyze` decide what to do with a study."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from inference.imaging.header import Header
+from inference.imaging.series import Kind, Series, describe
+from inference.pipeline import Route, all_routes
+from inference.routing import mr, pet
+from inference.routing.decision import Action, Decision, Timing
+from inference.routing.phrases import contains, longest_in
+from inference.routing.requests import Requests
+from inference.routing.settings import OrderRule, RoutingSettings
+from inference.routing.study import Patient, Study, Turn, ignore, slot_name
+from inference.routing.tracers import is_taken, tracer_of, why_not_taken
+
+_OURS = "It is one of this node's own results."
+
+
+def route_study(
+    headers: Sequence[Header], requests: Requests, settings: RoutingSettings, timing: Timing | None
+) -> list[Decision]:
+    """A decision for each route that has something to say, and for each series that none takes.
+
+    `timing` is None for files: all has come, and nothing waits.
+    """
+    # A request outlives the outside package that declared its route.
+    requests = replace(requests, routes=tuple(r for r in requests.routes if r in all_routes()))
+    patients = _by_patient(describe(headers))
+    has_images = any(header.is_image for header in headers)
+    decisions = []
+    for patient, series in patients.items():
+        study = Study(patient, series, requests, settings, timing)
+        if has_images and not any(one.header.is_image for one in series):
+            reason = "Its PatientID or IssuerOfPatientID differs from that of the study's images."
+            decisions += [ignore(one, _OURS if one.header.is_ours else reason) for one in series]
+        elif reason := _why_skipped(study):
+            decisions += [ignore(one, reason) for one in series]
+        else:
+            decisions += _decide(study)
+    return decisions
+
+
+def _by_patient(described: Sequence[Series]) -> dict[Patient, list[Series]]:
+    patients: dict[Patient, list[Series]] = defaultdict(list)
+    for series in described:
+        if series.header.is_image:
+            patients[Patient.of(series.header)].append(series)
+    imaged: dict[str, list[Patient]] = defaultdict(list)
+    for patient in patients:
+        imaged[patient.id].append(patient)
+    for series in (series for series in described if not series.header.is_image):
+        parts: dict[Patient, list[Header]] = defaultdict(list)
+        for header in series.headers:
+            patient = Patient.of(header)
+            # Viewers often drop the issuer. That makes no second patient within one study.
+            if not patient.issuer and len(imaged[patient.id]) == 1:
+                patient = imaged[patient.id][0]
+            parts[patient].append(header)
+        for patient, part in parts.items():
+            patients[patient].append(replace(series, headers=tuple(part)))
+    return patients
+
+
+def _why_skipped(study: Study) -> str:
+    settings, age_days = study.settings, study.timing and study.timing.study_age_days
+    if all(series.header.is_ours for series in study.series):
+        return _OURS
+    if study.requests.routes or study.requests.tracer:
+        return ""
+    header = study.series[0].header
+    texts = (header.patient_name, header.patient_id, header.study_description)
+    if settings.skip_phantoms and any(longest_in(text, settings.phantom_words) for text in texts):
+        return "The study is of a phantom (routing.skip_phantoms). Ask for a route to analyse it."
+    if settings.max_study_age_days and age_days and age_days > settings.max_study_age_days:
+        return (
+            f"The study is more than {settings.max_study_age_days:g} days old "
+            "(routing.max_study_age_days). Ask for a route to analyse it."
+        )
+    return ""
+
+
+def _decide(study: Study) -> list[Decision]:
+    answers = [
+        decision
+        for turn in _turns(study)
+        for decision in (mr if turn.route.modality == "MR" else pet).decide(turn)
+    ]
+    decisions = [decision for decision in answers if decision.action is not Action.IGNORE]
+    covered = {uid for decision in decisions for uid in decision.series_uids}
+    ignored = {
+        uid: one for one in answers if one.action is Action.IGNORE for uid in one.series_uids
+    }
+    for series in study.series:
+        if series.uid not in covered:
+            known = ignored.get(series.uid)
+            decisions.append(ignore(series, known.reason) if known else _untaken(series, study))
+    return decisions
+
+
+def _turns(study: Study) -> Iterator[Turn]:
+    """In each slot: the newest request, else the first rule that fits, else the automatic route."""
+    routes = all_routes()
+    ruled = [rule.route for rule in reversed(study.settings.order_rules) if _fits(rule, study)]
+    asked = {_slot_of(routes[name]): routes[name] for name in (*ruled, *study.requests.routes)}
+    automatic = {route.name: route for route in routes.values() if route.automatic}
+    for slot, route in (automatic | asked).items():
+        yield Turn(study, route, slot_name(slot, *study.patient), requested=slot in asked)
+
+
+def _slot_of(route: Route) -> str:
+    return route.replaces or route.name
+
+
+def _fits(rule: OrderRule, study: Study) -> bool:
+    """A rule on "lymphoma" is not meant for that patient's CT or ultrasound."""
+    texts = {series.header.order_text for series in study.images(all_routes()[rule.route].modality)}
+    text = " ".join(sorted(texts))
+    return all(contains(text, phrase) for phrase in rule.all_of) and not longest_in(
+        text, rule.none_of
+    )
+
+
+def _untaken(series: Series, study: Study) -> Decision:
+    if series.header.is_ours:
+        return ignore(series, _OURS)
+    if series.kind is Kind.OTHER:
+        return ignore(series, series.reason)
+    if series.kind is Kind.CONTOUR:
+        return _untaken_contour(series, study)
+    if series.modality == "PT":
+        return ignore(series, _why_no_pet_route(series, study))
+    if series.modality == "CT":
+        return ignore(
+            series, "A CT is used only with a PET of its frame of reference, once routed."
+        )
+    return ignore(series, "No lesion contour lies in its frame of reference.")
+
+
+def _why_no_pet_route(series: Series, study: Study) -> str:
+    tracer = tracer_of(series, study)
+    routes = [route for route in all_routes().values() if route.modality == series.modality]
+    takers = [route for route in routes if is_taken(tracer, route)]
+    if takers:
+        return pet.why_unusable(series, takers[0]) or f"Ask for the route {takers[0].name}."
+    faults = [pet.why_unusable(series, route) for route in routes]
+    return faults[0] if faults and all(faults) else why_not_taken(tracer)
+
+
+def _untaken_contour(series: Series, study: Study) -> Decision:
+    frames = {
+        f for one in study.drawings if one.header.series_uid == series.uid for f in one.frames
+    }
+    if not frames:
+        return ignore(
+            series,
+            "It holds no contour of a lesion in a frame of reference. If a name in it stands for "
+            "one, add that to routing.lesion_names.",
+        )
+    images = [one for one in study.series if one.kind is Kind.IMAGE]
+    if any(one.header.frame_of_reference_uid in frames for one in images):
+        return ignore(series, "No route is taking the images of its frame of reference.")
+    return study.wait_in_silence(None, "the images of its frame of reference", [series.uid])

@@ -1,0 +1,74 @@
+"""A PET's tracer: its header's, else the one that was asked for, else the sender's default."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from inference.imaging.series import Series
+from inference.imaging.tracer import AMBIGUOUS, fits_nuclide
+from inference.pipeline import Route
+from inference.routing.requests import known_tracers, request_for_title
+from inference.routing.study import Study, listed
+
+
+@dataclass(frozen=True)
+class Tracer:
+    name: str | None
+    source: str = "its header"
+    conflict: str = ""  # How the header contradicts what was stated
+
+
+def tracer_of(series: Series, study: Study) -> Tracer:
+    asked = asked_tracer(study)
+    stated = asked or study.requests.default_tracer
+    if stated is None:
+        return Tracer(series.tracer)
+    source = "the request" if asked else "the sender's default"
+    # A sibling's header is evidence too: some reconstructions lose the tracer's name.
+    named = {one.tracer for one in study.images(series.modality) if one.tracer}
+    nuclide = series.header.pet.nuclide if series.header.pet else None
+    if not named and nuclide and not fits_nuclide(stated, nuclide):
+        named = {nuclide}
+    if named and stated not in named:
+        cure = "Correct the header" + ("" if asked else " or the default")
+        conflict = (
+            f"The tracer is {spelled(stated)} by {source}, but "
+            f"{listed(map(spelled, sorted(named)))} by the header. "
+            f"{cure}, or send the study to its own tracer's AE title."
+        )
+        return Tracer(series.tracer, conflict=conflict)
+    if series.tracer or len(named) > 1:
+        return Tracer(series.tracer)
+    return Tracer(stated, source)
+
+
+def asked_tracer(study: Study) -> str | None:
+    """A route that takes only one tracer states it, however it was asked for."""
+    requests = [study.requests, *map(request_for_title, reversed(study.requests.routes))]
+    return next((request.tracer for request in requests if request and request.tracer), None)
+
+
+def is_taken(tracer: Tracer, route: Route) -> bool:
+    return not route.tracers or (tracer.name in route.tracers and not tracer.conflict)
+
+
+def why_not_taken(tracer: Tracer, route: Route | None = None) -> str:
+    """By this route, or by any."""
+    taken = route.tracers if route else known_tracers()
+    if tracer.conflict:
+        return tracer.conflict
+    if tracer.name is None:
+        titles = ", ".join(name.upper() for name in taken)
+        return (
+            f"The header names no tracer. Send the study to the tracer's AE title ({titles}), "
+            "give the sender a default tracer, or use --tracer."
+        )
+    taker = f"the route {route.name} takes" if route else "the routes take"
+    return f"The tracer is {spelled(tracer.name)}, and {taker} only {listed(map(spelled, taken))}."
+
+
+def spelled(tracer: str) -> str:
+    if tracer == AMBIGUOUS:
+        return "one of two different ones"
+    is_abbreviation = len(tracer) <= 5 or not tracer.replace(" ", "").isalpha()
+    return tracer.upper() if is_abbreviation else tracer
