@@ -12,6 +12,8 @@ PET = "pet"
 CT = "ct"
 LESION_LABEL = "Counted lesions"
 """Our own name for the segment that a reader edits and sends back."""
+DEMO_ISSUER = "DICOM-NODE-DEMO"
+"""The IssuerOfPatientID of the demo's synthetic patients."""
 
 
 @dataclass(frozen=True)

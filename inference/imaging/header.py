@@ -30,6 +30,11 @@ IMAGE_CLASSES: dict[str, str] = {
     uid.EnhancedMRImageStorage: "MR",
     uid.LegacyConvertedEnhancedMRImageStorage: "MR",
 }
+_CLASSIC_CLASSES = {
+    uid.PositronEmissionTomographyImageStorage,
+    uid.CTImageStorage,
+    uid.MRImageStorage,
+}
 _LABEL_MAP_CLASS = "1.2.840.10008.5.1.4.1.1.66.7"
 CONTOUR_CLASSES: dict[str, str] = {
     uid.SegmentationStorage: "SEG",
@@ -82,6 +87,10 @@ class Header:
     @property
     def is_image(self) -> bool:
         return self.sop_class_uid in IMAGE_CLASSES
+
+    @property
+    def is_enhanced(self) -> bool:
+        return self.is_image and self.sop_class_uid not in _CLASSIC_CLASSES
 
     @property
     def is_contour(self) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import chain
 
-from pydicom import uid
+from pydicom import Dataset, FileMetaDataset, filereader, uid
 
 from inference.errors import Decline
 from inference.imaging.elements import (
@@ -79,6 +80,18 @@ def open_instance(data: Buffer) -> Instance:
         if not transfer_syntax:
             transfer_syntax = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)[is_explicit]
     return Instance(data, start, meta, transfer_syntax, elements, end, *_find_pixels(elements, end))
+
+
+def read_dataset(data: Buffer) -> Dataset:
+    """pydicom's view of an instance, without its pixels."""
+    instance = open_instance(data)
+    syntax = instance.elements.syntax
+    start = 0 if instance.is_deflated else instance.body_start
+    header = BytesIO(instance.elements.data[start : instance.header_end])
+    dataset = filereader.read_dataset(header, syntax is IMPLICIT, syntax is not BIG_ENDIAN)
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.UID(instance.transfer_syntax)
+    return dataset
 
 
 def _find_pixels(elements: Elements, at: int) -> tuple[int | None, int]:

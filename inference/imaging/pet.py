@@ -47,7 +47,7 @@ class PetParameters:
     weight_kg: float | None
     dose_bq: float | None
     half_life_s: float | None
-    injected: str  # As written: a date and time, or a time
+    injected: tuple[str, str]  # RadiopharmaceuticalStartDateTime and StartTime, as written
 
 
 def units_of(view: Elements) -> tuple[str, str, Elements | None]:
@@ -66,7 +66,7 @@ def units_of(view: Elements) -> tuple[str, str, Elements | None]:
     *("SUVType", "RealWorldValueMappingSequence", "RescaleType", "CorrectedImage", "ImageType"),
     *("AttenuationCorrected", "SeriesType", "NumberOfSlices", "NumberOfTimeSlices"),
     *("NumberOfRRIntervals", "NumberOfTimeSlots", "ReconstructionMethod", "ConvolutionKernel"),
-    *("PETReconstructionSequence", "PatientWeight"),
+    *("PETReconstructionSequence", "PatientWeight", "DecayCorrected"),
 )
 def read_pet_parameters(view: Elements) -> PetParameters:
     drug = view.item("RadiopharmaceuticalInformationSequence")
@@ -87,6 +87,8 @@ def read_pet_parameters(view: Elements) -> PetParameters:
         "ReconstructionAlgorithm"
     )
     weight, dose = view.number("PatientWeight"), drug.number("RadionuclideTotalDose")
+    # Enhanced PET gives the dose in MBq. So do some classic writers, but under 30 may be mCi.
+    least_mbq = 1 if "DecayCorrected" in view else 30
     return PetParameters(
         tracer=tracer,
         nuclide=nuclide,
@@ -96,17 +98,14 @@ def read_pet_parameters(view: Elements) -> PetParameters:
         reconstruction=f"{method} {view.text('ConvolutionKernel')}".strip(),
         is_reprojection="REPROJECTION" in kinds,
         frame_count=_frame_count(view, acquisition),
-        # Some writers give grams, and Enhanced PET gives megabecquerels.
         weight_kg=weight / 1000 if weight and weight > 1000 else weight,
-        dose_bq=dose * 1e6 if dose and 0 < dose < 1e4 else dose,
+        dose_bq=dose * 1e6 if dose and least_mbq <= dose < 1e4 else dose,
         half_life_s=half_life_s,
-        injected=_injected(drug),
+        injected=(
+            drug.text("RadiopharmaceuticalStartDateTime"),
+            drug.text("RadiopharmaceuticalStartTime"),
+        ),
     )
-
-
-def _injected(drug: Elements) -> str:
-    moment = drug.text("RadiopharmaceuticalStartDateTime")
-    return moment if len(moment) >= 12 else drug.text("RadiopharmaceuticalStartTime")
 
 
 def _is_corrected(view: Elements, units: str) -> bool:

@@ -59,6 +59,7 @@ class Roi:
     kind: str = ""  # RTROIInterpretedType, or the meaning of the segment's type code
     code: str = ""
     automatic: bool = False
+    frame_of_reference_uid: str = ""  # An RTSTRUCT can hold ROIs of several.
 
     def meaning(self, lesion_names: Sequence[str] = ()) -> Meaning:
         """`lesion_names` are a site's own, in any case; `*` stands for any text."""
@@ -130,9 +131,15 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
         number = structure.integer("ROINumber") or 0
         observation = observations.get(number, structure)
         code = observation.item("RTROIIdentificationCodeSequence")
-        kind = observation.text("RTROIInterpretedType") or code.text("CodeMeaning")
-        automatic = structure.text("ROIGenerationAlgorithm") == "AUTOMATIC"
-        rois.append(Roi(number, structure.text("ROIName"), kind, code.text("CodeValue"), automatic))
+        roi = Roi(
+            number,
+            structure.text("ROIName"),
+            observation.text("RTROIInterpretedType") or code.text("CodeMeaning"),
+            code.text("CodeValue"),
+            structure.text("ROIGenerationAlgorithm") == "AUTOMATIC",
+            structure.text("ReferencedFrameOfReferenceUID"),
+        )
+        rois.append(roi)
     frames = list(elements.items("ReferencedFrameOfReferenceSequence"))
     series = [
         item

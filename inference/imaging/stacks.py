@@ -57,7 +57,7 @@ def main_slices(headers: Iterable[Header]) -> tuple[list[Slice], int]:
 
 
 def by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
-    heights = np.array([one.frame.position for one in slices]) @ _normal(slices[0].frame.plane)
+    heights = np.array([one.frame.position for one in slices]) @ plane_normal(slices[0].frame.plane)
     places: list[list[Slice]] = []
     previous = -np.inf
     for height, index in sorted(zip(heights.tolist(), range(len(slices)), strict=True)):
@@ -74,14 +74,14 @@ def plane_axes(plane: Plane) -> np.ndarray:
     return cosines.T / np.linalg.norm(cosines, axis=1) * plane.spacing_mm
 
 
-def _normal(plane: Plane) -> np.ndarray:
+def plane_normal(plane: Plane) -> np.ndarray:
     normal = np.cross(plane.orientation[:3], plane.orientation[3:])
     return normal / np.linalg.norm(normal)
 
 
 def place_grid(plane: Plane, positions: np.ndarray) -> Grid:
     """The grid through ordered slice positions. Raises `Gap` unless they are evenly spaced."""
-    normal, count = _normal(plane), len(positions)
+    normal, count = plane_normal(plane), len(positions)
     step = normal * (plane.thickness_mm or 1.0)
     if count > 1:
         _check_steps(positions, normal)
@@ -157,7 +157,7 @@ def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
 
 def missing_at(frame: Frame) -> Gap:
     return Gap(
-        f"A slice is missing: there is a gap at {_at(frame.position, _normal(frame.plane))} in one "
+        f"A slice is missing: there is a gap at {_at(frame.position, plane_normal(frame.plane))} in one "
         "of the series' time frames, echoes or b-values. Send the series again."
     )
 
