@@ -17,6 +17,7 @@ MAX_LESIONS = 32
 SAME_LESION_DICE = 0.3  # Patients move between sequences, and DWI is distorted.
 SAME_NAME_BONUS = 0.25
 MIN_COVERAGE = 0.95
+MAX_POINTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,21 @@ class Drawing:
     @cached_property
     def volume_ml(self) -> float:
         return np.count_nonzero(self.mask.array) * self.mask.grid.voxel_ml
+
+    @cached_property
+    def points_lps(self) -> np.ndarray:
+        """The centres of its voxels, or of an even sample of them."""
+        places = np.flatnonzero(self.mask.array)
+        sample = places[:: len(places) // MAX_POINTS + 1]
+        return self.mask.grid.to_patient(
+            np.transpose(np.unravel_index(sample, self.mask.grid.shape))
+        )
+
+    @property
+    def inner_point_lps(self) -> tuple[float, float, float]:
+        offsets = self.points_lps - self.points_lps.mean(0)
+        x, y, z = self.points_lps[np.vecdot(offsets, offsets).argmin()].tolist()
+        return x, y, z
 
     def part_on(self, grid: Grid) -> tuple[Box, np.ndarray]:
         """The box of `grid` that this drawing reaches into, which may be empty, and its mask."""
@@ -50,7 +66,7 @@ class Drawing:
         return 2 * shared_ml / (self.volume_ml + other.volume_ml)
 
     def share_within(self, grid: Grid) -> float:
-        index = grid.to_index(self.mask.grid.to_patient(np.argwhere(self.mask.array)))
+        index = grid.to_index(self.points_lps)
         return float(((index >= -0.5) & (index <= np.array(grid.shape) - 0.5)).all(1).mean())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from inference.figures import Bars, Gauge, Outline, Page, Picture, Role, Scale, Table
+from inference.figures import Bars, Outline, Page, Picture, Role, Scale, Table
 from inference.findings import Prediction
 from inference.imaging.volume import Volume, bounding_box
 from inference.models.bundle import Bundle
@@ -15,7 +15,7 @@ from inference.radiomics.preprocess import as_acquired
 from inference.radiomics.wording import feature_label, sequence_label
 
 MIN_VIEW_MM = 140
-MAX_BARS = 16
+MAX_BARS = 40
 COLUMNS = {
     "Volume, mL": ("shape_VoxelVolume", 0.001),
     "Mean": ("firstorder_Mean", 1),
@@ -31,13 +31,13 @@ def lesion_page(
     measured: Measured,
     answers: Sequence[tuple[Bundle, Prediction]],
 ) -> Page:
-    charts = [chart for answer in answers for chart in _model_charts(*answer)]
+    bars = [_contributions(*answer) for answer in answers]
     return Page(
         title=name,
         pictures=tuple(pictures),
         columns=min(len(pictures), 4),
         legend={Role.LESION: name},
-        charts=(*charts, _feature_table(measured)),
+        charts=(*bars, _feature_table(measured)),
     )
 
 
@@ -71,11 +71,10 @@ def _letter(direction_lps: np.ndarray) -> str:
     return ("LPH" if direction_lps[axis] > 0 else "RAF")[axis]
 
 
-def _model_charts(bundle: Bundle, prediction: Prediction) -> Iterator[Gauge | Bars]:
-    classes = (bundle.outcome.negative, bundle.outcome.positive)
-    if bundle.high_risk_cutoff is None:
-        yield Gauge(bundle.name, prediction.value, 0, 1, (bundle.threshold,), classes)
-    yield Bars("Contributions to the log-odds", _largest(prediction.contributions), classes)
+def _contributions(bundle: Bundle, prediction: Prediction) -> Bars:
+    title = f"{bundle.name}: each feature's contribution to the log-odds"
+    ends = (bundle.outcome.negative, bundle.outcome.positive)
+    return Bars(title, _largest(prediction.contributions), ends)
 
 
 def _largest(contributions: Mapping[str, float]) -> dict[str, float]:
@@ -91,7 +90,9 @@ def _feature_table(measured: Measured) -> Table:
     def row(sequence: str) -> Iterator[str]:
         yield sequence_label(sequence)
         for feature, factor in COLUMNS.values():
-            yield f"{measured.features[f'{sequence}_original_{feature}'] * factor:.4g}"
+            yield f"{measured.features[f'{sequence}_original_{feature}'] * factor:z#.4g}".rstrip(
+                "."
+            )
 
     rows = tuple(tuple(row(sequence)) for sequence in measured.kept)
     return Table("Features after preprocessing", ("Sequence", *COLUMNS), rows)

@@ -35,9 +35,11 @@ def run(case: Case, settings: RadiomicsSettings, bundles: Sequence[Bundle]) -> S
             same = own == extraction
             measured = reported if same else measurer.measure(lesion, own, bundle.inputs)
             try:
-                yield Answer(bundle, predict(bundle, _inputs(lesion, measured)))
+                yield Answer(bundle, own, predict(bundle, _inputs(lesion, measured)))
             except Decline as decline:
-                yield Answer(bundle, reason=f"{decline} {reasons_text(measured.reasons)}".strip())
+                yield Answer(
+                    bundle, own, reason=f"{decline} {reasons_text(measured.reasons)}".strip()
+                )
 
     findings = []
     for lesion in lesions_of(case.contours):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from inference.case import Case
 from inference.errors import Decline
 from inference.figures import Role
@@ -20,7 +18,6 @@ from inference.findings import (
     Segment,
     Unit,
 )
-from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 from inference.radiomics.codes import code_of, unit_of
@@ -39,6 +36,7 @@ class Answer:
     """What came of one bundle."""
 
     bundle: Bundle
+    extraction: Extraction
     prediction: Prediction | None = None
     reason: str = ""  # Why there is no prediction
 
@@ -78,10 +76,10 @@ def findings_of(
         conclusions=(Conclusion("model", "Model", "No model is installed"),) if lacks_model else (),
         predictions=tuple(prediction for _, prediction in given),
         checks=tuple(_checks(measured, answers)),
-        lesions=(Lesion(lesion.name, _inner_point(lesion.newest.mask), size),),
+        lesions=(Lesion(lesion.name, lesion.newest.inner_point_lps, size),),
         segments=(Segment(lesion.name, Role.LESION, lesion.newest.contour.mask, automatic=False),),
         pages=(lesion_page(lesion.name, pictures, measured, given),),
-        provenance=tuple(_provenance(lesion, extraction)),
+        provenance=tuple(_provenance(lesion, extraction, answers)),
     )
 
 
@@ -118,13 +116,6 @@ def _features(features: Mapping[str, float]) -> Iterator[Measurement]:
         )
 
 
-def _inner_point(mask: Volume) -> tuple[float, float, float]:
-    voxels = np.argwhere(mask.array)
-    offsets_mm = (voxels - voxels.mean(0)) * mask.grid.spacing_mm
-    x, y, z = mask.grid.to_patient(voxels[np.vecdot(offsets_mm, offsets_mm).argmin()]).tolist()
-    return x, y, z
-
-
 def _caption(lesion: DrawnLesion, sequence: str) -> str:
     return f"{sequence_label(sequence)} ({'drawn' if sequence in lesion.drawings else 'carried'})"
 
@@ -141,8 +132,13 @@ def _checks(measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
             yield Check(f"Model {answer.bundle.name}", False, answer.reason)
 
 
-def _provenance(lesion: DrawnLesion, extraction: Extraction) -> Iterator[str]:
+def _provenance(
+    lesion: DrawnLesion, extraction: Extraction, answers: Sequence[Answer]
+) -> Iterator[str]:
     yield f"IBSI features under PyRadiomics' names: {method_text(extraction)}."
+    for answer in answers:
+        if answer.extraction != extraction:
+            yield f"{answer.bundle.name} used its own settings: {method_text(answer.extraction)}."
     drawn = (f'"{d.contour.name}" on {sequence_label(key)}' for key, d in lesion.drawings.items())
     newest = sequence_label(lesion.newest.contour.drawn_on)
     yield (

@@ -22,8 +22,8 @@ def shape(outline: np.ndarray, grid: Grid, ibsi_moments: bool) -> dict[str, floa
     area = np.sqrt(np.vecdot(normals, normals)).sum() / 2
     volume = abs(np.vdot(a, normals)) / 6
 
-    voxels = np.array(np.nonzero(outline))
-    covariance = to_mm @ np.cov(voxels, bias=not ibsi_moments) @ to_mm.T
+    voxels = np.count_nonzero(outline)
+    covariance = to_mm @ _scatter(outline) @ to_mm.T / (voxels - ibsi_moments)
     variances = np.linalg.eigvalsh(covariance)
     least, minor, major = 4 * np.sqrt(variances * (variances > 1e-12 * variances[2]) + 0.0)
     return {
@@ -40,13 +40,25 @@ def shape(outline: np.ndarray, grid: Grid, ibsi_moments: bool) -> dict[str, floa
         "Sphericity": (36 * np.pi * volume**2) ** (1 / 3) / area,
         "SurfaceArea": area,
         "SurfaceVolumeRatio": area / volume,
-        "VoxelVolume": voxels.shape[1] * grid.voxel_ml * 1000,
+        "VoxelVolume": voxels * grid.voxel_ml * 1000,
     }
 
 
 def diameter_mm(mask: Volume) -> float:
     vertices, _ = _mesh(mask.array)
     return _diameter(vertices @ mask.grid.affine[:3, :3].T, np.zeros(len(vertices)))
+
+
+def _scatter(outline: np.ndarray) -> np.ndarray:
+    """The summed products of the voxels' centred indices, without a list of the voxels."""
+    scatter = np.empty((3, 3))
+    for along, i, j in ((0, 1, 2), (1, 0, 2), (2, 0, 1)):
+        counts = outline.sum(along)
+        rows, columns = counts.sum(1), counts.sum(0)
+        u, v = (np.r_[: len(n)] - np.average(np.r_[: len(n)], weights=n) for n in (rows, columns))
+        scatter[i, i], scatter[j, j] = rows @ u**2, columns @ v**2
+        scatter[i, j] = scatter[j, i] = u @ counts @ v
+    return scatter
 
 
 def _mesh(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
