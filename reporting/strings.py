@@ -6,7 +6,7 @@ import unicodedata
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from inference.findings import Check, Prediction
+    from inference.findings import Check, Measurement, Prediction
 
 LONG_STRING = 64
 
@@ -40,6 +40,11 @@ def number(value: float, decimals: int) -> str:
 
 def unit_symbol(ucum: str) -> str:
     return _UNIT_SYMBOLS.get(ucum, ucum)
+
+
+def quantity(measurement: Measurement) -> str:
+    value = number(measurement.value, measurement.decimals)
+    return f"{value} {unit_symbol(measurement.unit)}".strip()
 
 
 def prediction_label(prediction: Prediction) -> str:

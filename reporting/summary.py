@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Any
 
 from inference.findings import Check, Findings, Measurement, Prediction
+from reporting import strings
 
 
 def summary(findings: Findings) -> dict[str, Any]:
@@ -17,6 +18,7 @@ def summary(findings: Findings) -> dict[str, Any]:
         "subject": findings.subject,
         "status": "declined" if findings.declined else "reported",
         "reason": findings.reason,
+        "headline": _headline(findings),
         "demonstration": findings.demonstration,
         "measurements": _by_name(findings.measurements),
         "conclusions": {each.name: each.text for each in findings.conclusions},
@@ -69,6 +71,19 @@ def reportable(findings: Findings) -> Findings:
         return findings
     detail = f"no finite value for {', '.join(lost)}, so left out"
     return replace(kept, checks=(*kept.checks, Check("Computable values", False, detail)))
+
+
+def _headline(findings: Findings) -> str:
+    """The capture's large print, in a line."""
+    parts = [f"declined. {findings.reason}"] if findings.declined else []
+    parts += [f"{each.label}: {each.text}" for each in findings.conclusions if each.headline]
+    parts += [f"{m.label} {strings.quantity(m)}" for m in findings.measurements if m.headline]
+    parts += [
+        f"{strings.prediction_label(each)} {strings.prediction_value(each)}"
+        + " (DEMONSTRATION)" * each.demonstration
+        for each in findings.predictions
+    ]
+    return f"{findings.subject}: " * bool(findings.subject) + "; ".join(parts)
 
 
 def _by_name(measurements: Iterable[Measurement]) -> dict[str, float]:

@@ -43,7 +43,7 @@ def results(findings: Findings, width: int, size: int) -> list[Row]:
         heading("Models", width),
         [row for each in findings.predictions for row in _prediction(each, width, font)],
     )
-    facts = [(each.label, _quantity(each)) for each in numbers if not each.headline]
+    facts = [(each.label, strings.quantity(each)) for each in numbers if not each.headline]
     facts += [(each.label, each.text) for each in findings.conclusions if not each.headline]
     return rows + section(
         heading("Findings", width),
@@ -81,11 +81,6 @@ def decline(findings: Findings, width: int) -> list[Row]:
     ]
 
 
-def _quantity(measurement: Measurement) -> str:
-    value = strings.number(measurement.value, measurement.decimals)
-    return f"{value} {strings.unit_symbol(measurement.unit)}".strip()
-
-
 def _verdict(label: str, text: str, width: int, size: int) -> list[Row]:
     large = Font(32, bold=True)
     font = large if large.width(text) <= width else Font(size + 3, bold=True)
@@ -110,7 +105,7 @@ def _tiles(measurements: Sequence[Measurement], width: int) -> list[Row]:
 def _fit(measurements: Sequence[Measurement], width: int) -> bool:
     room = width - _GAP - 2 * _PADDING
     return all(
-        Font(32, bold=True).width(_quantity(each)) <= room and _LABEL.width(each.label) <= room
+        Font(32, bold=True).width(strings.quantity(each)) <= room and _LABEL.width(each.label) <= room
         for each in measurements
     )
 
