@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
+_PLAIN = re.compile(r"-?\d+\.\d{4,}(e[-+]\d+)?")
 _BLANKS = {
     "",
     "na",
@@ -63,6 +64,8 @@ def is_blank(text: str) -> bool:
 
 def _readings(text: str) -> dict[str, float]:
     """The number under each decimal mark that can read it."""
+    if _PLAIN.fullmatch(text):  # Nearly all of a feature table's million cells
+        return {".": float(text)}
     text = unicodedata.normalize("NFKC", text).replace("−", "-").strip()
     return {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))

@@ -1,0 +1,214 @@
+"""The logistic recipes as plain functions. Every step is fitted again inside each outer fold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.special import expit
+
+from inference.errors import InputError
+from inference.models.bundle import Bundle, Calibration, Outcome
+from inference.models.card import Card
+from inference.models.logistic import Logistic, Term, Transform
+from inference.training import sinonasal, vertebral
+from inference.training.calibration import calibrate
+from inference.training.regression import Fit, fit_logistic
+from inference.training.roc import auc, operating_point, youden_threshold
+from inference.training.samples import FOLDS, Samples
+
+LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
+
+OUTCOMES = {
+    "lymphoma": Outcome(
+        label="progression within 2 years", positive="high risk", negative="low risk"
+    ),
+    "amyloid": Outcome(label="amyloid positivity", positive="positive", negative="negative"),
+    "spine-mr": Outcome(label="myeloma", positive="myeloma", negative="metastasis"),
+    "sinonasal-mr": Outcome(label="melanoma", positive="melanoma", negative="lymphoma"),
+}
+ASSUMPTIONS = {
+    "lymphoma": "assumes untreated DLBCL",
+    "spine-mr": "assumes that the lesion is myeloma or a metastasis",
+    "sinonasal-mr": "assumes that the lesion is melanoma or lymphoma",
+}
+
+Progress = Callable[[int, int], object]
+"""Takes the steps done, and the steps in all."""
+Forms = Mapping[str, tuple[Transform, float | None]]
+"""How features enter a model: each one's transform, and the cut-off of that."""
+
+
+class Selection(Protocol):
+    @property
+    def models(self) -> Mapping[str, Fit]:
+        """The recipe's model, then those that its paper compares it with."""
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    models: Mapping[str, Fit]
+
+
+def _keep_all(samples: Samples, seed: int) -> _Fixed:
+    columns = np.arange(len(samples.names))
+    return _Fixed({"Model": fit_logistic(samples.values, samples.labels, columns)})
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    route: str
+    select: Callable[[Samples, int], Selection]
+    repeats: int  # Of the outer folds
+    forms: Forms = field(default_factory=dict)  # With none, it selects among all features.
+
+    def untransformed(self) -> Recipe:
+        return replace(self, forms=dict.fromkeys(self.forms, (Transform.NONE, None)))
+
+
+# The features are those of doi 10.2967/jnumed.124.268191, which does not give their forms.
+_PET: Forms = {
+    "tmtv_ml": (Transform.LOG, None),
+    "suv_peak": (Transform.LOG, None),
+    "dmax_bulk_mm": (Transform.NONE, None),
+}
+_CLINICAL: Forms = {
+    "age_years": (Transform.ABOVE, 60),
+    "performance_status": (Transform.AT_LEAST, 1),
+}
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (
+        Recipe("pet", "lymphoma", _keep_all, 100, _PET),
+        Recipe("clinical-pet", "lymphoma", _keep_all, 100, {**_PET, **_CLINICAL}),
+        Recipe("spine-mr", "spine-mr", vertebral.select, 5),
+        Recipe("sinonasal-mr", "sinonasal-mr", sinonasal.select, 5),
+    )
+}
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    fold_aucs: np.ndarray
+    log_odds: np.ndarray  # A row for each repeat, a column for each case
+
+
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle  # Not yet saved
+    selection: Selection  # On all cases
+    validation: Mapping[str, OutOfFold]  # For each of the selection's models
+    probabilities: np.ndarray  # Of the recipe's model, out of fold, shaped as `log_odds`
+
+
+def train_logistic(
+    recipe: Recipe | str,
+    samples: Samples,
+    seed: int = 0,
+    repeats: int | None = None,
+    progress: Progress = lambda done, steps: None,
+    **about: Any,
+) -> Trained:
+    """`about` sets fields of the bundle, such as `name`, `synthetic` and `preprocessing`."""
+    recipe = RECIPES[recipe] if isinstance(recipe, str) else recipe
+    repeats = repeats or recipe.repeats
+    samples.require_patients(LEAST_PATIENTS)
+    samples, terms = _candidates(recipe, samples)
+    validation = _cross_validate(recipe, samples, seed, repeats, progress)
+    selection = recipe.select(samples, seed)
+
+    model, unseen = next(iter(selection.models.values())), next(iter(validation.values()))
+    labels = np.tile(samples.labels, repeats)
+    # A model of selected features is too sure of itself; its unseen cases show by how much.
+    calibration = (
+        Calibration(prevalence=labels.mean())
+        if recipe.forms
+        else calibrate(unseen.log_odds.ravel(), labels)
+    )
+    probabilities = expit(calibration.slope * unseen.log_odds + calibration.intercept)
+    card = Card(
+        recipe=recipe.name,
+        seed=seed,
+        cases=len(samples.labels),
+        events=int(samples.labels.sum()),
+        cv_auc=float(np.nanmean(unseen.fold_aucs)),
+        cv_auc_sd=float(np.nanstd(unseen.fold_aucs, ddof=1)),
+        cv_method=f"{repeats} × {FOLDS} stratified folds",
+    )
+    fields = {"calibration": calibration, "logistic": _logistic(model, terms)} | about
+    bundle = new_bundle(recipe.route, card, labels, probabilities.ravel(), **fields)
+    return Trained(bundle, selection, validation, probabilities)
+
+
+def new_bundle(
+    route: str, card: Card, labels: np.ndarray, out_of_fold: np.ndarray, **fields: Any
+) -> Bundle:
+    """With its threshold at Youden's index of the out-of-fold probabilities."""
+    point = operating_point(labels, out_of_fold, youden_threshold(labels, out_of_fold))
+    rates = {"sensitivity": point.sensitivity.value, "specificity": point.specificity.value}
+    defaults = {
+        "name": card.recipe,
+        "route": route,
+        "source": f"Trained on {card.cases} cases",
+        "assumption": ASSUMPTIONS.get(route, ""),
+        "outcome": OUTCOMES[route],
+        "threshold": point.threshold,
+        "card": card.model_copy(update=rates),
+    }
+    return Bundle.model_validate(defaults | fields)
+
+
+def _candidates(recipe: Recipe, samples: Samples) -> tuple[Samples, list[Term]]:
+    """The features as they enter the model, and a term for each that lacks only its fit."""
+    if missing := [name for name in recipe.forms if name not in samples.names]:
+        raise InputError(f"The recipe {recipe.name} needs {', '.join(missing)} of every case.")
+    if recipe.forms:
+        samples = samples.columns([samples.names.index(name) for name in recipe.forms])
+    if not np.ptp(samples.values, axis=0).any():
+        raise InputError("No feature differs between the cases, so there is nothing to learn from.")
+    values, terms = samples.values.copy(), []
+    for name, column in zip(samples.names, values.T, strict=True):
+        transform, cutoff = recipe.forms.get(name, (Transform.NONE, None))
+        extent = (column.min(), column.max())
+        terms.append(
+            Term(
+                feature=name,
+                coefficient=0,
+                transform=transform,
+                cutoff=cutoff,
+                training_range=extent,
+            )
+        )
+        if transform is not Transform.NONE:
+            column[:] = [transform.apply(value, cutoff) for value in column]
+    return replace(samples, values=values), terms
+
+
+def _cross_validate(
+    recipe: Recipe, samples: Samples, seed: int, repeats: int, progress: Progress
+) -> dict[str, OutOfFold]:
+    steps = repeats * FOLDS
+    results: dict[str, OutOfFold] = {}
+    for step, (fit, test) in enumerate(samples.folds(seed, repeats)):
+        for name, model in recipe.select(samples.rows(fit), seed).models.items():
+            if name not in results:
+                results[name] = OutOfFold(np.empty(steps), np.empty((repeats, len(samples.labels))))
+            log_odds = model.log_odds(samples.values[test])
+            results[name].log_odds[step // FOLDS, test] = log_odds
+            results[name].fold_aucs[step] = auc(samples.labels[test], log_odds)
+        progress(step + 1, steps)
+    return results
+
+
+def _logistic(model: Fit, candidates: Sequence[Term]) -> Logistic:
+    fitted = np.column_stack([model.coefficients, model.centres, model.scales]).tolist()
+    terms = tuple(
+        candidates[column].model_copy(
+            update={"coefficient": coefficient, "centre": centre, "scale": scale}
+        )
+        for column, (coefficient, centre, scale) in zip(model.columns, fitted, strict=True)
+    )
+    return Logistic(intercept=model.intercept, terms=terms)

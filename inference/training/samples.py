@@ -1,0 +1,63 @@
+"""A matrix of features with labels, and its division into folds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+from inference.errors import InputError
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Samples:
+    names: tuple[str, ...]
+    values: np.ndarray  # A row for each case, a column for each name
+    labels: np.ndarray  # 1 or 0
+    patients: np.ndarray  # Cases with the same entry stay on one side of every split.
+
+    @classmethod
+    def of(
+        cls,
+        features: Sequence[Mapping[str, float]],
+        labels: Sequence[int],
+        patients: Sequence[str] | None = None,
+    ) -> Samples:
+        """Of the features that every case has."""
+        names = tuple(name for name in features[0] if all(name in case for case in features))
+        values = np.array([[case[name] for name in names] for case in features], dtype=float)
+        groups = np.arange(len(labels)) if patients is None else np.array(patients)
+        return cls(names, values, np.array(labels, dtype=int), groups)
+
+    @property
+    def events(self) -> int:
+        """The size of the smaller class."""
+        return int(min(self.labels.sum(), len(self.labels) - self.labels.sum()))
+
+    def rows(self, which: np.ndarray) -> Samples:
+        return Samples(self.names, self.values[which], self.labels[which], self.patients[which])
+
+    def columns(self, which: Sequence[int] | np.ndarray) -> Samples:
+        names = tuple(self.names[column] for column in which)
+        return Samples(names, self.values[:, which], self.labels, self.patients)
+
+    def require_patients(self, least: int) -> None:
+        counts = [len(set(self.patients[self.labels == label])) for label in (1, 0)]
+        if min(counts) < least:
+            raise InputError(
+                f"Training needs at least {least} patients of each class, and there are "
+                f"{counts[0]} positive and {counts[1]} negative ones."
+            )
+
+    def folds(self, seed: int, repeats: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The rows to fit on and the rows to test on, stratified by label."""
+        grouped = len(set(self.patients)) < len(self.patients)
+        for state in np.random.SeedSequence(seed).generate_state(repeats):
+            splitter = StratifiedGroupKFold if grouped else StratifiedKFold
+            yield from splitter(FOLDS, shuffle=True, random_state=int(state)).split(
+                self.values, self.labels, self.patients if grouped else None
+            )

@@ -1,0 +1,130 @@
+"""A model for each sequence, then one of the features that they kept (doi 10.58530/2023/1328).
+
+The normalisers and selectors are those of FeAture Explorer 0.5.2, which the paper used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+from sklearn import config_context
+from sklearn.svm import SVC
+
+from inference.training.regression import Fit, fit_logistic, standardised
+from inference.training.roc import auc
+from inference.training.samples import Samples
+
+COMBINED = "Combined"
+SEQUENCES = ("t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
+MAX_FEATURES = 20
+RFE_STEP = 0.05
+
+
+def _span(values: np.ndarray) -> np.ndarray:
+    span = np.ptp(values, axis=0)
+    return np.where(span > 0, span, 1.0)
+
+
+NORMALISERS: Mapping[str, Callable[[np.ndarray], np.ndarray]] = {
+    "min-max": lambda values: (values - values.min(axis=0)) / _span(values),
+    "z-score": standardised,
+    "mean": lambda values: (values - values.mean(axis=0)) / _span(values),
+}
+
+
+def rfe(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
+    """The columns that recursive elimination around a linear SVM keeps, for 1 to `most` of them."""
+    step = max(1, int(RFE_STEP * values.shape[1]))
+    left = np.arange(values.shape[1])
+    kept = {len(left): left}
+    kernel = values @ values.T
+    while len(left) > 1:
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            svm = SVC(kernel="precomputed").fit(kernel, labels)
+        weights = svm.dual_coef_[0] @ values[svm.support_]
+        left = left[np.argsort(-np.abs(weights[left]), kind="stable")]
+        stay = max(1, len(left) - step)
+        kept |= {count: left[:count] for count in range(stay, min(len(left), most + 1))}
+        dropped, left = values[:, left[stay:]], left[:stay]
+        kernel -= dropped @ dropped.T
+    return [kept[count] for count in range(1, most + 1)]
+
+
+def relief(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
+    """The same by Relief, with one nearest hit and one nearest miss."""
+    distances = squareform(pdist(values))
+    np.fill_diagonal(distances, np.inf)
+    alike = labels[:, None] == labels
+    hits = values[np.where(alike, distances, np.inf).argmin(axis=1)]
+    misses = values[np.where(alike, np.inf, distances).argmin(axis=1)]
+    weights = ((values - misses) ** 2 - (values - hits) ** 2).sum(axis=0)
+    ranking = np.argsort(-np.abs(weights), kind="stable")
+    return [ranking[:count] for count in range(1, most + 1)]
+
+
+SELECTORS = {"RFE": rfe, "Relief": relief}
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every combination's mean AUC over 5 folds, and the best one fitted to all cases."""
+
+    aucs: Mapping[tuple[str, str], np.ndarray]  # By normaliser and selector; for 1, 2, … features
+    normaliser: str
+    selector: str
+    model: Fit
+
+
+@dataclass(frozen=True)
+class Selection:
+    searches: Mapping[str, Search]  # By sequence. The one of the final model comes first.
+
+    @property
+    def models(self) -> Mapping[str, Fit]:
+        return {name: search.model for name, search in self.searches.items()}
+
+
+def select(samples: Samples, seed: int) -> Selection:
+    searches = {
+        sequence: _search(samples, columns, seed)
+        for sequence, columns in _by_sequence(samples.names).items()
+    }
+    if len(searches) == 1:
+        return Selection(searches)
+    retained = np.concatenate([search.model.columns for search in searches.values()])
+    return Selection({COMBINED: _search(samples, retained, seed)} | searches)
+
+
+def _by_sequence(names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Features whose names start with no sequence's count as one more sequence."""
+    prefixes = [name.partition("_")[0].lower() for name in names]
+    sequences = np.array([prefix if prefix in SEQUENCES else "All features" for prefix in prefixes])
+    return {str(name): np.flatnonzero(sequences == name) for name in dict.fromkeys(sequences)}
+
+
+def _search(samples: Samples, columns: np.ndarray, seed: int) -> Search:
+    most = min(MAX_FEATURES, len(columns))
+
+    def choices(part: Samples, normaliser: str, selector: str) -> list[np.ndarray]:
+        normalised = NORMALISERS[normaliser](part.values[:, columns])
+        return [columns[kept] for kept in SELECTORS[selector](normalised, part.labels, most)]
+
+    def fold_aucs(fit: Samples, test: Samples, *steps: str) -> list[float]:
+        models = (fit_logistic(fit.values, fit.labels, kept) for kept in choices(fit, *steps))
+        return [auc(test.labels, model.log_odds(test.values)) for model in models]
+
+    folds = [(samples.rows(fit), samples.rows(test)) for fit, test in samples.folds(seed)]
+    aucs: dict[tuple[str, str], np.ndarray] = {}
+    for normaliser, selector in product(NORMALISERS, SELECTORS):
+        if normaliser == "mean":  # It is min-max but for a shift, which no later step can see.
+            aucs[normaliser, selector] = aucs["min-max", selector]
+        else:
+            by_fold = [fold_aucs(fit, test, normaliser, selector) for fit, test in folds]
+            aucs[normaliser, selector] = np.nanmean(by_fold, axis=0)
+    best = max(aucs, key=lambda steps: aucs[steps].max())
+    kept = choices(samples, *best)[int(aucs[best].argmax())]
+    return Search(aucs, *best, fit_logistic(samples.values, samples.labels, kept))

@@ -1,0 +1,67 @@
+"""Kaplan-Meier curves and the log-rank test, with the conventions of R's survival."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from inference.training.roc import Z_95, Estimate
+
+
+@dataclass(frozen=True)
+class KaplanMeier:
+    """A step at each distinct time. The interval is Greenwood's, on the logarithm."""
+
+    times: np.ndarray
+    at_risk: np.ndarray
+    events: np.ndarray
+    survival: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def at(self, time: float) -> Estimate:
+        step = int(self.times.searchsorted(time, "right")) - 1
+        if step < 0:
+            return Estimate(1.0, 1.0, 1.0)
+        return Estimate(float(self.survival[step]), float(self.low[step]), float(self.high[step]))
+
+    def still_at_risk(self, time: float) -> int:
+        return int(np.append(self.at_risk, 0)[self.times.searchsorted(time)])
+
+
+@dataclass(frozen=True)
+class LogRank:
+    chi_square: float
+    p: float
+
+
+def _counts(steps: np.ndarray, times: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, ...]:
+    """At each step, how many were at risk and how many had the event."""
+    at_risk = len(times) - np.sort(times).searchsorted(steps)
+    return at_risk, np.bincount(steps.searchsorted(times[happened]), minlength=len(steps))
+
+
+def kaplan_meier(times: np.ndarray, happened: np.ndarray) -> KaplanMeier:
+    steps = np.unique(times)
+    at_risk, events = _counts(steps, times, happened)
+    survival = np.cumprod(1 - events / at_risk)
+    left = np.where(at_risk > events, at_risk - events, np.nan)
+    margin = np.exp(Z_95 * np.sqrt(np.cumsum(events / (at_risk * left))))
+    return KaplanMeier(
+        steps, at_risk, events, survival, survival / margin, np.minimum(survival * margin, 1)
+    )
+
+
+def log_rank(times: np.ndarray, happened: np.ndarray, in_group: np.ndarray) -> LogRank:
+    """One group against the rest."""
+    steps = np.unique(times)
+    at_risk, events = _counts(steps, times, happened)
+    group_at_risk, group_events = _counts(steps, times[in_group], happened[in_group])
+    share = group_at_risk / at_risk
+    surplus = np.sum(group_events - events * share)
+    ties = (at_risk - events) / np.maximum(at_risk - 1, 1)
+    variance = np.sum(events * share * (1 - share) * ties)
+    chi_square = float(surplus**2 / variance) if variance else np.nan
+    return LogRank(chi_square, float(stats.chi2.sf(chi_square, 1)))

@@ -1,0 +1,109 @@
+"""The most frequent features, at 10 events per variable (doi 10.1007/s00330-021-08150-y)."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from inference.training.regression import Fit, fit_logistic, spread, standardised
+from inference.training.samples import Samples
+
+REPEATS = 10
+EVENTS_PER_VARIABLE = (10, 5, 15, 20)  # The first is the paper's choice.
+CONVENTIONAL = "Conventional selection"
+
+# The paper's abstract gives no settings, so these are ours.
+MAX_CORRELATION = 0.95  # Near-duplicates would split their votes, and none would come out on top.
+MAX_CANDIDATES = 2000
+MIN_VARIANCE = 0.01  # Of a feature scaled from 0 to 1, so that its unit doesn't matter
+SIGNIFICANCE = 0.05  # SelectKBest keeps the features that pass ANOVA at this level,
+K_BEST = (10, 500)  # but no fewer and no more than these.
+PENALTIES = np.geomspace(0.3, 0.01, 12)  # LASSO's, for standardised features and labels of 0 or 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    models: Mapping[str, Fit]  # The paper's choice comes first.
+    frequency: Mapping[str, float]  # The share of the 50 runs that chose a feature, highest first
+
+
+def select(samples: Samples, seed: int) -> Selection:
+    candidates = _without_near_duplicates(samples)
+    distinct = samples.columns(candidates)
+    folds = list(distinct.folds(seed, REPEATS))
+    runs = [_Run(distinct.rows(fit)) for fit, _ in folds]
+    errors = [run.squared_errors(distinct.rows(t)) for run, (_, t) in zip(runs, folds, strict=True)]
+    penalty = int(np.argmin(np.sum(errors, axis=0)))
+    count, ranking = _vote(runs, penalty, len(candidates))
+    chosen = {
+        f"{events} events per variable": ranking[: max(1, samples.events // events)]
+        for events in EVENTS_PER_VARIABLE
+    } | {CONVENTIONAL: _Run(distinct).selected(penalty)}
+    return Selection(
+        {
+            name: fit_logistic(samples.values, samples.labels, candidates[columns])
+            for name, columns in chosen.items()
+        },
+        {distinct.names[column]: float(count[column] / len(runs)) for column in ranking},
+    )
+
+
+def _without_near_duplicates(samples: Samples) -> np.ndarray:
+    """Columns, the most telling first. Of near-duplicates, the more telling one stays."""
+    order = np.argsort(-_squared_correlation(samples.values, samples.labels))[:MAX_CANDIDATES]
+    standard = standardised(samples.values[:, order])
+    alike = np.abs(standard.T @ standard) >= MAX_CORRELATION * len(standard)
+    kept = np.ones(len(order), dtype=bool)
+    for place in range(len(order)):
+        if kept[place]:
+            kept[place + 1 :] &= ~alike[place, place + 1 :]
+    return order[kept]
+
+
+def _vote(runs: Sequence[_Run], penalty: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each column was selected, and their order by that, then by weight."""
+    count, weight = np.zeros((2, columns))
+    for run in runs:
+        count[run.selected(penalty)] += 1
+        weight[run.columns] += np.abs(run.path[:, penalty])
+    return count, np.lexsort((-weight, -count))
+
+
+class _Run:
+    """The conventional selection: variance threshold, SelectKBest, then LASSO at each penalty."""
+
+    def __init__(self, samples: Samples) -> None:
+        values, labels = samples.values, samples.labels
+        varied = np.flatnonzero(values.var(axis=0) > MIN_VARIANCE * np.ptp(values, axis=0) ** 2)
+        if not len(varied):
+            varied = np.arange(values.shape[1])
+        r2 = _squared_correlation(values[:, varied], labels)
+        critical = stats.beta.isf(SIGNIFICANCE, 0.5, (len(labels) - 2) / 2)
+        significant = np.clip(np.sum(r2 > critical), *K_BEST)
+        self.columns = varied[np.argsort(-r2)[:significant]]
+        best = values[:, self.columns]
+        self.centres, self.scales, self.base = best.mean(axis=0), spread(best), labels.mean()
+        standard = (best - self.centres) / self.scales
+        with warnings.catch_warnings():
+            # Near-duplicate features trade weight for ever, long after the fit has settled.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            self.path = lasso_path(standard, labels - self.base, alphas=PENALTIES, tol=1e-3)[1]
+
+    def squared_errors(self, test: Samples) -> np.ndarray:
+        standard = (test.values[:, self.columns] - self.centres) / self.scales
+        fitted = np.clip(self.base + standard @ self.path, 0, 1)
+        return ((fitted - test.labels[:, None]) ** 2).sum(axis=0)
+
+    def selected(self, penalty: int) -> np.ndarray:
+        return self.columns[self.path[:, penalty] != 0]
+
+
+def _squared_correlation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """With the label. For two classes, ANOVA's F rises with it."""
+    return (standardised(labels) @ standardised(values) / len(labels)) ** 2
