@@ -156,9 +156,10 @@ def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
 
 
 def missing_at(frame: Frame) -> Gap:
+    where = _at(frame.position, plane_normal(frame.plane))
     return Gap(
-        f"A slice is missing: there is a gap at {_at(frame.position, plane_normal(frame.plane))} in one "
-        "of the series' time frames, echoes or b-values. Send the series again."
+        f"A slice is missing: there is a gap at {where} in one of the "
+        "series' time frames, echoes or b-values. Send the series again."
     )
 
 
