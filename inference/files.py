@@ -14,8 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from inference.errors import Decline, InputError
 from inference.imaging.header import Header, pixel_digest, read_header
-from inference.routing import Action, Decision, RoutingSettings, route_study
-from inference.routing.requests import request_for_options
+from inference.routing import Action, Decision, RoutingSettings, parse_requests, route_study
 
 if TYPE_CHECKING:
     from inference.case import Case
@@ -32,6 +31,9 @@ _READ_ERRORS = (OSError, EOFError, BadZipFile, zlib.error, NotImplementedError, 
 class Skipped:
     name: str
     reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,7 @@ class Files:
         self, settings: RoutingSettings, route: str | None = None, tracer: str | None = None
     ) -> list[Decision]:
         """Of all studies, under `--route` and `--tracer`. With a route, no other one runs."""
-        contours = frozenset(header.sop_uid for header in self.headers if header.is_contour)
-        requests = request_for_options(route, tracer, contours)
+        requests = parse_requests(route, tracer, self.headers)
         return [
             decision
             if route is None or decision.route in (None, requests.routes[0])

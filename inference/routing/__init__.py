@@ -1,7 +1,13 @@
 """Decides from headers and requests what to run, wait for, decline or ignore."""
 
 from inference.routing.decision import Action, Decision, Timing
-from inference.routing.requests import Requests, known_tracers, request_for_title, titles
+from inference.routing.requests import (
+    Requests,
+    known_tracers,
+    parse_requests,
+    request_for_title,
+    titles,
+)
 from inference.routing.router import route_study
 from inference.routing.settings import RoutingSettings
 
@@ -12,6 +18,7 @@ __all__ = [
     "RoutingSettings",
     "Timing",
     "known_tracers",
+    "parse_requests",
     "request_for_title",
     "route_study",
     "titles",

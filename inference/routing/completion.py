@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inference.imaging.series import Completeness, Series
@@ -49,11 +50,11 @@ def progress(series: Series, settings: RoutingSettings, timing: Timing | None) -
     return Progress()
 
 
-def idle_time_s(series_uids: list[str], timing: Timing | None) -> float:
+def idle_time_s(series_uids: Iterable[str], timing: Timing | None) -> float:
     """Since the last instance of any of these series. Of files, nothing more will come."""
     if timing is None:
         return float("inf")
-    return min(timing.idle_s.get(uid, 0.0) for uid in series_uids)
+    return min((timing.idle_s.get(uid, 0.0) for uid in series_uids), default=float("inf"))
 
 
 def label(series: Series) -> str:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from inference.imaging.mr_sequence import MrParameters, Recognition, recognise
-from inference.imaging.series import Kind, Series
+from inference.imaging.series import Series
 from inference.imaging.stacks import counted
 from inference.pipeline import Need
 from inference.routing.completion import idle_time_s, label
 from inference.routing.decision import Decision
 from inference.routing.overlap import covered_share, share_plane
 from inference.routing.phrases import longest_in
+from inference.routing.regions import Region, find_regions
 from inference.routing.settings import RoutingSettings
-from inference.routing.study import Drawing, Turn, ignore, listed, series_uids, slot_name
+from inference.routing.study import Study, Turn, frame_of, ignore, listed, series_uids, slot_name
 
 _OTHER = "other"
 _TITLES = {
@@ -26,22 +27,6 @@ _TITLES = {
     "adc": "ADC",
     _OTHER: "an unrecognised sequence",
 }
-
-
-@dataclass
-class _Region:
-    """Contours that one job can hold: it has one frame of reference, and one T1, one T2, ..."""
-
-    frame: str
-    drawings: list[Drawing] = field(default_factory=list)
-    drawn_on: dict[str, Series] = field(default_factory=dict)  # By sequence
-
-    def admits(self, frame: str, drawn_on: Mapping[str, Series]) -> bool:
-        return (
-            frame == self.frame
-            and all(self.drawn_on.get(name, one) is one for name, one in drawn_on.items())
-            and all(covered_share(a, b) for a in self.drawn_on.values() for b in drawn_on.values())
-        )
 
 
 def sequence_of(series: Series, settings: RoutingSettings) -> Recognition:
@@ -56,9 +41,7 @@ def decide(turn: Turn) -> list[Decision]:
     if not (images or turn.requested):
         return []
     names = {series: str(sequence_of(series, turn.study.settings).name) for series in images}
-    regions = _regions(turn, names)
-    if not regions and images and turn.route.contours is not Need.REQUIRED:
-        regions = [_Region(images[0].header.frame_of_reference_uid)]
+    regions = find_regions(turn, names)
     if not regions:
         return [_lack(turn, names.values(), series_uids(images), has_contour=False)]
     decisions = _decide_region(turn, regions[0], names)
@@ -68,47 +51,17 @@ def decide(turn: Turn) -> list[Decision]:
     return decisions
 
 
-def _regions(turn: Turn, names: Mapping[Series, str]) -> list[_Region]:
-    by_uid = {series.uid: series for series in names}
-    frames = {series.header.frame_of_reference_uid for series in names}
-    other_images = {one.uid for one in turn.study.series if one.kind is Kind.IMAGE} - set(by_uid)
-    regions: list[_Region] = []
-    for drawing in turn.study.drawings if turn.route.contours is not Need.NONE else ():
-        frame = next((frame for frame in drawing.frames if frame in frames), None)
-        drawn_on = {
-            names[series]: series
-            for series in map(by_uid.get, reversed(drawing.references))
-            if series and series.header.frame_of_reference_uid == frame
-        }
-        # On PET/MR, what was drawn on the PET starts no radiomics, least of all our own SEG.
-        is_on_other = not turn.requested and other_images.intersection(drawing.references)
-        if frame is None or (not drawn_on and (is_on_other or drawing.header.is_ours)):
-            continue
-        region = next((region for region in regions if region.admits(frame, drawn_on)), None)
-        if region is None:
-            regions.append(region := _Region(frame))
-        region.drawings.append(drawing)
-        region.drawn_on |= drawn_on
-    return regions
-
-
-def _decide_region(turn: Turn, region: _Region, names: Mapping[Series, str]) -> list[Decision]:
+def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> list[Decision]:
     study, needed = turn.study, turn.route.sequences
-    in_frame = [one for one in names if one.header.frame_of_reference_uid == region.frame]
-    wanted = set(needed) or {names[one] for one in in_frame} - {_OTHER}
+    in_frame = [series for series in names if frame_of(series) == region.frame]
+    wanted = set(needed) or {names[series] for series in in_frame} - {_OTHER}
     if not (wanted or region.drawn_on):
         wanted = {_OTHER}
-    rivals = [one for one in in_frame if names[one] in wanted.difference(region.drawn_on)]
-    uids = series_uids([*region.drawn_on.values(), *rivals], region.drawings)
-
-    for series in (*region.drawn_on.values(), *rivals):
-        if study.progress(series).is_arriving:
-            return [turn.hold(series, uids)]
-    absent = {uid for drawing in region.drawings for uid in drawing.references}
-    absent -= {series.uid for series in study.series}
-    left_s = study.settings.gap_s - idle_time_s(list(uids), study.timing)
-    if absent and left_s > 0:
-        return [turn.wait("Waits for the series on which a contour was drawn.", left_s, uids)]
+    rivals = [one for one in in_frame if names[one] in wanted and names[one] not in region.drawn_on]
+    candidates = [*region.drawn_on.values(), *rivals]
+    uids = series_uids(candidates, region.contours)
+    if waiting := _wait(turn, region, candidates, uids):
+        return [waiting]
 
     volumes = region.drawn_on | _best_of_each(turn, rivals, region, names)
     failed = {name: one for name, one in volumes.items() if study.progress(one).has_failed}
@@ -118,24 +71,46 @@ def _decide_region(turn: Turn, region: _Region, names: Mapping[Series, str]) -> 
     if not set(needed) <= set(volumes):
         return [_lack(turn, volumes, uids, has_contour=True)]
 
-    notes = [
-        f"{_TITLES[name]} is left out: {study.progress(one).reason}" for name, one in failed.items()
-    ]
-    if absent:
-        notes.append("A contour names a series that is not there, and was placed by geometry.")
     volumes = {name: volumes[name] for name in _TITLES if name in volumes and name not in failed}
     taken = listed(f"{label(series)} as {_TITLES[name]}" for name, series in volumes.items())
-    reason = f"Takes {taken}, with {counted(len(region.drawings), 'contour object')}."
+    reason = f"Takes {taken}, with {counted(len(region.contours), 'contour object')}."
+    notes = [f"Used {taken}.", *(study.progress(series).reason for series in failed.values())]
+    if _names_absent_series(region, study):
+        notes.append("A contour names a series that is not there, and was placed by geometry.")
     unused = [
         ignore(one, _why_unused(turn, one, names[one], volumes))
         for one in in_frame
         if volumes.get(names[one]) is not one
     ]
-    return [turn.run(volumes, region.drawings, reason, [f"Used {taken}.", *notes]), *unused]
+    return [turn.run(volumes, region.contours, reason, notes), *unused]
+
+
+def _wait(
+    turn: Turn, region: Region, candidates: Sequence[Series], uids: tuple[str, ...]
+) -> Decision | None:
+    study = turn.study
+    for series in candidates:
+        if study.progress(series).is_arriving:
+            return turn.hold(series, uids)
+    idle_s = idle_time_s(uids, study.timing)
+    if idle_s < study.settings.gap_s and _names_absent_series(region, study):
+        reason = "Waits for the series on which a contour was drawn."
+        return turn.wait(reason, study.settings.gap_s - idle_s, uids)
+    # A viewer sends each sequence's contour as an object of its own, one after the other.
+    if idle_s < study.settings.quiet_s and len(candidates) > len(region.drawn_on):
+        reason = "Waits a moment for contours on the other sequences."
+        return turn.wait(reason, study.settings.quiet_s - idle_s, uids)
+    return None
+
+
+def _names_absent_series(region: Region, study: Study) -> bool:
+    present = {series.uid for series in study.series}
+    facts = filter(None, (header.contour for header in region.contours))
+    return not all(present.issuperset(one.referenced_series_uids) for one in facts)
 
 
 def _best_of_each(
-    turn: Turn, rivals: Sequence[Series], region: _Region, names: Mapping[Series, str]
+    turn: Turn, rivals: Sequence[Series], region: Region, names: Mapping[Series, str]
 ) -> dict[str, Series]:
     anchor = next(iter(region.drawn_on.values()), None)
     shares = {one: covered_share(anchor, one) if anchor else 1.0 for one in rivals}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inference.case import CT, PET
+from inference.imaging.contours import lies_on
 from inference.imaging.pet import Acquisition
 from inference.imaging.series import Series
 from inference.imaging.stacks import counted
@@ -15,7 +16,7 @@ from inference.routing.decision import Decision
 from inference.routing.overlap import covered_share
 from inference.routing.reconstruction import advantage, ranked
 from inference.routing.requests import known_tracers
-from inference.routing.study import Turn, ignore, series_uids
+from inference.routing.study import Turn, frame_of, ignore, series_uids
 from inference.routing.tracers import asked_tracer, is_taken, spelled, tracer_of, why_not_taken
 
 
@@ -89,9 +90,9 @@ def _choose(turn: Turn, candidates: Sequence[Series]) -> list[Decision]:
 def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
     """Add the contours and the CT of the series' frame of reference."""
     study, route = turn.study, turn.route
-    frame = series.header.frame_of_reference_uid
-    drawings = [d for d in study.drawings if route.contours is not Need.NONE and frame in d.frames]
-    if route.contours is Need.REQUIRED and not drawings:
+    offered = study.contours if route.contours is not Need.NONE else []
+    contours = [contour for contour in offered if lies_on(contour, series.header)]
+    if route.contours is Need.REQUIRED and not contours:
         return [turn.lack("a lesion contour", "Send a SEG or an RTSTRUCT.", (series.uid,))]
 
     tracer = tracer_of(series, study)
@@ -101,15 +102,14 @@ def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
         reason += f" ({spelled(tracer.name)}, by {tracer.source})"
         if tracer.name != series.tracer:
             notes.append(f"The header names no tracer: {spelled(tracer.name)} is {tracer.source}.")
-    cts = study.images("CT") if route.takes_ct and frame else []
-    cts = [ct for ct in cts if ct.header.frame_of_reference_uid == frame]
+    cts = [ct for ct in study.images("CT") if route.takes_ct and frame_of(ct) == frame_of(series)]
     if backdrop := _backdrop(turn, series, cts):
         volumes[CT] = backdrop
         reason += f", with {label(backdrop)}"
-    if drawings:
-        reason += f", with {counted(len(drawings), 'contour object')}"
+    if contours:
+        reason += f", with {counted(len(contours), 'contour object')}"
     unused = [_set_aside(turn, ct, backdrop) for ct in cts if ct is not backdrop]
-    return [turn.run(volumes, drawings, f"{reason}.", notes, tracer.name), *unused]
+    return [turn.run(volumes, contours, f"{reason}.", notes, tracer.name), *unused]
 
 
 def _backdrop(turn: Turn, pet: Series, cts: Sequence[Series]) -> Series | None:

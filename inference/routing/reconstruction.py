@@ -46,6 +46,8 @@ def ranked(candidates: Sequence[Series], turn: Turn) -> dict[Series, Rank]:
     """Best first. A series that is still arriving ranks as what it may become."""
     extents_mm = [_expected_extent_mm(series, turn) for series in candidates]
     times_s = [_acquisition_times_s(series) for series in candidates]
+    if not all(map(all, times_s)):  # Some series gives no time, so none can be compared.
+        times_s = [[0.0]] * len(candidates)
     if turn.route.takes_dynamic:  # One field of view, in the late phase
         other_region = [extent >= _TRUNK_MM for extent in extents_mm]
         delays_s = [-max(times) for times in times_s]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from inference.errors import InputError
+from inference.imaging.header import Header
 from inference.pipeline import all_routes
 
 
@@ -23,14 +24,18 @@ def request_for_title(called_ae: str) -> Requests | None:
     return _requests_by_title().get(called_ae.strip().upper())
 
 
-def request_for_options(
-    route: str | None, tracer: str | None, contours: frozenset[str] = frozenset()
+def parse_requests(
+    route: str | None, tracer: str | None, headers: Iterable[Header] = ()
 ) -> Requests:
-    """What a user means by `--route` and `--tracer`. Raises `InputError` for an unknown name."""
+    """What a user means by a route and a tracer. Raises `InputError` for an unknown name.
+
+    The contours among `headers` were given with the route.
+    """
     for what, name, known in (("route", route, all_routes()), ("tracer", tracer, known_tracers())):
         if name is not None and name.lower() not in known:
             raise InputError(f"{name!r} is no {what}. Choose one of {', '.join(known)}.")
     tracer = tracer and tracer.lower()
+    contours = frozenset(header.sop_uid for header in headers if header.is_contour)
     return Requests((route.lower(),), tracer, None, contours) if route else Requests((), tracer)
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from inference.imaging.contours import lies_on
 from inference.imaging.header import Header
 from inference.imaging.series import Kind, Series, describe
 from inference.pipeline import Route, all_routes
@@ -151,16 +152,14 @@ def _why_no_pet_route(series: Series, study: Study) -> str:
 
 
 def _untaken_contour(series: Series, study: Study) -> Decision:
-    frames = {
-        f for one in study.drawings if one.header.series_uid == series.uid for f in one.frames
-    }
-    if not frames:
+    contours = [header for header in study.contours if header.series_uid == series.uid]
+    if not contours:
         return ignore(
             series,
-            "It holds no contour of a lesion in a frame of reference. If a name in it stands for "
-            "one, add that to routing.lesion_names.",
+            "None of its contours is named as a lesion. If one is a lesion, add its name to "
+            "routing.lesion_names.",
         )
-    images = [one for one in study.series if one.kind is Kind.IMAGE]
-    if any(one.header.frame_of_reference_uid in frames for one in images):
+    images = [one.header for one in study.series if one.kind is Kind.IMAGE]
+    if any(lies_on(contour, image) for contour in contours for image in images):
         return ignore(series, "No route is taking the images of its frame of reference.")
-    return study.wait_in_silence(None, "the images of its frame of reference", [series.uid])
+    return study.wait_in_silence(None, "the images of its frame of reference", (series.uid,))

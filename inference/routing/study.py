@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from inference.imaging.header import Header
@@ -30,14 +31,6 @@ class Patient(NamedTuple):
         return cls(header.patient_id or header.patient_name, header.issuer)
 
 
-class Drawing(NamedTuple):
-    """A SEG or RTSTRUCT that holds a lesion."""
-
-    header: Header
-    frames: tuple[str, ...]  # Of reference
-    references: tuple[str, ...]  # Series
-
-
 @dataclass(frozen=True)
 class Study:
     patient: Patient
@@ -50,30 +43,27 @@ class Study:
         return [one for one in self.series if one.kind is Kind.IMAGE and one.modality == modality]
 
     @cached_property
-    def drawings(self) -> list[Drawing]:
-        """Oldest first, by their own dates and then by arrival."""
-        contours = [
-            (header, header.contour)
+    def contours(self) -> list[Header]:
+        """The objects that hold a lesion, oldest first."""
+        dated = [
+            (header.contour.created, header)
             for one in self.series
             for header in one.headers
             if header.contour and header.contour.has_lesion(self.settings.lesion_names)
         ]
-        return [
-            Drawing(header, facts.frame_of_reference_uids, facts.referenced_series_uids)
-            for header, facts in sorted(contours, key=lambda pair: pair[1].created)
-        ]
+        return [header for _, header in sorted(dated, key=itemgetter(0))]
 
     def progress(self, series: Series) -> Progress:
         return progress(series, self.settings, self.timing)
 
-    def wait_in_silence(self, route: str | None, lack: str, uids: Sequence[str]) -> Decision:
+    def wait_in_silence(self, route: str | None, lack: str, uids: tuple[str, ...]) -> Decision:
         """Wait for what may take days, and then give up without a word to the PACS."""
-        left_s = self.settings.contour_days * _DAY_S - idle_time_s(list(uids), self.timing)
+        left_s = self.settings.contour_days * _DAY_S - idle_time_s(uids, self.timing)
         if left_s > 0:
-            return Decision(Action.WAIT, route, f"Waits for {lack}.", tuple(uids), wait_s=left_s)
+            return Decision(Action.WAIT, route, f"Waits for {lack}.", uids, wait_s=left_s)
         days = self.settings.contour_days
         reason = f"Waited {days:g} days for {lack}." if self.timing else f"Lacks {lack}."
-        return Decision(Action.IGNORE, None, reason, tuple(uids))
+        return Decision(Action.IGNORE, None, reason, uids)
 
 
 @dataclass(frozen=True)
@@ -86,7 +76,7 @@ class Turn:
     def run(
         self,
         volumes: Mapping[str, Series],
-        drawings: Sequence[Drawing],
+        contours: Sequence[Header],
         reason: str,
         notes: Iterable[str],
         tracer: str | None = None,
@@ -100,15 +90,12 @@ class Turn:
                 key: tuple(h.sop_uid for h in one.headers if Patient.of(h) == patient)
                 for key, one in volumes.items()
             },
-            tuple(
-                ContourObject(one.header.sop_uid, one.header.sop_uid in sent_to_title)
-                for one in drawings
-            ),
+            tuple(ContourObject(one.sop_uid, one.sop_uid in sent_to_title) for one in contours),
             tracer,
             self.requested,
             tuple(notes),
         )
-        uids = series_uids(volumes.values(), drawings)
+        uids = series_uids(volumes.values(), contours)
         return Decision(Action.RUN, self.route.name, reason, uids, self.slot, manifest)
 
     def wait(self, reason: str, wait_s: float | None, uids: tuple[str, ...]) -> Decision:
@@ -143,8 +130,13 @@ def ignore(series: Series, reason: str) -> Decision:
     return Decision(Action.IGNORE, None, reason, (series.uid,))
 
 
-def series_uids(series: Iterable[Series], drawings: Iterable[Drawing] = ()) -> tuple[str, ...]:
-    uids = [one.uid for one in series] + [one.header.series_uid for one in drawings]
+def frame_of(series: Series) -> str:
+    """A series that names no frame of reference shares one with no other."""
+    return series.header.frame_of_reference_uid or series.uid
+
+
+def series_uids(series: Iterable[Series], contours: Iterable[Header] = ()) -> tuple[str, ...]:
+    uids = [one.uid for one in series] + [one.series_uid for one in contours]
     return tuple(dict.fromkeys(uids))
 
 

@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+import json
+import sys
+from collections import defaultdict
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicom_node.cli.options import ConfigFile
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from inference.files import Skipped
+    from inference.imaging.series import Series
+    from inference.inspection import Entry
+
+_MOST_LISTED = 20
+
+
+def inspect(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a list with an object for each series.")
+    ] = False,
+    nifti: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each volume (PET in SUVbw) and contour there."),
+    ] = None,
+    route: Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")] = None,
+    tracer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Say what each series is, which route takes it, and why or why not."""
+    from dicom_node.config import load_config
+    from inference.export import export_nifti
+    from inference.files import read_paths
+    from inference.inspection import inspect_files
+    from inference.routing import parse_requests
+
+    parse_requests(route, tracer)  # A mistake is told before a large folder is read.
+    settings = load_config(config).routing
+    files = read_paths(paths)
+    entries = inspect_files(files, settings, route, tracer)
+    if nifti:
+        export_nifti(files, entries, nifti)
+    if as_json:
+        print(json.dumps([asdict(entry) for entry in entries.values()], indent=2))
+    else:
+        _print_tables(entries)
+        if nifti:
+            print(f"NIfTI files written to {nifti}: {sum(len(e.nifti) for e in entries.values())}")
+    _print_skipped(files.skipped)
+    if not entries:
+        print("There is no DICOM object among these files.", file=sys.stderr)
+
+
+def _print_tables(entries: Mapping[Series, Entry]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    studies = defaultdict(list)
+    for series, entry in entries.items():
+        studies[entry.study_uid].append(series)
+    console = Console(markup=False, emoji=False, highlight=False)
+    for uid, members in studies.items():
+        header = members[0].header
+        title = ("Study", header.study_date, header.study_description, f"({uid})")
+        console.print(_lines([" ".join(filter(None, title))]), style="bold")
+        names = ("No.", "Series", "Route", "Why")
+        table = Table(
+            *(Column(n, overflow="fold") for n in names), box=box.ROUNDED, show_lines=True
+        )
+        for series in members:
+            table.add_row(*map(_lines, _cells(entries[series])))
+        console.print(table)
+
+
+def _cells(entry: Entry) -> list[list[str]]:
+    kind = " ".join(filter(None, (entry.modality, entry.tracer, entry.sequence)))
+    size = " × ".join(map(str, reversed(entry.shape or ())))
+    rois = [roi.name + " (lesion)" * roi.is_lesion for roi in entry.contours]
+    return [
+        ["" if entry.series_number is None else str(entry.series_number)],
+        [f"{kind}: {entry.description}" if entry.description else kind, size, *_shortened(rois)],
+        [entry.route or "none", "declines" * (entry.action == "decline")],
+        [entry.reason, *entry.notes],
+    ]
+
+
+def _print_skipped(skipped: Sequence[Skipped]) -> None:
+    by_reason = defaultdict(list)
+    for one in skipped:
+        by_reason[one.reason].append(one.name)
+    for reason, names in by_reason.items():
+        lines = [f"Skipped. {reason}", *(f"  {name}" for name in _shortened(names))]
+        print(_lines(lines), file=sys.stderr)
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    rest = len(lines) - _MOST_LISTED
+    return [*lines[:_MOST_LISTED], f"and {rest} more"] if rest > 1 else lines
+
+
+def _lines(lines: Sequence[str]) -> str:
+    """Without the control codes that a header or a file's name could hold."""
+    return "\n".join("".join(filter(str.isprintable, line)) for line in lines if line)
