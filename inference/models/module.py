@@ -78,9 +78,9 @@ class NetworkModule(nn.Module):
 def batch(
     network: graph.Network, cases: Sequence[Mapping[str, np.ndarray]], device: torch.device
 ) -> list[Tensor]:
-    """Raises `Decline` for an array that the network cannot take."""
+    """Channels last in memory. Raises `Decline` for an array that the network cannot take."""
     stacks = (np.stack([_prepared(a, case[a.name]) for case in cases]) for a in network.inputs)
-    return [torch.from_numpy(stack[:, None]).to(device) for stack in stacks]
+    return [torch.from_numpy(stack).unsqueeze(-1).movedim(-1, 1).to(device) for stack in stacks]
 
 
 def best_device() -> torch.device:

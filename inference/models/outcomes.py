@@ -12,4 +12,8 @@ OUTCOMES = {
     "spine-mr": Outcome(label="myeloma", positive="myeloma", negative="metastasis"),
     "sinonasal-mr": Outcome(label="melanoma", positive="melanoma", negative="lymphoma"),
 }
-ASSUMPTIONS = {"lymphoma": "assumes untreated DLBCL"}
+ASSUMPTIONS = {
+    "lymphoma": "assumes untreated DLBCL",
+    "spine-mr": "assumes that the lesion is myeloma or a metastasis",
+    "sinonasal-mr": "assumes that the lesion is melanoma or lymphoma",
+}

@@ -24,6 +24,10 @@ class ServedNetwork:
         _fold_batch_norms(module)
         self.module = module.requires_grad_(False).channels_last().to(device)
         self.device = device
+        if device.type == "cpu" and torch.backends.mkldnn.is_available():
+            for place, layer in enumerate(module.layers):
+                if isinstance(layer, nn.Conv2d | nn.Conv3d):
+                    module.layers[place] = _OneDnnConvolution(layer)
 
     def log_odds(self, arrays: Mapping[str, np.ndarray]) -> float:
         """Before calibration. Always of one case alone, since a batch's size changes the sums."""
@@ -31,6 +35,17 @@ class ServedNetwork:
         exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         with torch.inference_mode(), exact:
             return float(self.module(*batch(self.module.network, [arrays], self.device)))
+
+
+class _OneDnnConvolution(nn.Module):
+    """For a single case on one thread, torch would choose a kernel that is several times slower."""
+
+    def __init__(self, plain: nn.Conv2d | nn.Conv3d) -> None:
+        super().__init__()
+        self.arguments = (plain.weight, plain.bias, plain.padding, plain.stride, plain.dilation, 1)
+
+    def forward(self, taken: torch.Tensor) -> torch.Tensor:
+        return torch.mkldnn_convolution(taken, *self.arguments)
 
 
 @lru_cache(maxsize=8)

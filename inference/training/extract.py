@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -22,6 +23,7 @@ from inference.training.extract_pool import run_isolated
 __all__ = ["Extracted", "Extraction", "Method", "extract_cohort"]
 
 MAX_DEFAULT_WORKERS = 8  # A worker may take 2 GB.
+MAX_SCANS_OF_A_PATIENT = 5  # A PatientID on more cases is an anonymiser's placeholder.
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,12 @@ class Extraction:
     def measured(self, members: Sequence[Member]) -> list[Member]:
         """Those with inputs. Cases that share images or a DICOM patient become one `patient`."""
         kept = [member for member in members if member.id in self.cases]
+        scans = Counter(case.patient for case in self.cases.values())
         patients = DisjointSet()
         for member in kept:
             case = self.cases[member.id]
-            for sign in filter(None, (member.patient, case.content, case.patient)):
+            named = case.patient if scans[case.patient] <= MAX_SCANS_OF_A_PATIENT else None
+            for sign in filter(None, (member.patient, case.content, named)):
                 patients.add(sign)
                 patients.merge(member.patient, sign)
         names: dict[str, str] = {}

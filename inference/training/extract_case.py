@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from inference.case import CT, Case
+from inference.case import CT, Case, Contour
 from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import ModelInputs, Route, Settings
 from inference.routing import RoutingSettings
 from inference.training.cohort import Member
+from inference.training.extract_load import load_member
 
 
 @dataclass(frozen=True)
@@ -69,25 +71,26 @@ class Extracted:
 
 def extract_member(member: Member, method: Method, file: Path) -> None:
     """Raises `Decline` or `InputError`."""
-    case, patient = _load(member, method)
+    study = load_member(member, method.route, method.tracer, method.routing)
+    case = study.case
     inputs = method.route.extract(case, method.settings, method.bundle)
     extracted = Extracted(
         file,
         features=_floats(inputs.features),
         content=content_digest(case),
-        patient=patient,
+        patient=study.patient,
         tracer=case.tracer,
         synthetic=case.is_synthetic,
         mask_is_drawn=inputs.mask_is_drawn,
         mask_ml=_volume_ml(inputs.mask) if inputs.mask else None,
     )
-    if member.reference_masks and inputs.mask:
-        reference = _read_mask(member.reference_masks[0])
+    if study.reference and inputs.mask:
+        reference = _union(study.reference)
         extracted = replace(
             extracted, reference_ml=_volume_ml(reference), dice=dice(inputs.mask, reference)
         )
-    if member.second_masks:
-        second, _ = _load(replace(member, masks=member.second_masks), method)
+    if study.second:
+        second = replace(case, contours=study.second)
         again = method.route.extract(second, method.settings, method.bundle)
         extracted = replace(extracted, second_features=_floats(again.features))
     extracted.write(inputs.arrays)
@@ -99,34 +102,13 @@ def content_digest(case: Case) -> str:
 
 
 def dice(measured: Volume, reference: Volume) -> float:
-    """Each volume counts on its own grid, so that a cropped one loses nothing of the other."""
-    total_ml = _volume_ml(measured) + _volume_ml(reference)
-    fine, coarse = sorted((measured, reference), key=lambda mask: mask.grid.voxel_ml)
-    shared_ml = _volume_ml(fine.with_array(fine.array & coarse.on(fine.grid).array))
-    return min(2 * shared_ml / total_ml, 1.0) if total_ml else 1.0
+    shared = reference.with_array(reference.array & measured.on(reference.grid).array)
+    return min(2 * _volume_ml(shared) / (_volume_ml(measured) + _volume_ml(reference)), 1.0)
 
 
-def _load(member: Member, method: Method) -> tuple[Case, str | None]:
-    from inference.files import case_from_files
-    from inference.load import case_from_nifti
-
-    if member.dicom:
-        case = case_from_files(
-            [member.dicom], method.route.name, member.tracer or method.tracer, method.routing
-        )
-    else:
-        case = case_from_nifti(
-            method.route.name, member.images, member.masks, member.tracer or method.tracer
-        )
-    known = {name: value for name, value in asdict(member.clinical).items() if value is not None}
-    return replace(case, clinical=replace(case.clinical, **known)), None
-
-
-def _read_mask(path: Path) -> Volume:
-    from inference.imaging.nifti import read_nifti
-
-    volume = read_nifti(path)
-    return volume.with_array(volume.array > 0)
+def _union(contours: Sequence[Contour]) -> Volume:
+    grid = contours[0].mask.grid
+    return Volume(reduce(np.logical_or, (one.mask.on(grid).array for one in contours)), grid)
 
 
 def _volume_ml(mask: Volume) -> float:

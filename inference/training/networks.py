@@ -16,6 +16,7 @@ from inference.models.card import Card
 from inference.models.graph import Network
 from inference.models.serving import ServedNetwork
 from inference.training import networks_splits as splits
+from inference.training.calibration import calibrate
 from inference.training.cohort import Member
 from inference.training.extract import Extraction
 from inference.training.networks_fit import Arrays, Stage, Trainer, device_named
@@ -26,11 +27,7 @@ from inference.training.networks_options import (
     fine_tuning,
 )
 from inference.training.networks_splits import Members, labels_of
-from inference.training.regression import newton
 from inference.training.roc import auc, has_both_classes
-
-LEAST_SLOPE = 1e-3
-"""Of the calibration. A network that ranks no better than chance gives the prevalence."""
 
 
 @dataclass(frozen=True)
@@ -100,20 +97,6 @@ def train_network(
         out_of_fold=_probabilities(validated, log_odds, calibration),
         held_out=_probabilities(tested, held_out, calibration),
     )
-
-
-def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> Calibration:
-    """Platt's slope, then the intercept at which the mean probability is the prevalence."""
-    events, others = labels.sum(), len(labels) - labels.sum()
-    # Platt's targets keep the slope finite where the classes are separable.
-    targets = np.where(labels, (events + 1) / (events + 2), 1 / (others + 2))
-    centred, ones = log_odds - log_odds.mean(), np.ones((len(labels), 1))
-    spread = float(centred.std()) or 1.0
-    slope = (
-        max(newton(np.column_stack([ones, centred / spread]), targets)[0][1], LEAST_SLOPE) / spread
-    )
-    intercept = newton(ones, labels, offset=slope * centred)[0][0] - slope * log_odds.mean()
-    return Calibration(slope=slope, intercept=intercept, prevalence=labels.mean())
 
 
 def _cross_validate(
