@@ -8,15 +8,11 @@ from pydantic import Field, create_model, model_validator
 
 from dicom_node.config import tables
 from inference.pipeline import Route, Settings, all_routes
-from inference.routing import RoutingSettings
+from inference.routing import RoutingSettings, known_tracers
 from reporting.style import SeriesStyle
 
 _sections: dict[str, Any] = {r.section: (r.settings, r.settings()) for r in all_routes().values()}
 Pipelines: Any = create_model("Pipelines", __base__=Settings, **_sections)
-
-
-def known_tracers() -> list[str]:
-    return sorted({tracer for route in all_routes().values() for tracer in route.tracers})
 
 
 class Config(Settings):
@@ -49,7 +45,6 @@ class Config(Settings):
             )
         wanting = [f"destinations.{name}.tls" for name, d in self.destinations.items() if d.tls]
         wanting += ["node.tls"] * self.node.tls
-        wanting += ["work.dask_scheduler"] * (self.work.dask_scheduler or "").startswith("tls")
         if wanting and self.tls is None:
             raise ValueError(
                 f"{wanting[0]} needs a [tls] table with certificate, private_key and trusted"
@@ -59,6 +54,8 @@ class Config(Settings):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         _require("delivery.routes", self.delivery.routes, all_routes())
+        _require("results.route_numbers", self.results.route_numbers, all_routes())
+        _require("results.route_labels", self.results.route_labels, all_routes())
         for name, destination in self.destinations.items():
             _require(f"destinations.{name}.routes", destination.routes or (), all_routes())
         for name, sender in self.senders.items():

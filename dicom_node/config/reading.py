@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from dicom_node.config.paths import map_paths
 from inference.errors import InputError
 
 DEFAULT_FILE = Path("config.toml")
@@ -17,7 +18,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def read(path: Path | None, model: type[Model]) -> Model:
     if path is None and not DEFAULT_FILE.exists():
-        return _anchored(model(), Path.cwd())
+        return map_paths(model(), Path.absolute)
     path = path or DEFAULT_FILE
     try:
         settings = model.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
@@ -29,18 +30,8 @@ def read(path: Path | None, model: type[Model]) -> Model:
         # A misspelt key is also a missing one, and the spelling is the cause.
         mistake = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         raise InputError(f"{path}: {_explain(mistake, model)}") from None
-    return _anchored(settings, path.resolve().parent)
-
-
-def _anchored(value: Any, folder: Path) -> Any:
-    """The same settings, with each relative path starting at `folder`."""
-    if isinstance(value, Path):
-        return folder / value.expanduser()
-    if isinstance(value, dict):
-        return {key: _anchored(item, folder) for key, item in value.items()}
-    if isinstance(value, BaseModel):
-        return value.model_copy(update=_anchored(dict(value), folder))
-    return value
+    folder = path.absolute().parent
+    return map_paths(settings, lambda relative: folder / relative.expanduser())
 
 
 def _explain(mistake: Mapping[str, Any], model: type[BaseModel]) -> str:

@@ -62,10 +62,13 @@ class Sender(Settings):
         return self.ae_title.upper() in ("*", ae_title.upper()) and address in self.address
 
 
-class Tls(Settings):
+class Certificates(Settings):
     certificate: Path = Field(description="the node's certificate, as a PEM file")
     private_key: Path = Field(description="the certificate's key, as a PEM file")
     trusted: Path = Field(description="the authorities or peers to trust, as a PEM file")
+
+
+class Tls(Certificates):
     require_client_certificate: bool = True
 
 
@@ -121,6 +124,8 @@ class Work(Settings):
     timeout_s: float = Field(600, gt=0)
     tries: int = Field(3, ge=1)
     dask_scheduler: str | None = None
+    # Not [tls]: whoever Dask trusts can run code on the node, which no mere sender may.
+    dask_tls: Certificates | None = None
 
     @model_validator(mode="after")
     def _scheduler_is_safe(self) -> Self:
@@ -131,6 +136,8 @@ class Work(Settings):
                 raise ValueError(
                     "dask_scheduler should be tls://HOST:PORT; tcp:// is allowed on loopback only"
                 )
+            if url.scheme == "tls" and self.dask_tls is None:
+                raise ValueError("dask_scheduler needs dask_tls: certificate, private_key, trusted")
         return self
 
 

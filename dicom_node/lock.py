@@ -1,0 +1,31 @@
+"""One node to a data folder. The system frees the lock however the node ends."""
+
+import fcntl
+import os
+from pathlib import Path
+from typing import IO
+
+from inference.errors import InputError
+
+
+def claim(data_dir: Path) -> IO[str]:
+    """Held until the returned file is closed."""
+    file = (data_dir / "node.lock").open("a")
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        raise InputError(
+            f"Another node is running on {data_dir}. Stop it, or give this one its own data_dir."
+        ) from None
+    return file
+
+
+def is_claimed(data_dir: Path) -> bool:
+    """Only for other processes than the node's. Asking takes no lock that a starting node needs."""
+    with (data_dir / "node.lock").open("a") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except OSError:
+            return True
+    return False

@@ -1,0 +1,58 @@
+"""Structured logs: a JSON object a line, with no word from a DICOM header.
+
+Studies appear by their number in the ledger. Libraries quote header values in their messages, and
+so can any exception, so of those only the place and the type are kept.
+"""
+
+import json
+import logging
+import sys
+import traceback
+import warnings
+from datetime import UTC, datetime
+from pathlib import Path
+
+_logger = logging.getLogger("dicom_node")
+
+
+def info(event: str, **fields: object) -> None:
+    _logger.info(event, extra={"fields": fields})
+
+
+def warning(event: str, **fields: object) -> None:
+    _logger.warning(event, extra={"fields": fields})
+
+
+def fault(event: str, **fields: object) -> None:
+    """Log the exception that is being handled."""
+    _logger.exception(event, extra={"fields": fields})
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        ours = record.name == _logger.name
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "event": record.msg if ours else f"message from {record.name}:{record.lineno}",
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and record.exc_info[1]:
+            error = record.exc_info[1]
+            line["error"] = type(error).__name__
+            if cause := getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", ""):
+                line["cause"] = cause
+            frames = traceback.extract_tb(error.__traceback__)
+            line["stack"] = [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]
+        return json.dumps(line, default=str)
+
+
+def set_up(level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    _logger.setLevel(level)
+    # What these two report, the receiver and the outbox report in words of their own.
+    for name in ("pynetdicom", "pydicom"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    warnings.simplefilter("ignore")

@@ -1,0 +1,254 @@
+"""All that is changed in pynetdicom's transport. pyproject.toml bounds the version that it fits.
+
+pynetdicom reads 4 kB at a time, holds each data set in memory, and hands each message between two
+threads that poll every millisecond. Here it still negotiates, releases and aborts, and answers
+every message but C-STORE. While C-STOREs flow, one thread reads their fragments straight from a
+buffered socket into a handler (PS3.8 9.3.5, PS3.7 9.3.1), and the other sleeps.
+"""
+
+from __future__ import annotations
+
+import io
+import select
+import socket
+import ssl
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+from pynetdicom import AE, _config, evt
+from pynetdicom.association import Association
+from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.transport import AssociationSocket, RequestHandler
+
+_config.LOG_HANDLER_LEVEL = "none"  # Its standard handlers log identifiers and passwords.
+
+_ASSOCIATE_RQ, _P_DATA_TF = 1, 4
+_C_STORE_RQ, _C_STORE_RSP, _NO_DATA_SET = b"\x01\x00", b"\x01\x80", b"\x01\x01"
+_IS_COMMAND, _IS_LAST = 1, 2
+_CLOSED, _INVALID_PDU = "Evt17", "Evt19"
+_PDU, _PDV, _ELEMENT = struct.Struct(">BxI"), struct.Struct(">IBB"), struct.Struct("<HHI")
+_CHUNK = 2**18
+_LARGEST_CONTROL = 2**20  # Of a PDU or command that is held in memory whole
+
+
+@dataclass(frozen=True)
+class StoreRequest:
+    sop_class_uid: str
+    sop_uid: str
+    transfer_syntax: str
+    fragments: Iterator[bytes]  # Raises ConnectionError if the data set doesn't come whole.
+
+
+StoreHandler = Callable[[StoreRequest], tuple[int, str]]
+"""Gives the status and a comment. Fragments that it leaves unread are dropped."""
+
+
+class _ProtocolError(ConnectionError):
+    pass
+
+
+def _acknowledge_at_once(connection: socket.socket) -> None:
+    """A peer with Nagle's algorithm on waits 40 ms for each delayed ACK. Linux forgets this."""
+    if hasattr(socket, "TCP_QUICKACK"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+class _Wire(io.RawIOBase):
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            _acknowledge_at_once(self._connection)
+            count = self._connection.recv_into(buffer)
+        except OSError as error:
+            raise ConnectionError(type(error).__name__) from error
+        self.position += count
+        return count
+
+
+class _Socket(AssociationSocket):
+    """Large reads, quick ACKs, a timeout, and waits that end when data comes."""
+
+    @classmethod
+    def adopt(cls, association: Association, timeout_s: float) -> _Socket:
+        self = cast(_Socket, association.dul.socket)
+        self.__class__ = cls
+        connection = cast(socket.socket, self.socket)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(timeout_s)
+        self.wire = _Wire(connection)
+        self.reader = io.BufferedReader(self.wire, _CHUNK)
+        self.consumed = 0
+        association.dul._run_loop_delay = 0.0001
+        return self
+
+    wire: _Wire
+    reader: io.BufferedReader
+    consumed: int
+
+    @property
+    def ready(self) -> bool:
+        connection = self.socket
+        if connection is None or not self._is_connected:
+            return False
+        if self.wire.position > self.consumed:
+            return True
+        if isinstance(connection, ssl.SSLSocket) and connection.pending():
+            return True
+        try:
+            poll = select.poll()
+            poll.register(connection, select.POLLIN)
+        except ValueError:
+            self.event_queue.put(_CLOSED)
+            return False
+        return bool(poll.poll(1))
+
+    def take(self, count: int) -> bytes:
+        data = self.reader.read(count)
+        self.consumed += len(data)
+        if len(data) < count:
+            raise ConnectionError("the connection closed")
+        return data
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        if nr_bytes > _LARGEST_CONTROL:
+            raise _ProtocolError("an oversized PDU")
+        return bytearray(self.take(nr_bytes))
+
+
+def tune_requestor(timeout_s: float) -> list[Any]:
+    """Event handlers for `AE.associate`."""
+    return [(evt.EVT_CONN_OPEN, lambda event: _Socket.adopt(event.assoc, timeout_s))]
+
+
+class Acceptor:
+    """Serves one connection, in the thread that calls `run`."""
+
+    def __init__(self, server: Any, connection: socket.socket, address: Any) -> None:
+        handler = RequestHandler.__new__(RequestHandler)
+        handler.server, handler.request, handler.client_address = server, connection, address
+        self.association = handler._create_association()
+        self._socket = _Socket.adopt(self.association, cast(AE, server.ae).network_timeout or 60)
+        self._dul = self.association.dul
+        self._left_in_pdu = 0
+        self.problem = ""  # Why the connection ended, if not by a release or an abort
+
+    def run(self, on_store: StoreHandler) -> None:
+        self._on_store = on_store
+        self._read_other_pdu = self._dul._read_pdu_data
+        self._decode_other_pdu = self._dul._decode_pdu
+        self._dul._read_pdu_data = self._read  # type: ignore[method-assign]
+        self._dul._decode_pdu = self._decode  # type: ignore[method-assign]
+        self.association.run_reactor()
+
+    def _decode(self, bytestream: bytearray) -> Any:
+        if bytestream[0] == _ASSOCIATE_RQ:
+            # pynetdicom aborts at blank or NUL-padded titles, before anybody can say why.
+            for title in (slice(10, 26), slice(26, 42)):
+                text = bytestream[title].replace(b"\0", b" ").strip() or b"(blank)"
+                bytestream[title] = text.ljust(16)
+        try:
+            return self._decode_other_pdu(bytestream)
+        except Exception:
+            self.problem = "a malformed PDU"
+            raise
+
+    def _read(self) -> None:
+        if self._dul.state_machine.current_state != "Sta6":
+            self._read_other_pdu()
+            if not self.association.requestor.primitive and self._dul._recv_pdu.empty():
+                self.problem = self.problem or "no association request; is it DICOM, or TLS?"
+                self._dul.to_user_queue.put(None)  # type: ignore[arg-type]
+            return
+        self.association._reactor_checkpoint.clear()
+        try:
+            while self._left_in_pdu or self._socket.reader.peek(1)[:1] == bytes([_P_DATA_TF]):
+                if not self._serve_message():
+                    return
+            self._read_other_pdu()
+        except OSError as error:
+            self.problem = str(error)
+            self._dul.event_queue.put(_INVALID_PDU if type(error) is _ProtocolError else _CLOSED)
+        finally:
+            self._dul._idle_timer.restart()
+            self.association._reactor_checkpoint.set()
+
+    def _serve_message(self) -> bool:
+        """Answer a C-STORE, or pass another message on to pynetdicom and say so with False."""
+        encoded = b""
+        for fragment in self._fragments(_IS_COMMAND):
+            encoded += fragment
+            if len(encoded) > _LARGEST_CONTROL:
+                raise _ProtocolError("an oversized command")
+        command, context_id = _decode_command(encoded), self._context_id
+        if command.get(0x0100) != _C_STORE_RQ:
+            primitive = P_DATA()
+            primitive.presentation_data_value_list = [[context_id, b"\x03" + encoded]]
+            self.association.dimse.receive_primitive(primitive)
+            return False
+        context = self.association._accepted_cx.get(context_id)
+        if context is None or command.get(0x0800, _NO_DATA_SET) == _NO_DATA_SET:
+            raise _ProtocolError("a C-STORE without an accepted context or a data set")
+        uids = [command.get(tag, b"").rstrip(b"\0 ").decode("latin-1") for tag in (0x0002, 0x1000)]
+        request = StoreRequest(uids[0], uids[1], context.transfer_syntax[0], self._fragments(0))
+        status, comment = self._on_store(request)
+        for _ in request.fragments:
+            pass
+        response = _encode_response(command, status, comment)
+        pdv = _PDV.pack(len(response) + 2, context_id, _IS_COMMAND | _IS_LAST) + response
+        cast(socket.socket, self._socket.socket).sendall(_PDU.pack(_P_DATA_TF, len(pdv)) + pdv)
+        return True
+
+    def _fragments(self, kind: int) -> Iterator[bytes]:
+        take = self._socket.take
+        while True:
+            if not self._left_in_pdu:
+                pdu_type, self._left_in_pdu = _PDU.unpack(take(_PDU.size))
+                if pdu_type != _P_DATA_TF:
+                    raise ConnectionError("the sender gave up within an instance")
+            size, self._context_id, control = _PDV.unpack(take(_PDV.size))
+            self._left_in_pdu -= size + 4
+            if size < 2 or self._left_in_pdu < 0 or control & _IS_COMMAND != kind:
+                raise _ProtocolError("a malformed P-DATA")
+            for start in range(2, size, _CHUNK):
+                yield take(min(_CHUNK, size - start))
+            if control & _IS_LAST:
+                return
+
+    def interrupt(self) -> None:
+        """Let the instance that has come whole be answered, and read no other."""
+        with suppress(OSError, TypeError):
+            socket.socket.shutdown(cast(socket.socket, self._socket.socket), socket.SHUT_RD)
+
+
+def _decode_command(encoded: bytes) -> dict[int, bytes]:
+    """Group 0000, which is always in Implicit VR Little Endian, by element number."""
+    values, at = {}, 0
+    while at + _ELEMENT.size <= len(encoded):
+        _, element, size = _ELEMENT.unpack_from(encoded, at)
+        at += _ELEMENT.size + size
+        values[element] = encoded[at - size : at]
+    return values
+
+
+def _encode_response(request: dict[int, bytes], status: int, comment: str) -> bytes:
+    text = comment.encode("ascii", "replace")[:64]
+    values = {
+        0x0002: request.get(0x0002, b""),
+        0x0100: _C_STORE_RSP,
+        0x0120: request.get(0x0110, b"\0\0"),
+        0x0800: _NO_DATA_SET,
+        0x0900: status.to_bytes(2, "little"),
+        0x0902: text + b" " * (len(text) % 2),
+        0x1000: request.get(0x1000, b""),
+    }
+    body = b"".join(_ELEMENT.pack(0, tag, len(v)) + v for tag, v in values.items() if v)
+    return _ELEMENT.pack(0, 0, 4) + len(body).to_bytes(4, "little") + body
