@@ -1,0 +1,162 @@
+"""The ledger's tables. A change to them is a new function at the end of `MIGRATIONS`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+# Times are seconds since the epoch. Columns named for a structure hold JSON.
+_FIRST = """
+CREATE TABLE node (device_uid TEXT NOT NULL, salt TEXT NOT NULL);
+
+CREATE TABLE studies (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    uid TEXT NOT NULL UNIQUE,
+    patient_key TEXT NOT NULL DEFAULT '',
+    patient_id TEXT NOT NULL DEFAULT '',
+    patient_name TEXT NOT NULL DEFAULT '',
+    accession TEXT NOT NULL DEFAULT '',
+    date TEXT NOT NULL DEFAULT '',
+    description TEXT NOT NULL DEFAULT '',
+    state TEXT NOT NULL DEFAULT 'receiving',
+    reason TEXT NOT NULL DEFAULT '',
+    requests TEXT NOT NULL DEFAULT '{}',
+    requested_at REAL,
+    clinical TEXT NOT NULL DEFAULT '{}',
+    clinical_from_file TEXT NOT NULL DEFAULT '{}',
+    decisions TEXT NOT NULL DEFAULT '[]',
+    hold INTEGER NOT NULL DEFAULT 0,
+    active_at REAL NOT NULL,
+    due_at REAL,
+    purged_at REAL,
+    has_files INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX studies_due ON studies (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX studies_stored ON studies (active_at) WHERE has_files;
+CREATE INDEX studies_active ON studies (active_at);
+CREATE INDEX studies_state ON studies (state, active_at);
+CREATE INDEX studies_patient ON studies (patient_key);
+CREATE INDEX studies_accession ON studies (accession COLLATE NOCASE);
+
+CREATE TABLE segments (
+    name TEXT PRIMARY KEY,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    indexed_bytes INTEGER NOT NULL,
+    closed INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+CREATE INDEX segments_study ON segments (study_id);
+CREATE INDEX segments_open ON segments (name) WHERE NOT closed;
+
+CREATE TABLE series (
+    study_id INTEGER NOT NULL REFERENCES studies,
+    uid TEXT NOT NULL,
+    received_at REAL NOT NULL,
+    corrected INTEGER NOT NULL,
+    PRIMARY KEY (study_id, uid)
+) WITHOUT ROWID;
+
+CREATE TABLE instances (
+    study_id INTEGER NOT NULL REFERENCES studies,
+    sop_uid TEXT NOT NULL,
+    series_uid TEXT NOT NULL,
+    segment TEXT NOT NULL,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    header TEXT NOT NULL,
+    UNIQUE (study_id, sop_uid)
+);
+CREATE INDEX instances_series ON instances (study_id, series_uid);
+CREATE INDEX instances_segment ON instances (segment);
+
+-- Files that nothing refers to any more, until they are unlinked
+CREATE TABLE trash (path TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    slot TEXT NOT NULL,
+    route TEXT NOT NULL,
+    input_key TEXT NOT NULL,
+    spec TEXT NOT NULL,
+    state TEXT NOT NULL DEFAULT 'queued',
+    tries INTEGER NOT NULL DEFAULT 0,
+    failure TEXT,
+    reason TEXT NOT NULL DEFAULT '',
+    UNIQUE (study_id, slot)
+);
+CREATE INDEX jobs_open ON jobs (state, id) WHERE state IN ('queued', 'running');
+
+CREATE TABLE revisions (
+    id INTEGER PRIMARY KEY,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    slot TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    route TEXT NOT NULL,
+    key TEXT NOT NULL,
+    backdrop_key TEXT,
+    uid_seed TEXT NOT NULL,
+    declined INTEGER NOT NULL,
+    created_at REAL NOT NULL,
+    findings TEXT NOT NULL,
+    UNIQUE (study_id, slot, number)
+);
+
+CREATE TABLE objects (
+    id INTEGER PRIMARY KEY,
+    revision_id INTEGER NOT NULL REFERENCES revisions,
+    kind TEXT NOT NULL,
+    sop_class_uid TEXT NOT NULL,
+    sop_uid TEXT NOT NULL,
+    series_uid TEXT NOT NULL,
+    mask_digest TEXT,
+    file TEXT,
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    png_size INTEGER NOT NULL
+);
+CREATE INDEX objects_revision ON objects (revision_id);
+
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY,
+    object_id INTEGER NOT NULL REFERENCES objects,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    destination TEXT NOT NULL,
+    state TEXT NOT NULL,
+    tries INTEGER NOT NULL DEFAULT 0,
+    refusals INTEGER NOT NULL DEFAULT 0,
+    due_at REAL NOT NULL,
+    detail TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX outbox_state ON outbox (state, destination, due_at);
+CREATE INDEX outbox_study ON outbox (study_id, state);
+
+-- Each study's timeline, and the audit trail
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    study_id INTEGER REFERENCES studies,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    detail TEXT NOT NULL
+);
+CREATE INDEX events_study ON events (study_id);
+
+CREATE TABLE users (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, session TEXT NOT NULL);
+"""
+
+
+def _create(database: Database) -> None:
+    from secrets import token_hex
+    from uuid import uuid4
+
+    for statement in _FIRST.split(";"):
+        database.conn.execute(statement)
+    database.table("node").insert({"device_uid": f"2.25.{uuid4().int}", "salt": token_hex(32)})
+
+
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create,)
+"""A ledger's version, kept as SQLite's `user_version`, is how many of these it has had."""

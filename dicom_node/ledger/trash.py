@@ -1,0 +1,20 @@
+"""Deleting files in two steps, so that a crash between them brings nothing back."""
+
+from dicom_node.disk import sync_folder
+from dicom_node.ledger.database import Ledger
+
+
+def put(ledger: Ledger, folder: str, name: str) -> None:
+    """Call this in the transaction that drops the last reference to the file."""
+    ledger.run("INSERT OR IGNORE INTO trash VALUES (?)", f"{folder}/{name}")
+
+
+def empty(ledger: Ledger) -> None:
+    if paths := ledger.column("SELECT path FROM trash"):
+        for path in paths:
+            (ledger.data_dir / path).unlink(missing_ok=True)
+        for folder in {(ledger.data_dir / path).parent for path in paths}:
+            sync_folder(folder)
+        with ledger.transaction():
+            for path in paths:
+                ledger.run("DELETE FROM trash WHERE path = ?", path)
