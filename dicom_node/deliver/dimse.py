@@ -1,0 +1,80 @@
+"""A destination reached by DICOM associations."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+
+from pydicom import dcmread
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pynetdicom import build_context
+from pynetdicom.association import Association
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
+from dicom_node import tls
+from dicom_node.config.model import Config
+from dicom_node.config.tables import Destination
+from dicom_node.deliver.answer import Answer, Unreachable, Verdict, from_status
+from dicom_node.entity import application_entity
+from dicom_node.receive.transport import tune_requestor
+
+
+class Dimse:
+    def __init__(self, config: Config, destination: Destination) -> None:
+        self._title, self._destination = config.node.ae_title, destination
+        self._tls = tls.client_context(config.tls) if destination.tls and config.tls else None
+
+    @contextmanager
+    def associate(self, sop_classes: Iterable[str]) -> Iterator[Association]:
+        """It is not established if the peer takes none of the classes. Raises `Unreachable`."""
+        to = self._destination
+        assert to.host and to.port and to.ae_title
+        syntaxes = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
+        try:
+            association = application_entity(self._title, to.timeout_s).associate(
+                to.host,
+                to.port,
+                [build_context(uid, syntax) for uid in sop_classes for syntax in syntaxes],
+                to.ae_title,
+                tls_args=(self._tls, to.host) if self._tls else None,
+                evt_handlers=tune_requestor(to.timeout_s),
+            )
+        except (socket.gaierror, UnicodeError):
+            raise Unreachable(f"the name {to.host} is unknown; check host") from None
+        if association.is_rejected:
+            raise Unreachable(
+                f"{to.ae_title} rejects the association; check ae_title, and register "
+                f"{self._title} and this machine's address there"
+            )
+        if not association.is_established and not association.rejected_contexts:
+            raise Unreachable(
+                f"no DICOM answer from {to.host}:{to.port}; check host, port, the firewall, and "
+                + ("both ends' certificates" if to.tls else "whether it expects TLS")
+            )
+        try:
+            yield association
+        finally:
+            association.release()
+
+    def check(self) -> None:
+        with self.associate([Verification]) as association:
+            if not association.is_established or association.send_c_echo().get("Status") != 0:
+                raise Unreachable(f"it refuses C-ECHO; allow that for {self._title} there")
+
+    def send(self, sop_classes: Iterable[str], objects: Iterable[bytes]) -> Iterator[Answer]:
+        """An answer for each object in turn. Ends early if the association breaks."""
+        with self.associate(sop_classes) as association:
+            accepted = {context.abstract_syntax for context in association.accepted_contexts}
+            for data in objects:
+                dataset = dcmread(BytesIO(data))
+                if dataset.SOPClassUID not in accepted:
+                    yield Answer(Verdict.REFUSED, f"it takes no {UID(dataset.SOPClassUID).name}")
+                    continue
+                try:
+                    status = association.send_c_store(dataset).get("Status")
+                except RuntimeError:  # The peer has ended the association.
+                    status = None
+                if status is None:
+                    yield Answer(Verdict.LATER, "the association broke")
+                    return
+                yield from_status(status)

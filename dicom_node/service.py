@@ -1,0 +1,123 @@
+"""The running node: puts its parts together, starts them and stops them."""
+
+import gc
+import time
+from contextlib import ExitStack
+from datetime import UTC
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from dicom_node import __version__, lock, logs
+from dicom_node.config.model import Config
+from dicom_node.deliver.courier import Courier
+from dicom_node.disk import free_gb, make_folder
+from dicom_node.ledger import jobs, revisions
+from dicom_node.ledger.database import Ledger
+from dicom_node.loop import Loop
+from dicom_node.receive.scp import Receiver
+from dicom_node.receive.spool import Spool
+from dicom_node.work import index, retention
+from dicom_node.work.planner import Planner
+from dicom_node.work.process import Executor, WorkerProcess
+from dicom_node.work.remote import DaskExecutor
+from dicom_node.work.runner import Runner
+
+_DEADLINE_SWEEP_S = 0.25
+_RETENTION_SWEEP_S = 5
+
+
+class Service:
+    """`with Service(config):` serves until the block ends."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._swept_at = 0.0
+
+    def __enter__(self) -> "Service":
+        with ExitStack() as stack:
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+        logs.info("stopped")
+
+    def _start(self, stack: ExitStack) -> None:
+        config, data_dir = self._config, self._config.node.data_dir
+        self._ledger = ledger = Ledger(data_dir, create=True)
+        stack.enter_context(lock.claim(data_dir))
+        spool = Spool(data_dir)
+        make_folder(data_dir / revisions.FOLDER)
+        index.recover(ledger, config, spool)
+        jobs.requeue_interrupted(ledger)
+        retention.remove_orphans(ledger)
+
+        couriers = [Courier(ledger, config, name).loop for name in config.destinations]
+        self._runners = [
+            Runner(ledger, config, self._executor(), lambda: _wake(couriers))
+            for _ in range(config.work.workers)
+        ]
+        runners = [runner.loop for runner in self._runners]
+        planner = Planner(ledger, config, lambda: _wake(runners))
+        receiver = Receiver(config, spool, planner.notify)
+        self._loops = [planner.loop, *runners, *couriers]
+
+        stack.callback(self._stop_loops)
+        for loop in self._loops:
+            loop.thread.start()
+        if config.console:
+            from dicom_node.console.server import serving
+
+            stack.enter_context(serving(config, ledger, self.problems, self.wake))
+        sweeps = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        sweeps.add_job(self.wake, "interval", seconds=_DEADLINE_SWEEP_S)
+        sweeps.add_job(self._sweep_retention, "interval", seconds=_RETENTION_SWEEP_S)
+        sweeps.start()
+        stack.callback(sweeps.shutdown, wait=False)
+        gc.freeze()  # What is loaded by now stays, and need not be searched for garbage.
+        receiver.start()
+        stack.callback(receiver.stop)
+        node = config.node
+        logs.info(
+            "listening", ae_title=node.ae_title, host=node.host, port=node.port, version=__version__
+        )
+
+    def _executor(self) -> Executor:
+        return DaskExecutor(self._config) if self._config.work.dask_scheduler else WorkerProcess()
+
+    def wake(self) -> None:
+        _wake(self._loops)
+
+    def problems(self) -> list[str]:
+        """Why the node cannot take a study and answer it now."""
+        found = [
+            f"the {loop.thread.name} has ended"
+            for loop in self._loops
+            if not loop.thread.is_alive()
+        ]
+        if not any(runner.is_ready for runner in self._runners):
+            found.append("no worker is ready")
+        if free_gb(self._ledger.data_dir) < self._config.retention.refuse_below_gb:
+            found.append("the disk is full")
+        return found
+
+    def _sweep_retention(self) -> None:
+        started = time.time()
+        retention.sweep(self._ledger, self._config.retention, self._swept_at)
+        self._swept_at = started
+
+    def _stop_loops(self) -> None:
+        """What is cut short is in the spool or the ledger, and the next start takes it up."""
+        for loop in self._loops:
+            loop.stop()
+        for runner in self._runners:
+            runner.executor.close()
+        deadline = time.monotonic() + 5
+        for loop in self._loops:
+            loop.thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _wake(loops: list[Loop]) -> None:
+    for loop in loops:
+        loop.wake()

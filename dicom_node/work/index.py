@@ -1,0 +1,169 @@
+"""Enters the spool's records into the ledger. Entering one twice changes nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from dicom_node import logs
+from dicom_node.config.model import Config
+from dicom_node.ledger import events, jobs, revisions, studies, trash
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.studies import State
+from dicom_node.receive.arrival import Arrival, Closed, identify
+from dicom_node.receive.spool import Label, Spool
+from dicom_node.work import keys
+from inference.errors import Decline
+from inference.imaging.header import Header
+from inference.routing import Requests, request_for_title
+
+
+def enter(ledger: Ledger, config: Config, news: Sequence[Arrival | Closed]) -> None:
+    by_study: dict[str, list[Arrival]] = defaultdict(list)
+    for arrival in news:
+        if isinstance(arrival, Arrival):
+            by_study[arrival.header.study_uid].append(arrival)
+    with ledger.transaction():
+        for uid, arrivals in by_study.items():
+            _enter_study(ledger, config, studies.ensure(ledger, uid), arrivals)
+        for closed in news:
+            if isinstance(closed, Closed):
+                _close(ledger, closed.segment)
+
+
+def recover(ledger: Ledger, config: Config, spool: Spool) -> None:
+    """Enter what a crash kept from the ledger. No segment is open at this time."""
+    trash.empty(ledger)
+    rows = ledger.rows("SELECT name, indexed_bytes, closed FROM segments")
+    indexed = {row["name"]: row["indexed_bytes"] for row in rows}
+    closed = {row["name"] for row in rows if row["closed"]}
+    names = [name for name in spool.segments() if name not in closed]
+    # Oldest first, so that requests and corrections keep their order.
+    for name in sorted(names, key=lambda name: (spool.folder / name).stat().st_mtime_ns):
+        arrivals = list(_arrivals(spool, name, indexed.get(name, 0)))
+        if arrivals:
+            logs.info("recovered from the spool", instances=len(arrivals))
+        if arrivals or name in indexed or not any(spool.records(name)):
+            enter(ledger, config, [*arrivals, Closed(name)])
+
+
+def _arrivals(spool: Spool, segment: str, start: int) -> Iterator[Arrival]:
+    for record, instance in spool.records(segment, start):
+        try:
+            yield Arrival(record, *identify(instance))
+        except Decline:
+            logs.warning("unreadable spool record", segment=segment, offset=record.offset)
+
+
+def _close(ledger: Ledger, segment: str) -> None:
+    if not ledger.run("UPDATE segments SET closed = 1 WHERE name = ?", segment):
+        trash.put(ledger, "spool", segment)  # No append to it ever succeeded.
+    elif not ledger.value("SELECT 1 FROM instances WHERE segment = ?", segment):
+        discard_segment(ledger, segment)
+
+
+def discard_segment(ledger: Ledger, segment: str) -> None:
+    ledger.run("DELETE FROM segments WHERE name = ?", segment)
+    trash.put(ledger, "spool", segment)
+
+
+def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[Arrival]) -> None:
+    _note_segments(ledger, study_id, arrivals)
+    ledger.run(
+        "UPDATE studies SET active_at = ?, has_files = 1 WHERE id = ?", time.time(), study_id
+    )
+    inputs = [arrival for arrival in arrivals if not _is_own(ledger, study_id, arrival)]
+    changed: dict[str, Header] = {}
+    for arrival in inputs:
+        if _enter_instance(ledger, study_id, arrival):
+            changed[arrival.header.series_uid] = arrival.header
+    is_asked = _enter_requests(ledger, study_id, inputs)
+    has_failed = bool(inputs) and jobs.forget_failures(ledger, study_id)
+    if changed:
+        _describe(ledger, study_id, inputs[-1].header)
+    if is_asked or has_failed or any(_may_be_whole(ledger, study_id, h) for h in changed.values()):
+        studies.look_again(ledger, study_id, time.time())
+    elif changed:
+        soonest_s = min(config.routing.quiet_s, config.routing.gap_s)
+        studies.look_again(ledger, study_id, time.time() + soonest_s)
+    elif not inputs and not studies.get(ledger, study_id)["patient_key"]:
+        _describe(ledger, study_id, arrivals[-1].header)
+        ledger.update("studies", study_id, state=State.IGNORED, reason="Only results came.")
+
+
+def _note_segments(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> None:
+    for name, record in {a.record.segment: a.record for a in arrivals}.items():
+        end = record.offset + record.size
+        if not ledger.run("UPDATE segments SET indexed_bytes = ? WHERE name = ?", end, name):
+            ledger.run("INSERT INTO segments VALUES (?, ?, ?, 0)", name, study_id, end)
+            detail = f"to {record.label.called_ae}"
+            events.record(ledger, study_id, "sent", detail, _sender(record.label))
+
+
+def _is_own(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
+    """Our results, sent back, are not kept and ask for nothing. An edited SEG is input."""
+    if arrival.mask_digest is None:
+        return arrival.header.is_ours
+    return revisions.is_own_mask(ledger, study_id, arrival.header.sop_uid, arrival.mask_digest)
+
+
+def _enter_instance(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
+    """Keep the newest copy, and say whether the study now differs."""
+    record, header = arrival.record, arrival.header
+    sql = "SELECT digest FROM instances WHERE study_id = ? AND sop_uid = ?"
+    old = ledger.row(sql, study_id, header.sop_uid)
+    ledger.run(
+        """INSERT INTO instances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
+           SET series_uid = ?3, segment = ?4, start = ?5, size = ?6, digest = ?7, header = ?8""",
+        *(study_id, header.sop_uid, header.series_uid),
+        *(record.segment, record.offset, record.size, record.digest, header.to_json()),
+    )
+    is_changed = old is None or old["digest"] != record.digest
+    # An identical copy counts as activity too: corrected ones may be coming behind it.
+    ledger.run(
+        """INSERT INTO series VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+           SET received_at = excluded.received_at, corrected = corrected OR excluded.corrected""",
+        *(study_id, header.series_uid, time.time(), old is not None and is_changed),
+    )
+    if old and is_changed:
+        jobs.cancel(ledger, study_id)
+    return is_changed
+
+
+def _enter_requests(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> bool:
+    is_asked = False
+    for last in {arrival.record.segment: arrival for arrival in arrivals}.values():
+        label, segment = last.record.label, last.record.segment
+        asked = request_for_title(label.called_ae) or Requests()
+        sent = (a.header for a in arrivals if asked.routes and a.record.segment == segment)
+        contours = frozenset(header.sop_uid for header in sent if header.is_contour)
+        is_asked |= studies.request(
+            *(ledger, study_id, _sender(label)),
+            *(asked.routes, asked.tracer, label.sender_tracer, contours),
+        )
+    return is_asked
+
+
+def _describe(ledger: Ledger, study_id: int, header: Header) -> None:
+    salt = ledger.value("SELECT salt FROM node")
+    ledger.run(
+        """UPDATE studies SET patient_key = ?, patient_id = ?, patient_name = ?,
+               accession = coalesce(nullif(?, ''), accession), date = coalesce(nullif(?, ''), date),
+               description = coalesce(nullif(?, ''), description),
+               state = iif(state IN ('queued', 'running'), state, 'receiving'), reason = ''
+           WHERE id = ?""",
+        keys.digest(salt, header.patient_id, header.issuer) if header.patient_id else "",
+        *(header.patient_id, header.patient_name, header.accession, header.study_date),
+        *(header.study_description, study_id),
+    )
+
+
+def _may_be_whole(ledger: Ledger, study_id: int, header: Header) -> bool:
+    """Only a reason to ask routing now. Asking at each instance would be quadratic."""
+    if header.is_contour or header.series_size is None:
+        return header.is_contour
+    sql = "SELECT count(*) FROM instances WHERE study_id = ? AND series_uid = ?"
+    return ledger.value(sql, study_id, header.series_uid) >= header.series_size
+
+
+def _sender(label: Label) -> str:
+    return f"{label.calling_ae} at {label.address}"

@@ -1,0 +1,112 @@
+"""Asks routing about a study, and turns its decisions into jobs and a deadline."""
+
+import json
+import time
+from dataclasses import replace
+from datetime import date
+
+from pydantic import TypeAdapter
+
+from dicom_node import logs
+from dicom_node.config.model import Config
+from dicom_node.ledger import events, jobs, revisions, studies
+from dicom_node.ledger.database import Ledger, Row
+from dicom_node.work import keys
+from dicom_node.work.job import Job, Spec
+from inference.imaging.header import Header
+from inference.pipeline import all_routes
+from inference.routing import Action, Decision, Requests, Timing, route_study
+
+SPEC = TypeAdapter(Spec)
+_REQUESTS = TypeAdapter(Requests)
+
+
+def plan(ledger: Ledger, config: Config, study_id: int) -> None:
+    """Call this in a transaction."""
+    study = studies.get(ledger, study_id)
+    rows = ledger.rows(
+        "SELECT sop_uid, digest, header FROM instances WHERE study_id = ? ORDER BY rowid", study_id
+    )
+    if not rows:  # A request for a study that is yet to come, or is no longer kept
+        ledger.update("studies", study_id, due_at=None)
+        return
+    decisions = route_study(
+        [Header.from_json(row["header"]) for row in rows],
+        _REQUESTS.validate_json(study["requests"]),
+        config.routing,
+        _timing(ledger, study),
+    )
+    digests = {row["sop_uid"]: row["digest"] for row in rows}
+    for decision in decisions:
+        if decision.action in (Action.RUN, Action.DECLINE):
+            _queue(ledger, config, study, decision, digests)
+    _note(ledger, study, decisions)
+    waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
+    ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
+    studies.refresh_state(ledger, study_id)
+
+
+def _timing(ledger: Ledger, study: Row) -> Timing:
+    now = time.time()
+    series = ledger.rows("SELECT * FROM series WHERE study_id = ?", study["id"])
+    arrived = date.fromtimestamp(min(row["received_at"] for row in series))
+    return Timing(
+        idle_s={row["uid"]: max(now - row["received_at"], 0) for row in series},
+        corrected=frozenset(row["uid"] for row in series if row["corrected"]),
+        request_age_s=study["requested_at"] and max(now - study["requested_at"], 0),
+        study_age_days=(arrived - date.fromisoformat(study["date"])).days
+        if study["date"]
+        else None,
+    )
+
+
+def _queue(
+    ledger: Ledger, config: Config, study: Row, decision: Decision, digests: dict[str, str]
+) -> None:
+    """Queue a job unless the slot's last one had the very same inputs."""
+    assert decision.manifest
+    route = all_routes()[decision.manifest.route]
+    spec = Spec(decision.manifest)
+    if decision.action is Action.DECLINE:
+        if _is_stray(study, revisions.current(ledger, study["id"], decision.slot), route.name):
+            return
+        spec = replace(spec, decline=decision.reason)
+    elif route.takes_clinical:
+        earlier = studies.has_earlier_scan(ledger, study, route.name)
+        spec = replace(spec, clinical=json.loads(study["clinical"]), has_earlier_scan=earlier)
+    job, text = Job.of(spec, config, "", None), SPEC.dump_json(spec).decode()
+    input_key = keys.digest(
+        text,
+        [digests[uid] for uid in spec.manifest.sop_uids],
+        keys.settings_digest(job.settings),
+        job.lesion_names,
+        [bundle.checksum for bundle in job.bundles],
+    )
+    last = jobs.in_slot(ledger, study["id"], decision.slot)
+    if last and last["input_key"] == input_key:
+        return
+    jobs.enqueue(ledger, study["id"], decision.slot, route.name, input_key, text)
+    logs.info("job queued", study=study["id"], route=route.name)
+    if route.takes_clinical and not (last and last["route"] == route.name):
+        for other in studies.of_same_patient(ledger, study, route.name):
+            studies.look_again(ledger, other, time.time())  # This may be its earlier scan.
+
+
+def _is_stray(study: Row, current: Row | None, route: str) -> bool:
+    """A part of a study that retention removed, sent again, must not undo the study's report."""
+    is_reported = current is not None and current["route"] == route and not current["declined"]
+    return bool(current and is_reported and current["created_at"] < (study["purged_at"] or 0))
+
+
+def _note(ledger: Ledger, study: Row, decisions: list[Decision]) -> None:
+    """Keep the decisions for the console, and put each new wait on the timeline."""
+    notes = [
+        {"action": d.action, "route": d.route, "reason": d.reason, "series": len(d.series_uids)}
+        for d in decisions
+    ]
+    before = json.loads(study["decisions"])
+    waited = {note["route"] for note in before if note["action"] == Action.WAIT}
+    for decision in decisions:
+        if decision.action is Action.WAIT and decision.route not in waited:
+            events.record(ledger, study["id"], "waits", decision.reason)
+    ledger.update("studies", study["id"], decisions=json.dumps(notes))

@@ -1,0 +1,108 @@
+"""Takes queued jobs from the ledger to an executor, one at a time, and counts their tries."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from prometheus_client import Counter, Histogram
+
+from dicom_node import logs
+from dicom_node.config.model import Config
+from dicom_node.ledger import events, instances, jobs
+from dicom_node.ledger.database import Ledger, Row
+from dicom_node.ledger.studies import State
+from dicom_node.loop import Loop
+from dicom_node.receive.location import Location
+from dicom_node.work import publish
+from dicom_node.work.job import Job, failure_reason, usable_bundles
+from dicom_node.work.plan import SPEC
+from dicom_node.work.process import Executor, JobFailed, Unavailable
+
+_jobs = Counter("dicom_node_jobs", "Tries of jobs, by how they ended", ["route", "outcome"])
+_seconds = Histogram("dicom_node_job_seconds", "Time in the worker", ["route"])
+
+
+class Runner:
+    def __init__(
+        self, ledger: Ledger, config: Config, executor: Executor, on_published: Callable[[], None]
+    ) -> None:
+        self._ledger, self._config, self._on_published = ledger, config, on_published
+        self.executor = executor
+        self.is_ready = False
+        self._claimed: Row | None = None
+        self.loop = Loop("runner", self._step)
+
+    def _step(self) -> bool:
+        self._hand_back()
+        try:
+            if not self.is_ready or jobs.oldest_queued(self._ledger):
+                self.executor.prepare(usable_bundles(self._config.models_dir)[0])
+                self.is_ready = True
+            if not (claim := self._claim()):
+                return False
+            self._run(*claim)
+        except Unavailable as error:
+            self.is_ready = False
+            if not self.loop.stopping.is_set():
+                logs.warning("no worker", cause=str(error))
+            self.loop.stopping.wait(1)
+        return True
+
+    def _claim(self) -> tuple[Row, Job, dict[str, Location]] | None:
+        ledger = self._ledger
+        if not jobs.oldest_queued(ledger):
+            return None
+        with ledger.transaction():
+            if not (row := jobs.oldest_queued(ledger)):
+                return None
+            jobs.set_state(ledger, row, State.RUNNING, tries=row["tries"] + 1)
+            spec = SPEC.validate_json(row["spec"])
+            if row["failure"]:
+                spec = replace(spec, decline=row["failure"])
+            current = publish.current_revision(ledger, row["study_id"], row["slot"])
+            job = Job.of(spec, self._config, ledger.value("SELECT device_uid FROM node"), current)
+            stored = instances.locations(ledger, row["study_id"])
+        self._claimed = row
+        return row, job, {uid: stored[uid] for uid in spec.manifest.sop_uids}
+
+    def _hand_back(self) -> None:
+        """Queue again, with its try unspent, a job that the node itself failed to see through."""
+        if row := self._claimed:
+            with self._ledger.transaction():
+                if jobs.get(self._ledger, row["id"]):
+                    jobs.set_state(self._ledger, row, State.QUEUED, tries=row["tries"])
+            self._claimed = None
+
+    def _run(self, row: Row, job: Job, locations: dict[str, Location]) -> None:
+        route, started = row["route"], time.monotonic()
+        try:
+            outcome = self.executor.run(job, locations, self._config.work.timeout_s)
+        except JobFailed as failure:
+            if self.loop.stopping.is_set():
+                return
+            logs.warning("job failed", study=row["study_id"], route=route, cause=str(failure))
+            self._fail(row, str(failure))
+            state = State.FAILED
+        else:
+            seconds = time.monotonic() - started
+            state = publish.publish(self._ledger, self._config, row, outcome)
+            self._on_published()
+            _seconds.labels(route).observe(seconds)
+            fields = {"state": state, "objects": len(outcome.results), "seconds": round(seconds, 3)}
+            logs.info("job ended", study=row["study_id"], route=route, **fields)
+        self._claimed = None
+        _jobs.labels(route, state).inc()
+
+    def _fail(self, row: Row, cause: str) -> None:
+        """After its last try a job becomes a decline, so that nobody waits for its result."""
+        ledger, tries = self._ledger, row["tries"] + 1
+        with ledger.transaction():
+            if not jobs.get(ledger, row["id"]):
+                return
+            events.record(ledger, row["study_id"], "failed", f"try {tries}: {cause}")
+            if tries < self._config.work.tries:
+                jobs.set_state(ledger, row, State.QUEUED)
+            elif row["failure"]:
+                jobs.set_state(ledger, row, State.FAILED, row["failure"])
+            else:
+                jobs.set_state(ledger, row, State.QUEUED, tries=0, failure=failure_reason(cause))

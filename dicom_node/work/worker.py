@@ -1,0 +1,57 @@
+"""The worker process: warms up, then runs the jobs that its supervisor sends, one at a time."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import reporting
+from dicom_node import logs
+from dicom_node.receive.location import SpoolDamaged, read
+from dicom_node.work.job import run_job
+from inference.models import predict
+from inference.pipeline import all_routes
+
+
+def main(descriptor: int) -> None:
+    logs.set_up()
+    os.nice(5)  # Receiving comes first.
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
+    connection = Connection(descriptor)
+    warm_ups = [reporting.warm_up, *(route.warm_up for route in all_routes().values())]
+    warm_ups += [lambda bundle=bundle: predict.warm_up(bundle) for bundle in connection.recv()]
+    for warm_up in warm_ups:
+        try:
+            warm_up()
+        except Exception:  # One broken pipeline or bundle must not stop the others.
+            logs.fault("warm-up failed")
+    gc.freeze()
+    connection.send(None)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            _serve(connection)
+
+
+def _serve(connection: Connection) -> None:
+    """Answer with the job's `Outcome`, or with the cause of its failure."""
+    job, instances = connection.recv()
+    try:
+        connection.send(run_job(job, lambda uid: read(instances[uid])))
+    except SpoolDamaged:
+        connection.send("a stored image is damaged, so send the study again")
+    except Exception as error:
+        logs.fault("job raised", route=job.manifest.route)
+        connection.send(f"an internal error ({type(error).__name__})")
+
+
+def _end_with_supervisor() -> None:
+    """Nothing is ever written to standard input, which closes however the supervisor ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
