@@ -1,0 +1,58 @@
+"""The web application, and what holds for every page of it."""
+
+from datetime import datetime, timedelta
+
+from flask import Flask, Response, render_template
+from werkzeug.exceptions import HTTPException
+
+from dicom_node import __version__
+from dicom_node.console import access, health, lists, study
+from dicom_node.console.context import Context
+from dicom_node.work import keys
+from inference.errors import InputError
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; img-src 'self'; style-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def create_app(context: Context) -> Flask:
+    assert context.config.console
+    app = Flask(__name__)
+    app.extensions["node"] = context
+    app.config.update(
+        SECRET_KEY=keys.digest("cookies", context.ledger.value("SELECT salt FROM node")),
+        # Browsers share cookies among the ports of a host.
+        SESSION_COOKIE_NAME=f"dicom-node-{context.config.console.port}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_COOKIE_SECURE=context.config.console.behind_https,
+        PERMANENT_SESSION_LIFETIME=timedelta(minutes=30),  # Since the last request
+    )
+    for pages in (access.pages, health.pages, lists.pages, study.pages):
+        app.register_blueprint(pages)
+    app.jinja_env.globals.update(
+        version=__version__, token=access.token, ae_title=context.config.node.ae_title
+    )
+    app.jinja_env.filters["when"] = lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
+    app.jinja_env.filters["person"] = lambda name: " ".join(name.replace("^", " ").split())
+    app.after_request(_protect)
+    app.register_error_handler(HTTPException, _explain)
+    app.register_error_handler(InputError, _explain)
+    return app
+
+
+def _protect(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _explain(error: HTTPException | InputError) -> tuple[str, int]:
+    if isinstance(error, InputError):
+        return render_template("error.html", title="Not done", text=str(error)), 400
+    return render_template(
+        "error.html", title=error.name, text=error.description
+    ), error.code or 500

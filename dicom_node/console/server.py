@@ -1,0 +1,42 @@
+"""Serves the console from threads of the node's own process."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from waitress import create_server
+
+from dicom_node.config.model import Config
+from dicom_node.console.app import create_app
+from dicom_node.console.context import Context
+from dicom_node.ledger.database import Ledger
+from inference.errors import InputError
+
+
+@contextmanager
+def serving(
+    config: Config, ledger: Ledger, problems: Callable[[], list[str]], wake: Callable[[], None]
+) -> Iterator[None]:
+    assert config.console
+    host, port = str(config.console.host), config.console.port
+    try:
+        server = create_server(
+            create_app(Context(config, ledger, problems, wake)),
+            host=host,
+            port=port,
+            ident=None,
+            asyncore_use_poll=True,
+            channel_timeout=30,
+            max_request_body_size=2**16,
+            max_request_header_size=2**15,
+        )
+    except OSError as error:
+        raise InputError(
+            f"The console cannot listen on {host}:{port}: {error.strerror}. "
+            "Change console.host or console.port."
+        ) from None
+    threading.Thread(target=server.run, name="console", daemon=True).start()
+    try:
+        yield
+    finally:
+        server.trigger.pull_trigger(server.close)  # Its own thread must close its sockets.
