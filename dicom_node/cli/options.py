@@ -13,3 +13,10 @@ ConfigFile = Annotated[
         help="The configuration. Without it: ./config.toml, or the defaults if there is none.",
     ),
 ]
+
+
+def actor() -> str:
+    """Who is at the command line, for the audit trail."""
+    import getpass
+
+    return f"{getpass.getuser()} (command line)"

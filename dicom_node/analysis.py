@@ -1,0 +1,105 @@
+"""Runs the node's jobs on files, with no network and no ledger."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dicom_node import IMPLEMENTATION_UID, logs
+from dicom_node.config.model import Config
+from dicom_node.terminal import say
+from dicom_node.work.clinical import variables
+from dicom_node.work.job import Job, Outcome, Read, Spec, failure_reason, run_job
+from inference.case import Clinical
+from inference.clinical import read_clinical
+from inference.files import Files, read_paths
+from inference.imaging.header import Header
+from inference.routing import Action, parse_requests
+
+
+def analyze_files(
+    paths: Sequence[Path],
+    out: Path,
+    route: str | None,
+    tracer: str | None,
+    clinical_file: Path | None,
+    config: Config,
+) -> bool:
+    """Write the results and findings.json, and say whether anything was reported."""
+    parse_requests(route, tracer)  # A wrong name is refused before the files are read.
+    known: Mapping[str, Clinical] = {}
+    if clinical_file := clinical_file or config.node.clinical_file:
+        known = read_clinical(clinical_file)
+        for problem in known.problems:
+            say(f"Left out: {problem}")
+    files = read_paths(paths)
+    out.mkdir(parents=True, exist_ok=True)
+    for skipped in files.skipped:
+        say(f"Skipped {skipped.name}: {skipped.reason}")
+
+    planned = list(_plan(files, route, tracer, config))
+    entries: list[dict[str, Any]] = []
+    for header, spec in planned:
+        spec = replace(
+            spec,
+            clinical=variables(known, header.accession, header.study_uid),
+            has_earlier_scan=any(_is_earlier(*other, header, spec) for other in planned),
+        )
+        outcome = _run(Job.of(spec, config, IMPLEMENTATION_UID, None), files.read)
+        if outcome.revision is None:
+            say(f"{spec.manifest.route}: not taken. {outcome.reason}")
+            continue
+        names = _write(outcome, out / f"{spec.manifest.route}-{outcome.revision.uid_seed[:8]}")
+        for summary in outcome.summaries:
+            entries.append(summary | {"study_uid": header.study_uid, "files": names})
+            say(f"{summary['route']}: {summary['headline']}")
+        for name in names:
+            say(f"  {out / name}")
+    (out / "findings.json").write_text(json.dumps(entries, indent=2, allow_nan=False), "utf-8")
+    say(f"Wrote {out / 'findings.json'}" if entries else "Nothing was reported.")
+    return any(entry["status"] == "reported" for entry in entries)
+
+
+def _plan(
+    files: Files, route: str | None, tracer: str | None, config: Config
+) -> Iterator[tuple[Header, Spec]]:
+    headers = {header.sop_uid: header for header in files.headers}
+    decisions = files.decisions(config.routing, route, tracer)
+    for decision in decisions:
+        if manifest := decision.manifest:
+            reason = decision.reason if decision.action is Action.DECLINE else None
+            yield headers[manifest.identity_uid], Spec(manifest, reason)
+    for reason in dict.fromkeys(each.reason for each in decisions if not each.manifest):
+        say(f"Not taken: {reason}")
+
+
+def _is_earlier(other: Header, other_spec: Spec, header: Header, spec: Spec) -> bool:
+    return (
+        other_spec.manifest.route == spec.manifest.route
+        and (other.patient_id, other.issuer) == (header.patient_id or None, header.issuer)
+        and "" < other.study_date < header.study_date
+    )
+
+
+def _run(job: Job, read: Read) -> Outcome:
+    """One study's failure must not lose the others' results."""
+    try:
+        return run_job(job, read)
+    except Exception as error:
+        logs.fault("job raised", route=job.manifest.route)
+        reason = failure_reason(f"an internal error ({type(error).__name__})")
+        return run_job(replace(job, spec=replace(job.spec, decline=reason)), read)
+
+
+def _write(outcome: Outcome, stem: Path) -> list[str]:
+    """The names derive from the job's key, so no other study's results are overwritten."""
+    names, counts = [], Counter[str]()
+    for result in outcome.results:
+        counts[result.kind] += 1
+        for suffix, data in (("dcm", result.data), ("png", result.png)):
+            if data:
+                names.append(f"{stem.name}-{result.kind}-{counts[result.kind]}.{suffix}")
+                stem.with_name(names[-1]).write_bytes(data)
+    return names

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicom_node.cli.options import ConfigFile
+
+
+def analyze(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results are written.")],
+    route: Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")] = None,
+    tracer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
+    ] = None,
+    clinical: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Clinical variables, in place of node.clinical_file."),
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Make the node's results from files. Exits 0 if something was reported, and 1 if not."""
+    from dicom_node import logs
+    from dicom_node.analysis import analyze_files
+    from dicom_node.config import load_config
+
+    logs.set_up()
+    has_reported = analyze_files(paths, out, route, tracer, clinical, load_config(config))
+    raise typer.Exit(0 if has_reported else 1)

@@ -1,0 +1,17 @@
+import typer
+
+from dicom_node.cli.options import ConfigFile
+
+
+def check(config: ConfigFile = None) -> None:
+    """Test the configuration, disk, models and destinations. Exits 1 if anything fails."""
+    from dicom_node import logs
+    from dicom_node.checks import Level, run_checks
+    from dicom_node.config import load_config
+
+    logs.set_up()
+    has_failed = False
+    for level, subject, text in run_checks(load_config(config)):
+        print(f"{level:5} {subject}: {text}", flush=True)
+        has_failed |= level is Level.FAIL
+    raise typer.Exit(int(has_failed))

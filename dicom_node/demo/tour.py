@@ -1,0 +1,107 @@
+"""The demo: a node and a PACS on loopback, and a synthetic study for each route."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+
+from pydicom import Dataset
+
+from dicom_node.config.model import Config
+from dicom_node.demo import body, brain, mr, pacs
+from dicom_node.demo.bundles import train_demo_bundles
+from dicom_node.demo.writer import to_dicom
+from dicom_node.ledger import revisions, studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.service import Service
+from dicom_node.terminal import say
+from inference.pipeline import all_routes
+
+_PHANTOMS = {
+    "fdg": body,
+    "lymphoma": body,
+    "amyloid": brain,
+    "mr": mr,
+    "spine-mr": mr,
+    "sinonasal-mr": mr,
+}
+_FIRST_SEED = 9000  # No demonstration model has seen these patients.
+_PATIENCE_S = 300
+
+
+def run_demo(out: Path) -> bool:
+    """Whether every study came back reported."""
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as data_dir, pacs.Pacs() as archive:
+        config = Config.model_validate(
+            {
+                "node": {"port": pacs.free_port(), "data_dir": data_dir},
+                "destinations": {
+                    "pacs": {"ae_title": pacs.TITLE, "host": pacs.HOST, "port": archive.port}
+                },
+                "routing": {"quiet_s": 0.5},  # This sender never pauses.
+                "work": {"workers": 1},
+                "retention": {"keep_free_gb": 0, "refuse_below_gb": 0.1},
+            }
+        )
+        with Service(config):
+            say(f"A node is on {pacs.HOST}:{config.node.port}, and a PACS on port {archive.port}.")
+            say("Training small DEMONSTRATION models on synthetic patients...")
+            train_demo_bundles(config.models_dir)
+            reported = [
+                _show(route, seed, config, archive, out)
+                for seed, route in enumerate(_PHANTOMS, _FIRST_SEED)
+            ]
+    print()
+    say(f"The patients are synthetic. Try `dicom-node inspect {out / 'fdg' / 'study'}` next.")
+    return all(reported)
+
+
+def _show(route: str, seed: int, config: Config, archive: pacs.Pacs, out: Path) -> bool:
+    study = to_dicom(_PHANTOMS[route].case(route, seed), seed)
+    # With its CT first, a PET comes back fused at once; with its contour last, so does an MR.
+    study.sort(key=lambda dataset: ["CT", "PT", "MR", "RTSTRUCT", "SEG"].index(dataset.Modality))
+    called = config.node.ae_title if all_routes()[route].automatic else route.upper()
+    print()
+    say(f"{route}: sending {len(study)} instances to {called}")
+    archive.received.clear()
+    pacs.send(study, config.node.port, called)
+    _save(study, out / route / "study")
+
+    ledger = Ledger(config.node.data_dir)
+    deadline = time.monotonic() + _PATIENCE_S
+    while not (revision := _delivered(ledger, study[0].StudyInstanceUID, archive)):
+        if time.monotonic() > deadline:
+            say("  Nothing came back.")
+            return False
+        time.sleep(0.05)
+    for summary in json.loads(revision["findings"]):
+        say(f"  {summary['headline']}")
+    for number, name in sorted({(d.SeriesNumber, d.SeriesDescription) for d in archive.received}):
+        say(f"  PACS has series {number}: {name}")
+    _save(archive.received, out / route / "results")
+    captures = [
+        stored for stored in revisions.objects(ledger, revision["id"]) if stored["png_size"]
+    ]
+    for page, stored in enumerate(captures, 1):
+        picture = out / route / f"page-{page}.png"
+        picture.write_bytes(revisions.read(ledger, stored, png=True))
+        say(f"  {picture}")
+    return not revision["declined"]
+
+
+def _delivered(ledger: Ledger, study_uid: str, archive: pacs.Pacs) -> dict | None:
+    """The study's revision, once the node is done with it and the PACS has all its objects."""
+    for study_id in studies.matching(ledger, study_uid):
+        if studies.get(ledger, study_id)["state"] in ("reported", "declined", "failed"):
+            for revision in revisions.of_study(ledger, study_id)[:1]:
+                uids = {stored["sop_uid"] for stored in revisions.objects(ledger, revision["id"])}
+                if uids <= {dataset.SOPInstanceUID for dataset in archive.received}:
+                    return dict(revision)
+    return None
+
+
+def _save(datasets: list[Dataset], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, dataset in enumerate(datasets, 1):
+        dataset.save_as(folder / f"{number:04}.dcm", enforce_file_format=True)
