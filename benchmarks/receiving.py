@@ -1,0 +1,64 @@
+"""Durable receipt from storescu, beside Orthanc."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import Row
+from benchmarks.traffic import ORTHANC, Files, resampled
+from tests.node.harness import Node, Orthanc
+
+
+def pet_ct(testdata: Path, folder: Path, each: int) -> Files:
+    """A real PET/CT at the stated sizes. It names no tracer, so it starts no job."""
+
+    def unnamed(dataset):
+        dataset.pop("RadiopharmaceuticalInformationSequence", None)
+        return dataset
+
+    scan = testdata / "chest-pet-ct-lung"
+    both = chain(resampled(scan / "CT", 512, each), resampled(scan / "PT", 192, each))
+    return Files(folder, map(unnamed, both))
+
+
+def rows(testdata: Path) -> Iterator[Row]:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Orthanc(ORTHANC, Path(scratch, "orthanc")) as orthanc,
+        Node(Path(scratch, "node"), work={"workers": 2}) as node,
+    ):
+
+        def compare(work, files, repeats=5, before=lambda: None, **how) -> Row:
+            ours, theirs = [], []
+            for _ in range(repeats):
+                files.renew()
+                theirs.append(files.send(orthanc.port, "PACS", **how))
+                before()
+                ours.append(files.send(node.port, "DICOMNODE", **how))
+                node.settle(horizon_s=6)
+            return Row(work, median(ours), "Orthanc", median(theirs), 2)
+
+        def start_jobs() -> None:
+            node.sql("UPDATE jobs SET input_key = ''")
+            node.sql("UPDATE studies SET due_at = 0 WHERE state = 'reported'")
+            while not node.sql("SELECT 1 FROM jobs WHERE state = 'running'"):
+                time.sleep(0.01)
+            while node.sql("SELECT 1 FROM studies WHERE due_at = 0"):
+                time.sleep(0.01)
+
+        files = pet_ct(testdata, Path(scratch, "usual"), 400)
+        node.wait_healthy()
+        yield compare("Receive 800 instances", files)
+        yield compare("The same, from four senders", files, senders=4)
+        yield compare("The same, from a sender with Nagle on", files, repeats=1, nagle=True)
+
+        pet = Files(Path(scratch, "pet"), resampled(testdata / "body-pet-sarcoma" / "PT"))
+        for _ in range(24):
+            pet.renew()
+            pet.send(node.port, "DICOMNODE")
+        node.settle()
+        yield compare("The same, with both workers busy (Orthanc idle)", files, 3, start_jobs)
+        yield compare("Receive 8,000 instances", pet_ct(testdata, Path(scratch, "large"), 4000), 1)

@@ -1,0 +1,233 @@
+"""A real node and a real Orthanc in processes of their own, for tests and benchmarks."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from io import BytesIO
+from pathlib import Path
+
+import httpx
+import pydicom
+import tomli_w
+
+from dicom_node.demo.pacs import HOST, TITLE, free_port, send
+
+PATIENCE_S = 180  # Only a failing test waits this long.
+COMMAND = [sys.executable, "-m", "dicom_node"]
+
+
+def wait_until(condition, what="", timeout_s=PATIENCE_S, step_s=0.02):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
+        time.sleep(step_s)
+    return value
+
+
+def run(*arguments, cwd=None):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
+    )
+
+
+def destination(port, title=TITLE, **more):
+    return {"ae_title": title, "host": HOST, "port": port, **more}
+
+
+class Node:
+    """Keyword arguments are tables of its configuration. `with` starts and stops it."""
+
+    def __init__(self, folder, pacs_port=None, env=None, prefix=(), **tables):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.config, self.log_file = self.folder / "config.toml", self.folder / "node.log"
+        self.data_dir = self.folder / "data"
+        self.port, self.env, self.prefix, self.process = free_port(), env or {}, prefix, None
+        self.tables = {
+            "node": {"port": self.port},
+            "console": {"port": free_port()},
+            "work": {"workers": 1},
+            "delivery": {"first_retry_s": 0.1, "longest_retry_s": 0.5},
+            "retention": {"keep_free_gb": 0, "refuse_below_gb": 0},
+            "destinations": {"pacs": destination(pacs_port)} if pacs_port else {},
+        }
+        self.configure(**tables)
+        self.url = f"http://{HOST}:{self.tables['console']['port']}"
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+
+    def configure(self, **tables):
+        for name, table in tables.items():
+            self.tables[name] = self.tables.get(name, {}) | table
+        self.config.write_text(tomli_w.dumps(self.tables))
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self.http.close()
+
+    def start(self):
+        starts = len(self.events("listening"))
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                [*self.prefix, *COMMAND, "serve", "--config", self.config],
+                stderr=log,
+                env=os.environ | self.env,
+                start_new_session=True,
+            )
+        wait_until(
+            lambda: len(self.events("listening")) > starts or self.process.poll() is not None
+        )
+        assert self.process.poll() is None, self.log
+        return self
+
+    def wait_healthy(self):
+        wait_until(lambda: self.http.get("/healthz").is_success, lambda: self.log, step_s=0.1)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def workers(self):
+        pids = []
+        for children in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
+            with suppress(OSError):
+                pids += map(int, children.read_text().split())
+        return pids
+
+    @property
+    def log(self):
+        return self.log_file.read_text() if self.log_file.exists() else ""
+
+    def events(self, name):
+        lines = [line for line in self.log.splitlines(keepends=True) if line.endswith("}\n")]
+        return [entry for entry in map(json.loads, lines) if entry["event"] == name]
+
+    def command(self, *arguments):
+        return run(*arguments, "--config", self.config)
+
+    def send(self, datasets, called="DICOMNODE", calling=TITLE):
+        assert set(send(datasets, self.port, called, calling)) == {0}
+
+    def sql(self, query, *values):
+        with (
+            closing(sqlite3.connect(self.data_dir / "ledger.sqlite", timeout=60)) as ledger,
+            ledger,
+        ):
+            ledger.row_factory = sqlite3.Row
+            return [dict(row) for row in ledger.execute(query, values)]
+
+    def study(self, datasets):
+        rows = self.sql("SELECT * FROM studies WHERE uid = ?", datasets[0].StudyInstanceUID)
+        return rows[0] if rows else {"state": None}
+
+    def wait_for_state(self, datasets, state):
+        wait_until(lambda: self.study(datasets)["state"] == state, lambda: self.study(datasets))
+        return self.study(datasets)
+
+    def is_settled(self, horizon_s=2):
+        """All that was sent is in the ledger, no near deadline is left, and nothing is owed."""
+        on_disk = {path.name for path in (self.data_dir / "spool").glob("*.spool")}
+        known = self.sql(
+            "SELECT name, closed FROM segments UNION SELECT substr(path, 7), 1 FROM trash"
+        )
+        return on_disk <= {row["name"] for row in known if row["closed"]} and not self.sql(
+            """SELECT 1 FROM studies WHERE due_at < ? UNION ALL
+               SELECT 1 FROM jobs WHERE state IN ('queued', 'running') UNION ALL
+               SELECT 1 FROM outbox WHERE state = 'pending'""",
+            time.time() + horizon_s,
+        )
+
+    def settle(self, horizon_s=2):
+        wait_until(lambda: self.is_settled(horizon_s), lambda: self.log)
+
+
+class Orthanc:
+    def __init__(self, program, folder, **settings):
+        self.program, self.folder = program, Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.port, http_port, self.process = free_port(), free_port(), None
+        self.url = f"http://{HOST}:{http_port}"
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        self.settings = {
+            "StorageDirectory": str(self.folder),
+            "DicomAet": TITLE,
+            "DicomPort": self.port,
+            "HttpPort": http_port,
+            "RemoteAccessAllowed": False,
+            "AuthenticationEnabled": False,
+            **settings,
+        }
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self.http.close()
+
+    def start(self):
+        (self.folder / "orthanc.json").write_text(json.dumps(self.settings))
+        with (self.folder / "orthanc.log").open("a") as log:
+            self.process = subprocess.Popen(
+                [self.program, self.folder / "orthanc.json"],
+                stderr=log,
+                env=os.environ
+                | {"TCP_NODELAY": "1", "LD_PRELOAD": str(loopback_only(self.folder))},
+            )
+        wait_until(self._answers, (self.folder / "orthanc.log").read_text)
+        return self
+
+    def _answers(self):
+        assert self.process.poll() is None, (self.folder / "orthanc.log").read_text()
+        with suppress(httpx.TransportError):
+            return self.http.get("/system").is_success
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def instances(self):
+        return [
+            pydicom.dcmread(BytesIO(self.http.get(f"/instances/{name}/file").content))
+            for name in self.http.get("/instances").json()
+        ]
+
+    def results(self):
+        return [d for d in self.instances() if d.get("ManufacturerModelName") == "dicom-node"]
+
+
+_LOOPBACK_ONLY = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <netinet/in.h>
+int bind(int fd, const struct sockaddr *address, socklen_t size) {
+    int (*real)(int, const struct sockaddr *, socklen_t) = dlsym(RTLD_NEXT, "bind");
+    if (address->sa_family != AF_INET) return real(fd, address, size);
+    struct sockaddr_in local = *(const struct sockaddr_in *) address;
+    local.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    return real(fd, (struct sockaddr *) &local, sizeof local);
+}
+"""
+
+
+def loopback_only(folder):
+    """Orthanc has no setting for the address it listens on. This library gives it loopback."""
+    library = folder / "loopback.so"
+    if not library.exists():
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        subprocess.run(command, input=_LOOPBACK_ONLY, text=True, check=True)
+    return library

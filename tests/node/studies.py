@@ -1,0 +1,69 @@
+"""Small synthetic studies, and ways to look at what comes back."""
+
+from dataclasses import replace
+from functools import cache
+
+from pydicom import uid
+
+from dicom_node.demo import body
+from dicom_node.demo.writer import to_dicom
+from inference.case import CT, PET
+
+KINDS = {
+    uid.SecondaryCaptureImageStorage: "capture",
+    uid.ComprehensiveSRStorage: "sr",
+    uid.SegmentationStorage: "seg",
+}
+
+
+@cache
+def coarse_case():
+    """The demo's lymphoma patient, on few enough slices to send in a moment."""
+    case = body.case("lymphoma", 1)
+    steps = {PET: (4, 2, 2), CT: (8, 4, 4)}
+    return replace(
+        case,
+        volumes={
+            name: volume.crop(tuple(slice(None, None, step) for step in steps[name]))
+            for name, volume in case.volumes.items()
+        },
+    )
+
+
+def pet_study(seed, modality="PT"):
+    case = coarse_case()
+    if modality == "PT":
+        case = replace(case, volumes={PET: case.volumes[PET]})
+    return [dataset for dataset in to_dicom(case, seed) if dataset.Modality == modality]
+
+
+def of_study(results, study):
+    return [result for result in results if result.StudyInstanceUID == study[0].StudyInstanceUID]
+
+
+def of_kind(results, kind):
+    return [result for result in results if KINDS[result.SOPClassUID] == kind]
+
+
+def series(results):
+    """Each series' description by its number."""
+    return dict(sorted((int(result.SeriesNumber), result.SeriesDescription) for result in results))
+
+
+def items(node):
+    for item in node.get("ContentSequence", ()):
+        yield item
+        yield from items(item)
+
+
+def number(report, meaning):
+    """The first number of an SR whose concept's meaning holds these words."""
+    return next(
+        float(item.MeasuredValueSequence[0].NumericValue)
+        for item in items(report)
+        if item.ValueType == "NUM" and meaning in item.ConceptNameCodeSequence[0].CodeMeaning
+    )
+
+
+def text(report):
+    return "\n".join(item.TextValue for item in items(report) if item.ValueType == "TEXT")

@@ -1,0 +1,75 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from dicom_node.config import load_config, load_data_dir
+from dicom_node.config.model import Config
+from inference.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+PACS = '[destinations.pacs]\nae_title = "PACS"\nhost = "127.0.0.1"\n'
+
+
+def load(tmp_path, text):
+    (tmp_path / "config.toml").write_text(text, "utf-8")
+    return load_config(tmp_path / "config.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[node]\nprot = 104", ["node.prot", "Did you mean port?", "ae_title, host, port"]),
+        ("[nodes]", ["nodes", "Did you mean node?"]),
+        ("[node]\nport = 70000", ["node.port = 70000", "65535"]),
+        ("[node]\nport = true", ["node.port", "integer"]),
+        ('[node]\nae_title = "MUCH-TOO-LONG-A-TITLE"', ["node.ae_title", "1 to 16"]),
+        ('[node]\nhost = "0.0.0.0"', ["node.host", "[senders.NAME]"]),
+        ("[node]\ntls = true", ["node.tls", "[tls]"]),
+        ("node = 3", ["node should be a table"]),
+        (PACS, ["destinations.pacs", "port is missing"]),
+        (PACS + "prot = 1", ["destinations.pacs.prot", "Did you mean port?"]),
+        (PACS + 'port = 1\nroutes = ["pet"]', ["destinations.pacs.routes", "'pet'", "fdg"]),
+        (PACS + 'port = 1\nobjects = ["pdf"]', ["destinations.pacs.objects", "'capture'"]),
+        ('[destinations]\nhost = "x"', ["destinations.host", "table"]),
+        ('[senders.a]\nae_title = "A"', ["senders.a.address is missing"]),
+        ('[senders.a]\nae_title = "A"\naddress = "pacs"', ["senders.a.address", "IP address"]),
+        ('[delivery.routes]\nfdg = "later"', ["delivery.routes.fdg", "'on-release'"]),
+        ('[work]\ndask_scheduler = "tcp://dask.example:8786"', ["dask_scheduler", "tls://"]),
+        ("[routing]\nquiet_s = -1", ["routing.quiet_s", "0"]),
+        ("[pipelines.lymphoma]\nsuv_treshold = 4", ["Did you mean suv_threshold?"]),
+        ("[results.route_numbers]\npet = 1", ["results.route_numbers", "'pet'"]),
+        ("[node\nport = 1", ["not valid TOML", "line 1"]),
+    ],
+)
+def test_a_mistake_gets_one_message_with_the_key_and_what_is_allowed(tmp_path, text, words):
+    with pytest.raises(InputError) as error:
+        load(tmp_path, text)
+    assert "\n" not in str(error.value)
+    assert [word for word in words if word not in str(error.value)] == [], error.value
+
+
+def test_relative_paths_start_at_the_file(tmp_path):
+    config = load(tmp_path, '\ufeff[pipelines.amyloid]\r\ntemplate = "site/t.nii.gz"\r\n')
+    assert config.node.data_dir == load_data_dir(tmp_path / "config.toml") == tmp_path / "data"
+    assert config.models_dir == tmp_path / "data" / "models"
+    assert config.pipelines.amyloid.template == tmp_path / "site" / "t.nii.gz"
+
+
+def test_the_shipped_files_are_valid_and_closed():
+    config = load_config(ROOT / "config.toml")
+    assert config.node.host.is_loopback
+    assert config.console.host.is_loopback
+    assert load_config(ROOT / "deploy" / "compose.config.toml").senders
+
+
+def test_every_setting_of_the_service_stands_in_config_toml_and_is_valid(tmp_path):
+    text = re.sub(r"(?m)^#(?=[\w\[])", "", (ROOT / "config.toml").read_text())
+    config, written = load(tmp_path, text), tomllib.loads(text)
+    for name in set(Config.model_fields) - {"pipelines"}:
+        table, keys = getattr(config, name), set(written[name])
+        if not isinstance(table, BaseModel):
+            table, keys = next(iter(table.values())), set().union(*written[name].values())
+        assert keys == set(type(table).model_fields), name

@@ -1,0 +1,68 @@
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from benchmarks.crash import crash_test
+from benchmarks.soak import soak
+from dicom_node.ledger.database import Ledger
+from inference.errors import InputError
+from tests.node.harness import Node, run
+from tests.node.studies import of_kind, of_study, pet_study
+
+
+def test_each_record_is_synced_before_its_success(tmp_path, program):
+    trace, study = tmp_path / "trace", pet_study(1)[:10]
+    calls = "trace=write,fdatasync,fsync,sendto"
+    strace = [program("strace"), "-f", "--seccomp-bpf", "-y", "-x", "-e", calls, "-o", trace]
+    with Node(tmp_path, prefix=strace) as node:
+        node.send(study)
+    steps = {
+        "W": r"write\(\d+<[^>]*\.spool>",
+        "S": r"fdatasync\(\d+<[^>]*\.spool>",
+        "D": r"fsync\(\d+<[^>]*/spool>",
+        "A": r'sendto\(\d+<socket:[^>]*>, "\\x04',
+    }
+    lines = trace.read_text().splitlines()
+    seen = [
+        (line.split()[0], s) for line in lines for s, call in steps.items() if re.search(call, line)
+    ]
+    assert len({thread for thread, _ in seen}) == 1  # So each call has returned before the next.
+    assert "".join(step for _, step in seen) == "WSDA" + "WSA" * 9
+
+
+def test_a_lost_ledger_is_rebuilt_from_the_spool_with_the_same_uids(tmp_path, pacs):
+    study = pet_study(2)
+    with Node(tmp_path, pacs.port) as node:
+        node.send(study, called="LYMPHOMA")
+        node.settle()
+        second = run("serve", "--config", node.config)
+        assert second.returncode == 2
+        assert "Another node is running" in second.stderr
+        node.kill()
+        for file in node.data_dir.glob("ledger.sqlite*"):
+            file.unlink()
+        node.start().settle()
+        assert node.sql("SELECT route FROM revisions") == [{"route": "lymphoma"}]
+    first, again = of_kind(of_study(pacs.received, study), "sr")
+    assert first.SOPInstanceUID == again.SOPInstanceUID
+
+
+def test_a_ledger_of_a_later_release_is_left_alone(tmp_path):
+    Ledger(tmp_path, create=True)
+    with closing(sqlite3.connect(tmp_path / "ledger.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 1000")
+    with pytest.raises(InputError, match="later dicom-node"):
+        Ledger(tmp_path)
+
+
+def test_random_kills_lose_nothing(tmp_path, program):
+    report = crash_test(tmp_path, program("Orthanc"), kills=9, seed=1)
+    assert report.problems == []
+    assert report.studies > 0
+
+
+def test_many_senders_and_empty_connections_leave_nothing_behind(tmp_path):
+    report = soak(tmp_path, senders=20, studies=40, empty_connections=200, slices=4)
+    assert report.problems == []

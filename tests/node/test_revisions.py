@@ -1,0 +1,160 @@
+"""One input, one result: what makes a new revision, and what does not."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+from pydicom.pixels import pack_bits
+from pydicom.uid import ImplicitVRLittleEndian, RLELossless, generate_uid
+
+from tests.node.harness import wait_until
+from tests.node.studies import number, of_kind, of_study, pet_study, series, text
+
+
+@pytest.fixture
+def reported(node, pacs, request):
+    """A study of the test's own that has its first report, and a way to see its results."""
+    seed = 100 + list(globals()).index(request.function.__name__)
+    study = pet_study(seed)
+    node.send(study)
+    node.settle()
+
+    def results():
+        node.settle()
+        return of_study(pacs.received, study)
+
+    assert of_kind(results(), "sr")
+    results.seed = seed
+    return study, results
+
+
+def routes(node, study):
+    rows = node.sql("SELECT route FROM revisions WHERE study_id = ?", node.study(study)["id"])
+    return [row["route"] for row in rows]
+
+
+def test_the_same_pixels_in_another_encoding_make_nothing_new(node, reported):
+    study, results = reported
+    before = len(results())
+    for place, dataset in enumerate(study):
+        if place % 2:
+            dataset.compress(RLELossless, generate_instance_uid=False)
+        else:
+            dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+        dataset.private_block(0x0033, "AN ARCHIVE", create=True).add_new(1, "LO", "forwarded")
+    node.send(study)
+    assert len(results()) == before
+
+
+def test_our_own_results_start_no_job_at_any_title(node, reported):
+    study, results = reported
+    queued = len(node.events("job queued"))
+    node.send(results(), called="LYMPHOMA")
+    node.settle()
+    assert len(node.events("job queued")) == queued
+    assert routes(node, study) == ["fdg"]
+
+
+def test_a_corrected_weight_supersedes_and_can_be_undone(node, reported):
+    study, results = reported
+    weight = study[0].PatientWeight
+    for factor in (1.25, 1):
+        for dataset in study:
+            dataset.PatientWeight = round(weight * factor, 4)
+        node.send(study)
+        node.settle()
+    first, second, third = of_kind(results(), "sr")
+    assert number(second, "SUV") == pytest.approx(1.25 * number(first, "SUV"), rel=1e-3)
+    assert number(third, "SUV") == number(first, "SUV")
+    assert len({result.SOPInstanceUID for result in results()}) == len(results())
+    predecessor = third.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
+    assert predecessor.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == second.SOPInstanceUID
+
+
+def test_a_late_ct_adds_only_the_fused_capture(node, reported):
+    study, results = reported
+    before = results()
+    node.send(pet_study(results.seed, "CT"))
+    (added,) = results()[len(before) :]
+    assert added.SeriesInstanceUID == of_kind(before, "capture")[0].SeriesInstanceUID
+    assert routes(node, study) == ["fdg"]
+    node.send(pet_study(results.seed, "CT"))
+    assert len(results()) == len(before) + 1
+
+
+def test_a_request_replaces_the_automatic_route_and_persists(node, reported):
+    study, results = reported
+    node.send(study, called="LYMPHOMA")
+    node.settle()
+    node.send(study)
+    assert any("lymphoma" in name and "r2" in name for name in series(results()).values())
+    assert routes(node, study) == ["fdg", "lymphoma"]
+
+
+def test_late_clinical_variables_make_a_revision(node, reported):
+    study, results = reported
+    node.send(study[:1], called="LYMPHOMA")
+    node.settle()
+    (node.folder / "clinical.csv").write_text(
+        f"Accession;Stage;ECOG;LDH raised;Extranodal sites\n{study[0].AccessionNumber};IV;2;yes;3\n"
+    )
+    wait_until(lambda: len(routes(node, study)) == 3)
+    assert json.loads(node.study(study)["clinical"])["stage"] == 4
+    assert len(of_kind(results(), "sr")) == 3
+
+
+def test_an_earlier_scan_that_comes_later_withdraws_the_prognosis(node, reported):
+    study, results = reported
+    node.send(study[:1], called="LYMPHOMA")
+    assert "earlier" not in text(of_kind(results(), "sr")[-1])
+    prior = pet_study(results.seed + 1000)
+    for dataset in prior:
+        dataset.PatientID, dataset.StudyDate = study[0].PatientID, "19990101"
+    node.send(prior, called="LYMPHOMA")
+    assert "earlier" in text(of_kind(results(), "sr")[-1])
+    assert routes(node, prior) == ["lymphoma"]
+
+
+def test_an_edited_seg_revises_and_an_unedited_copy_does_not(node, reported):
+    _, results = reported
+    (ours,) = of_kind(results(), "seg")
+    resaved = copy.deepcopy(ours)
+    resaved.SOPInstanceUID = resaved.file_meta.MediaStorageSOPInstanceUID = generate_uid()
+    resaved.ManufacturerModelName = "A viewer"
+    node.send([resaved])
+    assert len(of_kind(results(), "sr")) == 1
+
+    edited = copy.deepcopy(ours)  # Under the same UID
+    frames = edited.pixel_array.copy()
+    is_counted = [
+        group.SegmentIdentificationSequence[0].ReferencedSegmentNumber == 1
+        for group in edited.PerFrameFunctionalGroupsSequence
+    ]
+    frames[np.flatnonzero(is_counted)[::2]] = 0
+    edited.PixelData = pack_bits(frames)
+    node.send([edited])
+    measures = edited.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    voxel_ml = np.prod([*measures.PixelSpacing, measures.SpacingBetweenSlices]) / 1000
+    _, revised = of_kind(results(), "sr")
+    assert number(revised, "Volume") == pytest.approx(frames[is_counted].sum() * voxel_ml, rel=1e-3)
+
+    node.send(results()[-2:])
+    assert len(of_kind(results(), "sr")) == 2
+
+
+def test_an_association_for_each_image(node, pacs):
+    study = pet_study(1)
+    for dataset in study:
+        node.send([dataset])
+    node.settle()
+    assert len(of_kind(of_study(pacs.received, study), "sr")) == 1
+
+
+def test_two_patients_under_one_series_give_no_number(node, pacs):
+    study = pet_study(2)
+    for dataset in study[::2]:
+        dataset.PatientID = "SOMEBODY-ELSE"
+    node.send(study)
+    node.settle()
+    assert not of_kind(of_study(pacs.received, study), "sr")
