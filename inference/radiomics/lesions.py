@@ -17,6 +17,7 @@ MAX_LESIONS = 32
 SAME_LESION_DICE = 0.3  # Patients move between sequences, and DWI is distorted.
 SAME_NAME_BONUS = 0.25
 MIN_COVERAGE = 0.95
+TIE_BREAK_MM = 0.004
 MAX_POINTS = 100_000
 
 
@@ -58,7 +59,12 @@ class Drawing:
         box = tuple(map(slice, start, stop))
         if (start == stop).any():
             return box, np.zeros(stop - start, bool)
-        return box, self.mask.on(grid.crop(box)).array
+        # On aligned grids, many centres lie on the drawing's edge. The patient's axes settle those
+        # ties, which would otherwise turn on rounding in the headers and on the voxels' order.
+        target = grid.crop(box)
+        affine = target.affine.copy()
+        affine[:3, 3] += TIE_BREAK_MM
+        return box, self.mask.on(Grid(target.shape, affine)).array
 
     def dice(self, other: Drawing) -> float:
         box, theirs = other.part_on(self.mask.grid)

@@ -177,7 +177,7 @@ def _count_neighbours(
 ) -> None:
     for voxel in voxels:
         level = image[np.uintp(voxel)]
-        equal = present = total = 0
+        equal = present = total = np.intp(0)
         for step in steps:
             ahead, behind = image[np.uintp(voxel + step)], image[np.uintp(voxel - step)]
             equal += (ahead == level) + (behind == level)

@@ -36,7 +36,8 @@ class Measurer:
         with_original: bool = False,
     ) -> Measured:
         """All features, or those in `names` and perhaps those of the unfiltered images."""
-        features, kept, reasons = {}, {}, {}
+        features: dict[str, float] = {}
+        kept, reasons = {}, {}
         for sequence, image in self.case.volumes.items():
             only = None if names is None else _share_of(sequence, names, with_original)
             if only == set():

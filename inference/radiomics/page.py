@@ -50,9 +50,10 @@ def picture_of(image: Volume, mask: Volume, caption: str) -> Picture:
     view_mm = max(MIN_VIEW_MM, 1.6 * ((stop - start) * spacing_mm).max())
     size = np.minimum(np.ceil(view_mm / spacing_mm).astype(int), image.grid.shape[1:])
     corner = np.clip((start + stop - size) // 2, 0, image.grid.shape[1:] - size)
-    view = (index, *map(slice, corner, corner + size))
+    view = tuple(map(slice, corner, corner + size))
 
-    pixels, outline = np.nan_to_num(image.array[view], posinf=0, neginf=0), mask.array[view]
+    pixels = np.nan_to_num(image.array[index][view], posinf=0, neginf=0)
+    outline = mask.array[index][view]
     low, high = np.percentile(pixels, [0.5, 99.5])
     high = max(high, np.percentile(pixels[outline], 99))
     down, right = image.grid.affine[:3, 1:3].T

@@ -79,7 +79,7 @@ def findings_of(
         lesions=(Lesion(lesion.name, lesion.newest.inner_point_lps, size),),
         segments=(Segment(lesion.name, Role.LESION, lesion.newest.contour.mask, automatic=False),),
         pages=(lesion_page(lesion.name, pictures, measured, given),),
-        provenance=tuple(_provenance(lesion, extraction, answers)),
+        provenance=tuple(_provenance(lesion, extraction, measured, answers)),
     )
 
 
@@ -133,7 +133,7 @@ def _checks(measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
 
 
 def _provenance(
-    lesion: DrawnLesion, extraction: Extraction, answers: Sequence[Answer]
+    lesion: DrawnLesion, extraction: Extraction, measured: Measured, answers: Sequence[Answer]
 ) -> Iterator[str]:
     yield f"IBSI features under PyRadiomics' names: {method_text(extraction)}."
     for answer in answers:
@@ -141,7 +141,9 @@ def _provenance(
             yield f"{answer.bundle.name} used its own settings: {method_text(answer.extraction)}."
     drawn = (f'"{d.contour.name}" on {sequence_label(key)}' for key, d in lesion.drawings.items())
     newest = sequence_label(lesion.newest.contour.drawn_on)
-    yield (
-        f"Drawn: {', '.join(drawn)}. Size and carried outlines are from {newest}; "
-        "carrying is by scanner geometry, without motion correction."
-    )
+    yield f"Drawn: {', '.join(drawn)}. The size is from {newest}."
+    if carried := [sequence_label(key) for key in measured.kept if key not in lesion.drawings]:
+        yield (
+            f"Carried from {newest} to {', '.join(carried)} by scanner geometry, "
+            "without motion correction."
+        )

@@ -6,13 +6,16 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from dicom_node.demo import mr
+from dicom_node.demo.writer import to_dicom
 from inference.case import Case, Contour
 from inference.errors import Decline
 from inference.figures import Bars
+from inference.files import case_from_files
 from inference.findings import Unit
 from inference.models.bundle import Bundle
 from inference.radiomics.pipeline import extract, run, warm_up
 from inference.radiomics.route import ROUTES, RadiomicsSettings
+from inference.routing.settings import RoutingSettings
 from tests.radiomics.shapes import GRID, ball, block, noise
 
 SETTINGS = RadiomicsSettings()
@@ -146,7 +149,7 @@ def test_a_missing_sequence_is_named():
 
 
 def test_flipped_files_give_the_same_features():
-    case, flip = mr.case("spine-mr", 3), np.s_[::-1, ::-1, :]
+    case, flip = mr.case("sinonasal-mr", 3), np.s_[::-1, ::-1, :]
     volumes = {key: volume.reoriented().crop(flip) for key, volume in case.volumes.items()}
     contour = replace(case.contours[0], mask=case.contours[0].mask.reoriented().crop(flip))
     flipped = replace(case, volumes=volumes, contours=(contour,))
@@ -177,3 +180,12 @@ def test_warming_up_compiles_every_loop():
     for route in ROUTES:
         extract(mr.case(route.name, 0), SETTINGS)
     assert [len(loop.signatures) for loop in loops] == [1] * 7
+
+
+@pytest.mark.parametrize("route", ["spine-mr", "sinonasal-mr"])
+def test_a_study_gives_the_same_features_after_a_trip_through_dicom(route, tmp_path):
+    case = mr.case(route, 2)
+    for number, dataset in enumerate(to_dicom(case, 2)):
+        dataset.save_as(tmp_path / f"{number}.dcm", enforce_file_format=True)
+    loaded = case_from_files([tmp_path], route, None, RoutingSettings())
+    assert extract(loaded, SETTINGS).features == pytest.approx(extract(case, SETTINGS).features)
