@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class Phantom:
 
     def tube(self, tissue: Tissue, path: ArrayLike, radius: float) -> None:
         points = np.asarray(path, float)
-        for start, end in zip(points, points[1:], strict=False):
+        for start, end in pairwise(points):
             steps = int(np.linalg.norm(end - start) / (0.7 * radius)) + 2
             for place in np.linspace(start, end, steps):
                 self.blob(tissue, place, radius)
@@ -174,7 +175,7 @@ def _abdomen(body: Phantom, rng: np.random.Generator) -> None:
     liver = Tissue(rng.uniform(1.9, 2.7), 58)
     body.blob(Tissue(0.6, -70), (-170, -25, 0), (150, 58, 115))
     for _ in range(7):
-        loop = (-210, -35, 0) + np.cumsum(rng.uniform(-30, 30, (4, 3)) * (1.4, 0.3, 1.4), axis=0)
+        loop = np.add((-210, -35, 0), rng.uniform((-42, -9, -42), (42, 9, 42), (4, 3)).cumsum(0))
         loop[:, 2] = np.clip(loop[:, 2] + rng.uniform(-60, 60), -100, 100)
         body.tube(Tissue(rng.uniform(1.1, 2.6), 30), loop, 12)
     body.blob(liver, (-72, -2, -72), (76, 80, 68))
@@ -188,7 +189,7 @@ def _heart(body: Phantom, rng: np.random.Generator) -> None:
     apex_left = _turn(0, rng.uniform(-55, -35)) * _turn(2, rng.uniform(10, 30))
     radii = np.array((36, 50, 36)) * rng.uniform(0.9, 1.12)
     wall = Tissue(rng.uniform(6, 16), 45, Organ.HEART)
-    body.blob(BLOOD, centre + (8, 5, -35), (48, 48, 52))
+    body.blob(BLOOD, np.add(centre, (8, 5, -35)), (48, 48, 52))
     pattern = rng.choice(("hot", "patchy", "cold"), p=(0.5, 0.25, 0.25))
     body.blob(wall if pattern == "hot" else wall._replace(suv=1.9), centre, radii, apex_left)
     if pattern == "patchy":
@@ -209,7 +210,7 @@ def _urinary_tract(body: Phantom, rng: np.random.Generator) -> None:
         lean = _turn(1, side * 14)
         body.blob(FAT, kidney, (60, 31, 34), lean)
         body.blob(cortex, kidney, (53, 24, 27), lean)
-        pelvis = kidney + (-8, -12, side * -15)
+        pelvis = np.add(kidney, (-8, -12, side * -15))
         dilute = urine._replace(suv=urine.suv * rng.uniform(0.3, 0.9))
         body.blob(dilute, pelvis, rng.uniform(6, 12, 3))
         for rise in (-28, 5, 30):
@@ -217,7 +218,7 @@ def _urinary_tract(body: Phantom, rng: np.random.Generator) -> None:
         course = np.array(
             [pelvis, (-215, 0, side * 40), (-275, -2, side * 38), (-330, 22, side * 46)]
         )
-        for stretch in zip(course, [*course[1:], bladder + (0, 20, side * 20)], strict=True):
+        for stretch in zip(course, [*course[1:], np.add(bladder, (0, 20, side * 20))], strict=True):
             if rng.random() < 0.45:
                 body.tube(dilute, stretch, rng.uniform(3, 4.5))
     body.blob(urine, bladder, radii)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -14,13 +14,26 @@ OUTPUT_FIELD = "{output}"
 Limits = tuple[float, float]
 
 
-class LymphomaSettings(Settings):
+class Thresholds(Settings):
     suv_threshold: float = Field(
         4.0, ge=2.0, le=10.0, description="Voxels of this SUV or more can be lesions."
     )
     min_lesion_ml: float = Field(
         3.0, ge=0.1, le=100.0, description="Smaller components are not counted."
     )
+
+
+class Preprocessing(Thresholds):
+    """What a bundle pins. A key that it leaves out has the default, whatever the site's setting."""
+
+    mip_top: Literal["head", "feet"] = "head"
+    mip_coronal_left: Literal["right", "left"] = "right"  # The patient's side at the left edge
+    mip_sagittal_left: Literal["front", "back"] = "front"
+    mip_padding: Literal["both", "below", "above"] = "both"  # Where a short scan gets its zeros
+    mip_suv_cap: float = Field(40.0, gt=0)
+
+
+class LymphomaSettings(Thresholds):
     lesion_labels: tuple[str, ...] = Field(
         (),
         description="Names of contours that replace the automatic mask, besides 'Counted lesions'.",
@@ -83,7 +96,7 @@ class LymphomaSettings(Settings):
 
     def pinned(self) -> dict[str, Any]:
         """The settings that model inputs depend on."""
-        return self.model_dump(include={"suv_threshold", "min_lesion_ml"})
+        return Preprocessing(**self.model_dump(include=set(Thresholds.model_fields))).model_dump()
 
 
 def _route(name: str, title: str, **rest: Any) -> Route:

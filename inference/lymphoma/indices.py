@@ -1,0 +1,47 @@
+"""The published prognostic indices of DLBCL."""
+
+from __future__ import annotations
+
+import math
+
+from inference.case import Clinical
+
+STAGES = {1: "I", 2: "II", 3: "III", 4: "IV"}
+IPI_GROUPS = ("low", "low", "low-intermediate", "high-intermediate", "high", "high")
+REFERENCE_PATIENT = "60 years, stage I, TMTV 100 mL"
+
+_KNOT_ML = 307.9
+_STAGE_TERMS = {1: 0.0, 2: -0.114645415, 3: 0.281141117, 4: 0.322247142}
+
+
+def impi(tmtv_ml: float, age_years: float, stage: int) -> float:
+    """The linear predictor of Mikhaeel et al., J Clin Oncol 2022."""
+    volume_term = 0.003077330 * tmtv_ml - 0.002761985 * max(tmtv_ml - _KNOT_ML, 0)
+    return volume_term + 0.008092449 * age_years + _STAGE_TERMS[stage]
+
+
+def impi_hazard_ratio(tmtv_ml: float, age_years: float, stage: int) -> float:
+    """Against `REFERENCE_PATIENT`. The baseline survival is not known to us, so it is no risk."""
+    return math.exp(impi(tmtv_ml, age_years, stage) - impi(100, 60, 1))
+
+
+def ipi_factors(clinical: Clinical) -> dict[str, bool | None]:
+    """Each is worth a point. None is unknown."""
+
+    def above(value: float | None, limit: int) -> bool | None:
+        # Age counts in completed years.
+        return None if value is None else math.floor(value) > limit
+
+    return {
+        "age": above(clinical.age_years, 60),
+        "stage": above(clinical.stage, 2),
+        "performance status": above(clinical.performance_status, 1),
+        "LDH": clinical.ldh_raised,
+        "extranodal sites": above(clinical.extranodal_sites, 1),
+    }
+
+
+def ipi_range(clinical: Clinical) -> tuple[int, int]:
+    """The lowest and highest score that the unknown factors allow."""
+    factors = list(ipi_factors(clinical).values())
+    return factors.count(True), len(factors) - factors.count(False)

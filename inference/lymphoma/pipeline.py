@@ -1,0 +1,53 @@
+"""Tumour burden on FDG PET, and prognosis in DLBCL (Ferrández, J Nucl Med 2024;65:1802)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inference.case import PET, Case
+from inference.errors import Decline
+from inference.findings import Findings
+from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.analysis import analyse
+from inference.lymphoma.inputs import model_inputs
+from inference.lymphoma.prognosis import Prognosis, prognosis, withheld
+from inference.lymphoma.quality import assess, reasons_to_withhold
+from inference.lymphoma.report import findings
+from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
+from inference.pipeline import ModelInputs
+
+if TYPE_CHECKING:
+    from inference.models.bundle import Bundle
+
+
+def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
+    analysis = analyse(case, settings)
+    quality = assess(case, analysis)
+    if case.route != LYMPHOMA.name:
+        outlook = Prognosis()
+    elif reasons := reasons_to_withhold(case, analysis, quality):
+        outlook = withheld(reasons)
+    else:
+        outlook = prognosis(analysis, case.clinical, bundles)
+    return [findings(case, analysis, quality, outlook)]
+
+
+def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:
+    """A model is not trained or validated on a scan for which it would give no answer."""
+    analysis = analyse(case, settings)
+    if case.route == LYMPHOMA.name and (
+        reasons := reasons_to_withhold(case, analysis, assess(case, analysis))
+    ):
+        raise Decline(f"The models do not apply: {'; '.join(reasons)}.")
+    return model_inputs(analysis, case.clinical, bundle)
+
+
+def warm_up() -> None:
+    suv = np.ones((16, 16, 16), np.float32)
+    suv[6:10, 6:10, 6:10] = 9
+    pet = Volume(suv, Grid.axial(suv.shape, (5, 5, 5)))
+    pet.on(Grid.axial(suv.shape, (4, 4, 4)))  # Imports SimpleITK.
+    run(Case(FDG.name, {PET: pet}), LymphomaSettings(), ())

@@ -1,0 +1,147 @@
+"""Indices and models' answers. An unknown variable is tabulated, never assumed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from inference.case import Clinical
+from inference.errors import Decline
+from inference.figures import Table
+from inference.findings import Check, Conclusion, Measurement, Prediction
+from inference.lymphoma import indices
+from inference.lymphoma.analysis import Analysis
+from inference.lymphoma.inputs import clinical_features, model_inputs
+from inference.lymphoma.mips import VIEWS
+from inference.models.predict import missing_inputs, predict
+from inference.pipeline import ModelInputs
+
+if TYPE_CHECKING:
+    from inference.models.bundle import Bundle
+
+ASSUMPTION = "assumes untreated DLBCL"
+TABULATED = {
+    "performance_status": {status: str(status) for status in range(5)},
+    "stage": indices.STAGES,
+}
+
+
+@dataclass
+class Prognosis:
+    measurements: list[Measurement] = field(default_factory=list)
+    conclusions: list[Conclusion] = field(default_factory=list)
+    predictions: list[Prediction] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+
+
+def withheld(reasons: Sequence[str]) -> Prognosis:
+    text = f"Not given: {'; '.join(reasons)}."
+    return Prognosis(conclusions=[Conclusion("prognosis", "Prognosis", text)])
+
+
+def prognosis(analysis: Analysis, clinical: Clinical, bundles: Sequence[Bundle]) -> Prognosis:
+    result = Prognosis()
+    _add_indices(result, analysis.burden.tmtv_ml, clinical)
+    for bundle in bundles:
+        try:
+            _add_model(result, analysis, clinical, bundle)
+        except Decline as reason:
+            result.checks.append(Check(f"Model {bundle.name}", False, str(reason)))
+    if not bundles:
+        text = "No model is installed, so no probability is given."
+        result.conclusions.append(Conclusion("model", "Progression", text))
+    if clinical.age_years is None:
+        result.checks.append(Check("Age", False, "not known; no prognosis here holds for a child"))
+    return result
+
+
+def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
+    age, stage = clinical.age_years, clinical.stage
+    against = f"against {indices.REFERENCE_PATIENT}; {ASSUMPTION}"
+    if age is not None and stage is not None:
+        ratio = indices.impi_hazard_ratio(tmtv_ml, age, stage)
+        predictor = indices.impi(tmtv_ml, age, stage)
+        result.measurements += [
+            Measurement("impi", "IMPI linear predictor", predictor, decimals=3, shown=False),
+            Measurement("impi_hazard_ratio", "IMPI hazard ratio", ratio, decimals=2, shown=False),
+        ]
+        result.conclusions.append(Conclusion("impi", "IMPI", f"Hazard × {ratio:.2f} {against}"))
+    else:
+        text = f"Tabulated, as the {'age' if stage else 'stage'} is not known. Hazard {against}"
+        result.conclusions.append(Conclusion("impi", "IMPI", text))
+        result.tables.append(_index_table(tmtv_ml, clinical))
+
+    lowest, highest = indices.ipi_range(clinical)
+    groups = " to ".join(dict.fromkeys(indices.IPI_GROUPS[n] for n in (lowest, highest)))
+    text = f"{_span(lowest, highest)} ({groups} risk)"
+    if unknown := [name for name, met in indices.ipi_factors(clinical).items() if met is None]:
+        text += f". Not known: {', '.join(unknown)}"
+    else:
+        result.measurements.append(Measurement("ipi", "IPI", lowest, decimals=0, shown=False))
+    result.conclusions.append(Conclusion("ipi", "IPI", text))
+
+
+def _index_table(tmtv_ml: float, clinical: Clinical) -> Table:
+    stages = [clinical.stage] if clinical.stage else list(indices.STAGES)
+    ages = (40.0, 60.0, 80.0) if clinical.age_years is None else (clinical.age_years,)
+    rows = [
+        (
+            f"IMPI hazard at {age:.0f} years",
+            *(f"× {indices.impi_hazard_ratio(tmtv_ml, age, stage):.2f}" for stage in stages),
+        )
+        for age in ages
+    ]
+    ipi = [_span(*indices.ipi_range(replace(clinical, stage=stage))) for stage in stages]
+    header = ("Stage", *(indices.STAGES[stage] for stage in stages))
+    return Table("Indices by stage", header, (*rows, ("IPI", *ipi)))
+
+
+def _span(lowest: int, highest: int) -> str:
+    return str(lowest) if lowest == highest else f"{lowest} to {highest}"
+
+
+def _add_model(result: Prognosis, analysis: Analysis, clinical: Clinical, bundle: Bundle) -> None:
+    inputs = model_inputs(analysis, clinical, bundle)
+    missing = missing_inputs(bundle, inputs)
+    if len(missing) == 1 and missing[0] in TABULATED:
+        _add_model_table(result, inputs, clinical, bundle, missing[0])
+        return
+    result.predictions.append(_predict(bundle, inputs))
+    if bundle.is_network:
+        bare = {view: inputs.arrays[f"{view}_without_lesions"] for view in VIEWS}
+        empty = {f"{view}_lesions": 0 * array for view, array in bare.items()}
+        answer = _predict(bundle, replace(inputs, arrays=bare | empty))
+        name, label = f"{bundle.name}_lesions_removed", f"{bundle.name} with the lesions removed"
+        result.measurements.append(Measurement(name, label, answer.value, decimals=2))
+
+
+def _add_model_table(
+    result: Prognosis, inputs: ModelInputs, clinical: Clinical, bundle: Bundle, unknown: str
+) -> None:
+    rows: dict[tuple[str, str], list[str]] = {}
+    warnings: dict[str, None] = {}
+    for value, name in TABULATED[unknown].items():
+        supposed = replace(clinical, **{unknown: value})  # type: ignore[arg-type]
+        features = dict(inputs.features) | clinical_features(supposed, inputs.features["tmtv_ml"])
+        answer = _predict(bundle, replace(inputs, features=features))
+        rows.setdefault((f"{answer.value:.2f}", answer.group), []).append(name)
+        warnings |= dict.fromkeys(w for w in answer.warnings if unknown not in w)
+    variable = unknown.replace("_", " ")
+    demonstration = "DEMONSTRATION: " if bundle.synthetic else ""
+    title = f"{demonstration}{bundle.name} {bundle.version}: {answer.outcome}; {answer.assumption}"
+    header = (variable.capitalize(), "Probability" if answer.calibrated else "Score", "Group")
+    table = tuple((", ".join(names), *cells) for cells, names in rows.items())
+    result.tables.append(Table(title, header, table))
+    said = "; ".join(f"{variable} {names}: {value} ({group})" for names, value, group in table)
+    text = f"{demonstration}{header[1]} by {variable}, which is not known. {said}"
+    result.conclusions.append(Conclusion(bundle.name, f"{bundle.name} {bundle.version}", text))
+    result.checks += [Check(f"Model {bundle.name}", False, warning) for warning in warnings]
+
+
+def _predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
+    answer = predict(bundle, inputs)
+    if "untreated DLBCL" in answer.assumption:
+        return answer
+    return replace(answer, assumption="; ".join(filter(None, (ASSUMPTION, answer.assumption))))
