@@ -11,7 +11,7 @@ from pydicom import DataElement, Dataset
 from pydicom.datadict import dictionary_VR
 from pydicom.multival import MultiValue
 
-from reporting.strings import LONG_STRING, one_line
+from reporting.strings import bounded
 
 _ALWAYS = (
     "PatientName",
@@ -51,6 +51,7 @@ _ITEMS_NEED = {
     "OtherPatientIDsSequence": ("PatientID", "TypeOfPatientID"),
     "ProcedureCodeSequence": ("CodeValue", "CodingSchemeDesignator", "CodeMeaning"),
 }
+_GB2312_ESCAPE = "\x1b$)A"  # pydicom 3.0 leaves it in what it decodes from ISO 2022 IR 58.
 _KEPT_VRS = ("CS", "LO", "LT", "PN", "SH", "SQ", "ST", "UC", "UI", "UR", "UT")
 
 
@@ -82,6 +83,7 @@ def _cleaned(source: Dataset, keyword: str) -> DataElement:
         return DataElement(keyword, vr, [i for i in items if i and all(k in i for k in needed)])
     parts = value if isinstance(value, MultiValue) else [value]
     text = "\\".join(str(part) for part in parts if part is not None)
+    text = text.replace(_GB2312_ESCAPE, "")
     repair = _REPAIRS.get(keyword) or _REPAIRS.get(vr)
     return DataElement(keyword, vr, repair(text.strip()) if repair else text)
 
@@ -121,18 +123,14 @@ def _positive_decimal(text: str) -> str:
     return f"{value:.10g}" if isfinite(value) and value > 0 else ""
 
 
-def _description(text: str) -> str:
-    return one_line(text).replace("\\", "/")[:LONG_STRING]
-
-
 _REPAIRS: dict[str, Callable[[str], str]] = {
     "AS": _matching(r"\d{3}[DWMY]"),
     "DA": _date,
     "DS": _positive_decimal,
     "TM": _time,
-    "CodeMeaning": _description,
+    "CodeMeaning": bounded,
     "PatientIdentityRemoved": _matching("YES|NO"),
     "PatientSex": lambda text: _matching("M|F|O|MALE|FEMALE|OTHER")(text.upper())[:1],
-    "StudyDescription": _description,
+    "StudyDescription": bounded,
     "TimezoneOffsetFromUTC": _matching(r"[+-](0\d|1[0-4])[0-5]\d"),
 }

@@ -23,7 +23,7 @@ from reporting.colours import ROLE_COLOURS
 from reporting.encoding import code, decimal, item, set_sequence
 from reporting.envelope import Envelope
 from reporting.placement import PlacedMask, place
-from reporting.references import SourceSeries, UnusableSource, frame_item, series_items
+from reporting.references import SourceSeries, frame_item, series_items
 from reporting.strings import bounded
 from reporting.values import DISCLAIMER, PRODUCT, Result
 
@@ -39,7 +39,6 @@ _CONSTANTS = {
     "ContentLabel": "SEGMENTATION",
     "ContentDescription": DISCLAIMER,
     "ContentCreatorName": None,
-    "PositionReferenceIndicator": None,
     "BurnedInAnnotation": "NO",
     "SamplesPerPixel": 1,
     "PhotometricInterpretation": "MONOCHROME2",
@@ -57,12 +56,13 @@ def segmentation(envelope: Envelope, series: SourceSeries) -> Result | None:
     masks = [mask for _, mask in placed if mask]
     if not masks:
         return None
-    if not series.frame_of_reference_uid:
-        raise UnusableSource("the images have no FrameOfReferenceUID")
 
     seg = SOPClass(sop_class_uid=SegmentationStorage, modality="SEG", **envelope.arguments("seg"))
     seg.update(_CONSTANTS)
-    seg.FrameOfReferenceUID = series.frame_of_reference_uid
+    # Anonymisers drop this. The references to source images then place the frames (PS3.3 A.51.4).
+    if series.frame_of_reference_uid:
+        seg.FrameOfReferenceUID = series.frame_of_reference_uid
+        seg.PositionReferenceIndicator = None
     seg.LossyImageCompression = "01" if series.is_lossy else "00"
     seg.SegmentSequence = [
         _description(number, segment, envelope.version)

@@ -26,8 +26,6 @@ _LEAST_HEIGHT = 140
 def gallery(page: Page, width: int, room: int) -> list[Row]:
     """As large as `width` and `room` allow. Too many for one sheet come out higher than `room`."""
     key = _key(page, width)
-    if not page.pictures:
-        return key
     count = len(page.pictures)
     across = min(page.columns or count, count)
     zoom, rows = _fitted(page.pictures, across, width, room - height(key))

@@ -105,7 +105,8 @@ def _tiles(measurements: Sequence[Measurement], width: int) -> list[Row]:
 def _fit(measurements: Sequence[Measurement], width: int) -> bool:
     room = width - _GAP - 2 * _PADDING
     return all(
-        Font(32, bold=True).width(strings.quantity(each)) <= room and _LABEL.width(each.label) <= room
+        Font(32, bold=True).width(strings.quantity(each)) <= room
+        and _LABEL.width(each.label) <= room
         for each in measurements
     )
 

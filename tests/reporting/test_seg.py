@@ -1,0 +1,160 @@
+import tracemalloc
+from io import BytesIO
+
+import highdicom
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import reporting
+from inference.case import LESION_LABEL
+from inference.figures import Role
+from inference.findings import Segment
+from inference.imaging.volume import Grid, Volume
+from reporting.envelope import Envelope
+from reporting.identity import patient_and_study
+from reporting.references import SourceSeries
+from reporting.seg import segmentation
+from tests.reporting.samples import (
+    GRID,
+    ISSUE,
+    blob,
+    build,
+    errors,
+    findings_on,
+    image,
+    only,
+    read,
+    source_of,
+)
+
+
+def seg_of(*segments, grid=GRID, enhanced=False):
+    envelope = Envelope(findings_on(segments=segments), ISSUE, patient_and_study(image()))
+    return segmentation(envelope, SourceSeries.of(source_of(image(grid), grid, enhanced)))
+
+
+def lesion(mask, label=LESION_LABEL):
+    return Segment(label, Role.LESION, mask)
+
+
+def by_reference(result, **options):
+    """As viewers do it: slice, row, column and segment, through the frames' source images."""
+    seg = highdicom.seg.segread(BytesIO(result.data))
+    uids = [f"1.2.3.4.{k + 1}" for k in range(GRID.shape[0])]
+    return seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True, **options)
+
+
+def points_lps(result):
+    """Each set pixel's place in the patient, by highdicom's geometry."""
+    seg, points = read(result), []
+    for number, frame in enumerate(seg.pixel_array.reshape(-1, seg.Rows, seg.Columns), 1):
+        to_patient = highdicom.spatial.PixelToReferenceTransformer.for_image(seg, number)
+        points += to_patient(np.argwhere(frame)[:, ::-1]).tolist()
+    return np.array(points)
+
+
+def assert_same_points(ours, expected):
+    assert ours.shape == expected.shape
+    assert np.linalg.norm(ours[:, None] - expected, axis=2).min(axis=0).max() < 1e-4
+
+
+def test_segments_come_back_by_their_source_images_and_empty_ones_are_left_out():
+    first = blob()
+    second = first.with_array(np.random.default_rng(1).random(GRID.shape) < 0.3)
+    result = seg_of(
+        lesion(first),
+        Segment("Nothing", Role.DOUBTFUL, first.with_array(np.zeros(GRID.shape, bool))),
+        Segment("Drawn", Role.SET_ASIDE, second, automatic=False),
+    )
+    assert np.array_equal(by_reference(result), np.stack([first.array, second.array], axis=-1))
+    seg = read(result)
+    assert (seg.SegmentationType, seg.SegmentsOverlap, seg.NumberOfFrames) == ("BINARY", "YES", 12)
+    assert [
+        (s.SegmentNumber, s.SegmentLabel, s.SegmentAlgorithmType) for s in seg.SegmentSequence
+    ] == [
+        (1, LESION_LABEL, "AUTOMATIC"),
+        (2, "Drawn", "MANUAL"),
+    ]
+
+
+def test_with_only_empty_or_distant_segments_there_is_no_seg():
+    distant = blob(Grid.axial(GRID.shape, (1, 1, 1), (900, 0, 0)))
+    empty = Volume(np.zeros(GRID.shape, bool), GRID)
+    results = build(findings_on(segments=(lesion(distant), lesion(empty))))
+    assert [each.kind for each in results] == ["capture", "sr"]
+
+
+@given(
+    angles=st.tuples(*[st.sampled_from([0, 90, 180, 17, -140])] * 3),
+    direction=st.sampled_from([1, -1]),
+    tilt=st.sampled_from([0, 0.3]),
+    is_turned=st.booleans(),
+    enhanced=st.booleans(),
+)
+def test_any_orientation_lands_on_the_same_place(angles, direction, tilt, is_turned, enhanced):
+    affine = GRID.affine.copy()
+    affine[:3, 0] = direction * affine[:3, 0] + tilt * affine[:3, 1]
+    affine[:3, :3] = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() @ affine[:3, :3]
+    mask = blob(Grid(GRID.shape, affine))
+    given_mask = mask.reoriented() if is_turned else mask
+    result = seg_of(lesion(given_mask), grid=mask.grid, enhanced=enhanced)
+    assert_same_points(points_lps(result), mask.grid.to_patient(np.argwhere(mask.array)))
+
+
+def test_a_mask_on_a_finer_grid_is_placed_by_geometry():
+    fine = Grid.axial((61, 61, 61), (0.5, 0.5, 0.5), (-7.6, 17.1, -303.1))
+    centre = GRID.to_patient((4, 6, 7))
+
+    def distance(grid):
+        indices = np.moveaxis(np.indices(grid.shape), 0, -1)
+        return np.linalg.norm(grid.to_patient(indices) - centre, axis=-1)
+
+    placed = by_reference(seg_of(lesion(Volume(distance(fine) <= 9, fine))))[..., 0]
+    assert placed[distance(GRID) < 8.5].all()
+    assert not placed[distance(GRID) > 9.5].any()
+
+
+def test_an_enhanced_source_is_referred_to_by_frame(program, tmp_path):
+    source = source_of(image(), enhanced=True)
+    results = reporting.build(findings_on(), image(), source, ISSUE)
+    seg = highdicom.seg.segread(BytesIO(only(results, "seg").data))
+    frames = seg.get_pixels_by_source_frame("1.2.3.4.1", [8, 7, 6])
+    assert np.array_equal(frames[..., 0], blob().array[1:4])
+    assert errors(results, program, tmp_path) == []
+
+
+def test_a_single_frame_is_valid(program, tmp_path):
+    voxel = np.zeros(GRID.shape, bool)
+    voxel[-1, -1, -1] = True
+    result = seg_of(lesion(Volume(voxel, GRID)))
+    assert np.array_equal(by_reference(result)[..., 0], voxel)
+    assert errors([result], program, tmp_path) == []
+
+
+def test_a_source_without_a_frame_of_reference_gets_none_invented(program, tmp_path):
+    result = only(build(header=image(FrameOfReferenceUID=None)), "seg")
+    assert "FrameOfReferenceUID" not in read(result)
+    assert np.array_equal(by_reference(result)[..., 0], blob().array)
+    assert errors([result], program, tmp_path) == []
+
+
+def test_lossy_pixels_in_the_source_are_declared():
+    seg = only(build(header=image(LossyImageCompression="01")), "seg")
+    assert read(seg).LossyImageCompression == "01"
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_memory_grows_with_the_packed_frames_not_with_the_grid(is_turned):
+    grid = Grid.axial((400, 256, 256), (2, 2, 2))
+    mask = Volume(np.zeros(grid.shape, bool), grid)
+    mask.array[:, 20:230, 20:230] = True
+    mask = mask.crop((slice(None, None, -1),) * 3) if is_turned else mask
+    seg_of(lesion(blob()))
+    tracemalloc.start()
+    result = seg_of(lesion(mask), grid=grid)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(result.data) < peak < 0.7 * mask.array.nbytes
