@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import get_args
 
 from inference.case import Case, Clinical
+from inference.errors import Decline
 from inference.models.bundle import Bundle, save_bundle
-from inference.pipeline import all_routes
+from inference.pipeline import ModelInputs, Route, Settings, all_routes
 
 PHANTOMS = {
     "lymphoma": "body",
@@ -22,6 +26,9 @@ PHANTOMS = {
 
 _RECIPES = ("pet", "spine-mr", "sinonasal-mr")
 _UNFILTERED = {"wavelet": "none", "log_sigma_mm": ()}
+_MR_FEATURES = ("firstorder_MeanAbsoluteDeviation", "firstorder_Kurtosis", "glcm_Correlation")
+"""Few enough that a handful of patients can choose among them."""
+_MR_PATIENTS = 12  # Of each class
 _QUICK = {"radiomics": {"spine": _UNFILTERED, "sinonasal": _UNFILTERED}}
 
 
@@ -52,14 +59,17 @@ def _train(name: str, models_dir: Path) -> Bundle:
 
     route = all_routes()[RECIPES[name].route]
     settings = route.settings.model_validate(_QUICK.get(route.section, {}))
-    labels = [1, 0] * LEAST_PATIENTS
-    inputs = [
-        route.extract(phantom(route.name, seed, bool(label)), settings)
-        for seed, label in enumerate(labels)
+    candidates = RECIPES[name].forms or _MR_FEATURES
+    count = LEAST_PATIENTS if RECIPES[name].forms else _MR_PATIENTS
+    features = [
+        {key: value for key, value in inputs.features.items() if key.endswith(tuple(candidates))}
+        for positive in (True, False)
+        for inputs in islice(_patients(route, settings, positive), count)
     ]
+    labels = [1] * count + [0] * count
     trained = train_logistic(
         name,
-        Samples.of([one.features for one in inputs], labels),
+        Samples.of(features, labels),
         repeats=1,
         name=f"demo-{name}",
         source=f"{len(labels)} synthetic patients with a planted difference",
@@ -68,3 +78,10 @@ def _train(name: str, models_dir: Path) -> Bundle:
         preprocessing=settings.pinned(),
     )
     return save_bundle(trained.bundle, models_dir / trained.bundle.name)
+
+
+def _patients(route: Route, settings: Settings, positive: bool) -> Iterator[ModelInputs]:
+    """As in a real cohort, one that fails the quality checks is left out."""
+    for seed in range(positive, 200, 2):
+        with suppress(Decline):
+            yield route.extract(phantom(route.name, seed, positive), settings)

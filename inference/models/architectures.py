@@ -17,9 +17,8 @@ from inference.models.graph import (
 
 MIP_SHAPE = (275, 200)
 BRAIN_SHAPE = (95, 79, 68)
-MIPS = tuple(
-    Input(name=view, shape=MIP_SHAPE, cap=40, scale=1 / 40) for view in ("coronal", "sagittal")
-)
+MIP_SCALE = 1 / 40  # The route caps the projections at this SUV.
+MIPS = tuple(Input(name=view, shape=MIP_SHAPE, scale=MIP_SCALE) for view in ("coronal", "sagittal"))
 BRAIN = (Input(name="brain", shape=BRAIN_SHAPE),)
 
 _RELU = Plain(op="relu")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from inference.models.bundle import Bundle
 from inference.models.graph import Input
 from inference.models.logistic import Term, Transform
 from inference.models.shapes import parameter_count
+from inference.pipeline import all_routes
 
 _COMPARISONS = {Transform.ABOVE: ">", Transform.AT_LEAST: "≥", Transform.EQUALS: "="}
 
@@ -29,7 +31,7 @@ def describe(bundle: Bundle) -> list[tuple[str, str]]:
         and f"from {bundle.high_risk_cutoff:.3g}",
         "Model": "\n".join(_model(bundle)),
         "Calibration": _calibration(bundle),
-        "Preprocessing": "\n".join(_settings(bundle.preprocessing)),
+        "Preprocessing": _preprocessing(bundle),
         "Trained on": card.cases and f"{card.cases} cases, {card.events} of them positive",
         "Masks": card.masks,
         "Cross-validated AUC": f"{auc_text(bundle)}  {card.cv_method}",
@@ -83,7 +85,6 @@ def _signed(number: float) -> str:
 def _input(array: Input) -> str:
     steps = [
         " × ".join(map(str, array.shape)),
-        array.cap is not None and f"capped at {array.cap:g}",
         array.scale != 1 and f"times {array.scale:g}",
         array.flip and f"flipped on axis {' and '.join(map(str, array.flip))}",
         array.transposed and "transposed",
@@ -99,9 +100,18 @@ def _calibration(bundle: Bundle) -> str:
     return f"{line.slope:.4g} × log-odds {_signed(line.intercept)}{prevalence}"
 
 
-def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in settings.items():
+def _preprocessing(bundle: Bundle) -> str:
+    if not bundle.preprocessing:
+        return "as the site sets it"
+    route = all_routes().get(bundle.route)
+    usual = route.settings().pinned() if route else {}
+    changes = list(_changes(bundle.preprocessing, usual, ""))
+    return "\n".join([f"pinned to the route's defaults{', but for' * bool(changes)}", *changes])
+
+
+def _changes(pinned: Mapping[str, Any], usual: Mapping[str, Any], table: str) -> Iterator[str]:
+    for key, value in pinned.items():
         if isinstance(value, Mapping):
-            yield f"{key}: {', '.join(_settings(value))}"
-        elif value != "":
-            yield f"{key} = {value}"
+            yield from _changes(value, usual.get(key, {}), f"{table}{key}.")
+        elif value != usual.get(key):
+            yield f"{table}{key} = {json.dumps(value)}"

@@ -17,11 +17,10 @@ Padding = Literal["valid", "same"]  # As in Keras: an odd surplus goes to the fa
 
 
 class Input(Record):
-    """One of the route's arrays, as a single channel: min(array, cap) × scale, then flipped."""
+    """One of the route's arrays, as a single channel: times `scale`, then flipped."""
 
     name: str
     shape: Sizes = Field(min_length=2, max_length=3)  # As the route gives it
-    cap: float | None = None
     scale: float = 1.0
     flip: tuple[Annotated[int, Field(ge=0, le=2)], ...] = ()  # Axes of the route's array
     transposed: bool = False  # The axes are then reversed.

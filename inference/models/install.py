@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from inference.case import Case
-from inference.errors import InputError
+from inference.errors import Decline, InputError
 from inference.models.bundle import (
     DESCRIPTION_FILE,
     WEIGHTS_FILE,
@@ -67,10 +67,12 @@ def route_of(bundle: Bundle) -> Route:
     if bundle.tracer not in (route.tracers or [None]):
         tracers = ", ".join(route.tracers) or "none"
         raise InputError(f"{bundle.name} must name its tracer. Its route takes: {tracers}.")
-    try:
-        route.settings.model_validate(bundle.preprocessing)
-    except ValidationError as error:
-        raise InputError(f"{bundle.name}, preprocessing: {explain(error)}.") from error
+    usual = route.settings().pinned()
+    if unknown := [key for key in bundle.preprocessing if key not in usual]:
+        raise InputError(
+            f"{bundle.name}, preprocessing: {unknown[0]} is not a known key. "
+            f"There is: {', '.join(usual)}."
+        )
     return route
 
 
@@ -90,7 +92,14 @@ def check_inputs(bundle: Bundle, case: Case, settings: Settings) -> None:
     Raises `Decline` if the case cannot be measured as the bundle pins it.
     """
     route = route_of(bundle)
-    inputs = route.extract(case, settings, bundle)
+    try:
+        inputs = route.extract(case, settings, bundle)
+    except Decline as decline:
+        if isinstance(decline.__cause__, ValidationError):  # Then no other case can be, either.
+            raise InputError(
+                f"{bundle.name}, preprocessing: {explain(decline.__cause__)}."
+            ) from None
+        raise
     if missing := missing_inputs(bundle, inputs):
         every = route.extract(case, settings)
         names = every.arrays if bundle.is_network else every.features
@@ -129,12 +138,15 @@ def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[s
             f"This site has its own {', '.join(unclear)} in [pipelines.{route.section}]. "
             "Say what the model was made with, under [preprocessing] in its TOML file."
         )
-    stated = route.settings.model_validate(bundle.preprocessing).model_dump(mode="json")
-    if unused := [key for key in bundle.preprocessing if key not in usual]:
-        raise InputError(f"{bundle.name}: a model cannot pin {', '.join(unused)}.")
-    return usual | {
-        key: stated[key] if isinstance(value, dict) else value
-        for key, value in bundle.preprocessing.items()
+    return _merged(usual, bundle.preprocessing)
+
+
+def _merged(usual: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(usual) | {
+        key: _merged(usual[key], value)
+        if isinstance(value, dict) and isinstance(usual.get(key), dict)
+        else value
+        for key, value in stated.items()
     }
 
 
