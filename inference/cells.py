@@ -74,6 +74,10 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
+def is_number(text: str) -> bool:
+    return bool(_readings(text))
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks of those numbers that can be read in one way only."""
     readings = (_readings(cell) for cell in cells if "." in cell or "," in cell)

@@ -87,6 +87,7 @@ class Cohort:
 
     def annotations(self) -> dict[int, dict[str, Value]]:
         """By row number, the cells that a feature table takes over: all but the file names."""
+        usable = {member.row for member in self.members}
         files = {self.roles.get(role) for role in _FILES}
         times = {column for column, _ in FollowUp(self.table).times.values()}
         return {
@@ -96,6 +97,7 @@ class Cohort:
                 if column not in files
             }
             for row in self.table.rows
+            if row.number in usable
         }
 
 

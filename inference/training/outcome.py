@@ -8,6 +8,7 @@ from statistics import multimode
 
 from inference.cells import fold, is_blank, parse_flag, yes_or_no
 from inference.errors import InputError
+from inference.models.outcomes import OUTCOMES
 from inference.tables import Row, Table
 
 HORIZON_MONTHS = 24.0
@@ -49,9 +50,15 @@ class Labels:
 
     @classmethod
     def of(cls, table: Table, column: str | None, route: str, positive: str | None) -> Labels:
+        """`positive` is the site's word for the class that the route's models predict."""
+        yes, no = _CLASS_WORDS.get(route, (set(), set()))
         if positive is None:
-            yes, no = _CLASS_WORDS.get(route, (set(), set()))
             return cls(frozenset(yes), frozenset(no), takes_yes_no=True)
+        if _word(positive) in no:
+            raise InputError(
+                f"A model of {route} gives the probability of {OUTCOMES[route].label}. "
+                "Name that class with --positive."
+            )
         words = [_word(row[column]) for row in table.rows if not is_blank(row[column])]
         if _word(positive) not in words:
             raise InputError(f'No row of {table.path.name} has the label "{positive}".')

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, Calibration, Outcome
+from inference.models.bundle import Bundle, Calibration
 from inference.models.card import Card
 from inference.models.logistic import Logistic, Term, Transform
+from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
 from inference.training import sinonasal, vertebral
 from inference.training.calibration import calibrate
 from inference.training.regression import Fit, fit_logistic
@@ -20,20 +21,6 @@ from inference.training.roc import auc, operating_point, youden_threshold
 from inference.training.samples import FOLDS, Samples
 
 LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
-
-OUTCOMES = {
-    "lymphoma": Outcome(
-        label="progression within 2 years", positive="high risk", negative="low risk"
-    ),
-    "amyloid": Outcome(label="amyloid positivity", positive="positive", negative="negative"),
-    "spine-mr": Outcome(label="myeloma", positive="myeloma", negative="metastasis"),
-    "sinonasal-mr": Outcome(label="melanoma", positive="melanoma", negative="lymphoma"),
-}
-ASSUMPTIONS = {
-    "lymphoma": "assumes untreated DLBCL",
-    "spine-mr": "assumes that the lesion is myeloma or a metastasis",
-    "sinonasal-mr": "assumes that the lesion is melanoma or lymphoma",
-}
 
 Progress = Callable[[int, int], object]
 """Takes the steps done, and the steps in all."""

@@ -1,0 +1,33 @@
+"""What `train` and `validate` share: their options, and how they tell of cases left out."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from inference.training.cohort import Exclusion
+
+IdColumn = Annotated[
+    str | None, typer.Option("--id", metavar="COLUMN", help="The column of case IDs.")
+]
+LabelColumn = Annotated[
+    str | None, typer.Option("--label", metavar="COLUMN", help="The column of outcomes.")
+]
+Positive = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LABEL",
+        help="Your label for progression, amyloid, myeloma or melanoma, if it is not 1 or yes.",
+    ),
+]
+Tracer = Annotated[str | None, typer.Option(help="For cases whose images and row name none.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes that measure. Default: one a core, up to 8.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+
+
+def tell_exclusions(excluded: Iterable["Exclusion"]) -> None:
+    for case in excluded:
+        typer.echo(f"Row {case.row} is left out: {case.reason}", err=True)

@@ -1,0 +1,64 @@
+"""`dicom-node validate`: bundles on an outside cohort."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicom_node.cli import cohort_options as shared
+from dicom_node.cli.options import ConfigFile
+from inference.errors import InputError
+
+
+def validate(
+    table: Annotated[Path, typer.Argument(help="A cohort file or a feature table: CSV or xlsx.")],
+    bundles: Annotated[list[str], typer.Argument(help="Folders, or names of installed bundles.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")],
+    id_column: shared.IdColumn = None,
+    label_column: shared.LabelColumn = None,
+    positive: shared.Positive = None,
+    skip_seen: Annotated[
+        bool, typer.Option("--skip-seen", help="Leave out cases that a bundle was trained on.")
+    ] = False,
+    tracer: shared.Tracer = None,
+    workers: shared.Workers = None,
+    config: ConfigFile = None,
+    as_json: shared.AsJson = False,
+) -> None:
+    """Test bundles on cases that they were not trained on, by site and beside IPI or readers."""
+    from dicom_node.cli.measuring import measure
+    from dicom_node.config import load_config
+    from inference.models.bundle import find_bundle
+    from inference.training import validation
+    from inference.training.cohort import read_cohort
+    from inference.training.document import check_folder, interval, write_document
+    from inference.training.extract_table import cases_folder
+    from inference.training.predictors import convene
+    from inference.training.validation_report import validation_document
+
+    if table.is_dir():
+        raise InputError(f"{table} is a folder. Name the cohort's file first, then the bundles.")
+    check_folder(out)
+    site = load_config(config)
+    models = [find_bundle(name, site.models_dir) for name in bundles]
+    route = models[0].route
+    panel = convene(
+        read_cohort(table, route, id_column, label_column, positive),
+        models,
+        lambda cases, pins: measure(cases, route, site, cases_folder(table), tracer, pins, workers),
+        skip_seen,
+    )
+    shared.tell_exclusions(panel.excluded)
+    results = validation.validate(panel)
+    document = validation_document(panel, results)
+    report = write_document(document, out)
+    if as_json:
+        typer.echo(json.dumps({**document.results, "report": str(report)}, indent=2))
+        return
+    if results.demonstration:
+        typer.echo("DEMONSTRATION: trained on synthetic data.")
+    typer.echo("\n".join(document.summary))
+    for predictor in results.predictors:
+        typer.echo(f"{predictor.name}: AUC {interval(predictor.overall.auc)}")
+    typer.echo(f"Report: {report}")

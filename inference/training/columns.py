@@ -1,0 +1,81 @@
+"""Which columns of a table are features. One that tells the outcome would fake a good model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from inference.cells import is_blank, is_number
+from inference.tables import Row, Table
+from inference.training.cohort import Cohort
+
+_RADIOMIC = re.compile(r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_[A-Z0-9]")
+_ABOUT_THE_CASE = re.compile(
+    r"\b(ids?|uid|index|unnamed|row|nr|no|patient|subject|case|accession|name|diagnostics"
+    r"|labels?|outcome|target|class|diagnosis|histology|pathology|group|truth|response|status|y"
+    r"|follow ?up|fu|survival|os|pfs|dfs|efs|rfs|ttp|progress\w*|relapse\w*|recurrence|events?"
+    r"|died|dead|death|alive|censor\w*|time|date|days|weeks|months|year"
+    r"|site|cent(er|re)|hospital|institution|trial|cohort|batch|scanner|vendor|manufacturer"
+    r"|split|fold|set|train\w*|test\w*|valid\w*"
+    r"|readers?|rater|radiologist|observer|signs?|predict\w*|probability|reference|dice)\b"
+)
+_NOT_A_VALUE = re.compile(r"[-+]?inf(inity)?|#(DIV/0|NUM|VALUE)!", re.IGNORECASE)
+_OTHER_NAMES = {"tmtv_ml": ("mtv_ml",)}
+
+
+def radiomic_columns(table: Table) -> list[str]:
+    """Those that are named as PyRadiomics names them."""
+    return [column for column in table.columns if _RADIOMIC.search(column)]
+
+
+def feature_columns(cohort: Cohort) -> list[str]:
+    """The radiomic columns; with none, all numbers that are not about the case or its outcome."""
+    if radiomic := radiomic_columns(cohort.table):
+        return radiomic
+    by_number = {row.number: row for row in cohort.table.rows}
+    rows = [by_number[member.row] for member in cohort.members]
+    labels = [member.label for member in cohort.members]
+    return [
+        column
+        for column in cohort.table.columns
+        if column not in cohort.roles.values()
+        and not _ABOUT_THE_CASE.search(_words(column))
+        and _is_measurement([row[column] for row in rows], labels)
+    ]
+
+
+def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    """By case ID, those of `names` that the table has a value for."""
+    table = cohort.table
+    found = {name: table.find(name, *_OTHER_NAMES.get(name, ())) for name in names}
+    rows = {row.number: row for row in table.rows}
+    return {
+        member.id: {
+            name: value
+            for name, column in found.items()
+            if (value := _value(rows[member.row], column)) is not None
+        }
+        for member in cohort.members
+    }
+
+
+def _value(row: Row, column: str | None) -> float | None:
+    return None if _NOT_A_VALUE.fullmatch(row[column]) else row.value(column)
+
+
+def _words(heading: str) -> str:
+    """ "FollowUp_days2" is "follow up days 2"."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", heading)).lower()
+
+
+def _is_measurement(cells: Sequence[str], labels: Sequence[int | None]) -> bool:
+    filled = [cell for cell in cells if not is_blank(cell)]
+    if sum(map(is_number, filled)) <= len(filled) / 2:
+        return False
+    copies_label = len(set(filled)) == len(set(zip(cells, labels, strict=True))) == 2
+    counts_rows = all(map(str.isdecimal, cells)) and bool(
+        np.all(np.diff([float(cell) for cell in cells]) > 0)
+    )
+    return not copies_label and not counts_rows

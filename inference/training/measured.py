@@ -1,0 +1,135 @@
+"""A cohort with its model inputs, whether they come from its images or stand in its table."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import mode
+
+from inference.clinical import HEADINGS
+from inference.errors import InputError
+from inference.models.bundle import Bundle
+from inference.models.card import Hashes
+from inference.pipeline import ModelInputs
+from inference.training.cohort import Cohort, Exclusion, Member
+from inference.training.columns import feature_columns, radiomic_columns, read_features
+from inference.training.extract import Extracted, Extraction
+from inference.training.extract_table import AGREEMENT_COLUMNS, read_extraction
+
+_LEAST_FEATURES_THAT_IDENTIFY = 3
+
+Measure = Callable[[Cohort, Bundle | None], Extraction]
+"""Runs the serving pipeline over a cohort's images, as the bundle pins it if there is one."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    members: tuple[Member, ...]
+    excluded: tuple[Exclusion, ...]
+    features: Mapping[str, Mapping[str, float]]  # By case ID
+    extraction: Extraction | None  # None for a table that another program made
+
+    def extracted(self, member: Member) -> Extracted | None:
+        return self.extraction.cases.get(member.id) if self.extraction else None
+
+    def inputs(self, member: Member, with_arrays: bool) -> ModelInputs:
+        case = self.extracted(member)
+        inputs = case.inputs() if case and with_arrays else ModelInputs({})
+        return replace(inputs, features=self.features[member.id])
+
+    def without(self, reason: Callable[[Member], str | None]) -> Measured:
+        """Less each case for which there is a reason."""
+        reasons = {member.id: reason(member) for member in self.members}
+        dropped = [Exclusion(m.row, m.id, why) for m in self.members if (why := reasons[m.id])]
+        return replace(
+            self,
+            members=tuple(member for member in self.members if not reasons[member.id]),
+            excluded=tuple(sorted([*self.excluded, *dropped], key=lambda case: case.row)),
+        )
+
+    def require_cases(self) -> None:
+        if not self.members:
+            commonest = mode(case.reason for case in self.excluded)
+            raise InputError(f"No case can be used. The commonest reason: {commonest}")
+
+    def hashes(self, members: Sequence[Member], bundle: Bundle) -> Hashes:
+        """What `bundle` keeps of its training cases, so that they are known again."""
+        return Hashes.of(
+            (name for member in members for name in _names(member)),
+            (digest for member in members for digest in self._digests(member, bundle)),
+        )
+
+    def seen_by(self, bundle: Bundle, member: Member) -> str | None:
+        """What the case has in common with one that `bundle` was trained on."""
+        if any(map(bundle.has_seen_content, self._digests(member, bundle))):
+            return "images, DICOM patient or feature values"
+        return "ID" if any(map(bundle.has_seen_id, _names(member))) else None
+
+    def _digests(self, member: Member, bundle: Bundle) -> list[str]:
+        case, features = self.extracted(member), self.features[member.id]
+        digests = [case.content, case.patient or ""] if case else []
+        values = [f"{features[name]:.6g}" for name in sorted(bundle.inputs) if name in features]
+        if len(values) == len(bundle.inputs) >= _LEAST_FEATURES_THAT_IDENTIFY:
+            digests.append(hashlib.sha256(" ".join(values).encode()).hexdigest())
+        return [digest for digest in digests if digest]
+
+
+def _names(member: Member) -> set[str]:
+    """A spreadsheet may have taken an ID's leading zeros."""
+    return {member.id, *(name.casefold().lstrip("0") for name in (member.id, member.patient))}
+
+
+def with_inputs(
+    cohort: Cohort,
+    route: str,
+    measure: Measure,
+    names: Sequence[str] | None,
+    bundle: Bundle | None = None,
+) -> Measured:
+    """`names` are the features that are wanted of a table. None is all that it has."""
+    if cohort.has_images and not radiomic_columns(cohort.table):
+        extraction = measure(cohort, bundle)
+        features = {id: case.features for id, case in extraction.cases.items()}
+        return _joined(cohort, features, extraction)
+    recorded = read_extraction(cohort.table.path)
+    if recorded:
+        _check_method(cohort, recorded, route, bundle)
+    return _joined(cohort, _table_features(cohort, names), recorded)
+
+
+def _table_features(
+    cohort: Cohort, names: Sequence[str] | None
+) -> Mapping[str, Mapping[str, float]]:
+    if names is None:
+        return read_features(cohort, feature_columns(cohort))
+    clinical = set(HEADINGS)
+    wanted = [name for name in (*names, "tmtv_ml", *AGREEMENT_COLUMNS) if name not in clinical]
+    features = read_features(cohort, wanted)
+    for member in cohort.members:
+        known = asdict(member.clinical).items()
+        features[member.id] |= {n: float(v) for n, v in known if isinstance(v, int | float)}
+    return features
+
+
+def _joined(
+    cohort: Cohort, features: Mapping[str, Mapping[str, float]], extraction: Extraction | None
+) -> Measured:
+    # The images may show that two rows are one patient's.
+    linked = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
+    members = tuple(linked.get(member.id, member) for member in cohort.members)
+    failures = extraction.failures if extraction else {}
+    measured = Measured(members, cohort.excluded, features, extraction)
+    return measured.without(lambda m: None if m.id in features else failures[m.id])
+
+
+def _check_method(cohort: Cohort, recorded: Extraction, route: str, bundle: Bundle | None) -> None:
+    name = cohort.table.path.name
+    if recorded.route != route:
+        raise InputError(f"{name} was measured with the route {recorded.route}, not {route}.")
+    pinned = bundle.preprocessing.items() if bundle else ()
+    if changed := [key for key, value in pinned if recorded.preprocessing.get(key) != value]:
+        raise InputError(
+            f"{name} was not measured with the model's settings of {', '.join(changed)}. "
+            "Give the cohort file instead, or run `features` with --bundle."
+        )

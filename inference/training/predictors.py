@@ -1,0 +1,178 @@
+"""What each bundle, reader and index says of a cohort's cases."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+
+from inference.errors import Decline, InputError
+from inference.models.bundle import Bundle
+from inference.models.predict import predict
+from inference.pipeline import ModelInputs
+from inference.training.cohort import Cohort, Exclusion, Member
+from inference.training.measured import Measure, Measured, with_inputs
+from inference.training.networks_splits import labels_of
+from inference.training.prognosis import HIGH_RISK_IPI, ipi_of
+
+IPI = "IPI"
+
+
+class Kind(StrEnum):
+    MODEL = "model"
+    SECOND_CONTOURS = "model on second contours"
+    IPI = "index"
+    READER = "reader"
+    SIGN = "sign"
+
+
+@dataclass(frozen=True)
+class Predictor:
+    name: str
+    kind: Kind
+    scores: np.ndarray  # For each member; NaN where it says nothing
+    threshold: float | None  # Its own. A reader's rating on a scale has none.
+    bundle: Bundle | None = None
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.scores)
+
+
+@dataclass(frozen=True)
+class Panel:
+    members: tuple[Member, ...]  # Those for which some bundle gave an answer
+    predictors: tuple[Predictor, ...]  # The bundles come first.
+    measured: tuple[Measured, ...]  # For each bundle
+    excluded: tuple[Exclusion, ...]  # From all bundles' results, or from a named one's
+    is_split: bool  # These are the test rows of a cohort that has training rows too.
+
+    @property
+    def labels(self) -> np.ndarray:
+        return labels_of(self.members)
+
+    def of_kind(self, *kinds: Kind) -> list[Predictor]:
+        return [predictor for predictor in self.predictors if predictor.kind in kinds]
+
+
+def convene(cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_seen: bool) -> Panel:
+    """Raises `InputError` if a bundle was trained on any of the cases, unless those are skipped."""
+    names = _names(bundles)
+    is_split = any(member.held_out for member in cohort.members)
+    if is_split:
+        cohort = replace(cohort, members=tuple(m for m in cohort.members if m.held_out))
+    measured = [with_inputs(cohort, b.route, measure, b.inputs, b) for b in bundles]
+    measured = _unseen(bundles, measured, skip_seen)
+    answers: list[dict[str, float]] = []
+    for place, bundle in enumerate(bundles):
+        measured[place], values = _answers(bundle, measured[place])
+        answers.append(values)
+
+    members = tuple(m for m in cohort.members if any(m.id in values for values in answers))
+    predictors = [
+        Predictor(name, Kind.MODEL, _scores(members, values), bundle.threshold, bundle)
+        for name, bundle, values in zip(names, bundles, answers, strict=True)
+    ]
+    predictors += map(partial(_on_second_contours, members), predictors[:], measured)
+    predictors += [_ipi(members, measured[0]), *_calls(members)]
+    return Panel(
+        members,
+        tuple(predictor for predictor in predictors if predictor.known.any()),
+        tuple(measured),
+        _exclusions(names, measured),
+        is_split,
+    )
+
+
+def _names(bundles: Sequence[Bundle]) -> list[str]:
+    if len({(bundle.route, bundle.outcome.label) for bundle in bundles}) > 1:
+        raise InputError("The bundles differ in route or outcome. Validate them one at a time.")
+    if len({bundle.checksum for bundle in bundles}) < len(bundles):
+        raise InputError("One bundle is named twice.")
+    names = [bundle.name for bundle in bundles]
+    return [
+        name if names.count(name) == 1 else f"{name} {bundle.checksum[:6]}"
+        for name, bundle in zip(names, bundles, strict=True)
+    ]
+
+
+def _unseen(bundles: Sequence[Bundle], measured: list[Measured], skip: bool) -> list[Measured]:
+    reasons = {}
+    for bundle, cases in zip(bundles, measured, strict=True):
+        seen = {m.row: shared for m in cases.members if (shared := cases.seen_by(bundle, m))}
+        reasons |= dict.fromkeys(seen, f"{bundle.name} was trained on it")
+        if seen and not skip:
+            row, shared = next(iter(seen.items()))
+            other_patients = " If other patients merely share those IDs, add a prefix to theirs."
+            raise InputError(
+                f"This is no outside cohort: {bundle.name} was trained on {len(seen)} of its "
+                f"{len(cases.members)} cases (row {row} has the {shared} of one). Leave them out, "
+                f"or add --skip-seen.{other_patients if set(seen.values()) == {'ID'} else ''}"
+            )
+    return [cases.without(lambda member: reasons.get(member.row)) for cases in measured]
+
+
+def _answers(bundle: Bundle, measured: Measured) -> tuple[Measured, dict[str, float]]:
+    values = {}
+
+    def decline(member: Member) -> str | None:
+        case = measured.extracted(member)
+        if case and bundle.tracer and case.tracer != bundle.tracer:
+            return f"The model takes {bundle.tracer}, and this is {case.tracer}."
+        if case and bundle.synthetic and not case.synthetic:
+            return "The model was trained on synthetic data, and runs on synthetic patients only."
+        try:
+            values[member.id] = predict(bundle, measured.inputs(member, bundle.is_network)).value
+        except Decline as reason:
+            return str(reason)
+        return None
+
+    answered = measured.without(decline)
+    answered.require_cases()
+    return answered, values
+
+
+def _scores(members: Sequence[Member], values: Mapping[str, float | None]) -> np.ndarray:
+    return np.array([values.get(member.id) for member in members], dtype=float)
+
+
+def _on_second_contours(members: Sequence[Member], model: Predictor, cases: Measured) -> Predictor:
+    assert model.bundle
+    values = {}
+    for member in cases.members:
+        if (case := cases.extracted(member)) and case.second_features:
+            with suppress(Decline):
+                values[member.id] = predict(model.bundle, ModelInputs(case.second_features)).value
+    name = f"{model.name}, second reader's contours"
+    return replace(model, name=name, kind=Kind.SECOND_CONTOURS, scores=_scores(members, values))
+
+
+def _ipi(members: Sequence[Member], measured: Measured) -> Predictor:
+    """Its four risk groups, as the paper ranks them: 0 or 1, 2, 3, and 4 or 5."""
+    points = _scores(members, {member.id: ipi_of(member, measured) for member in members})
+    return Predictor(IPI, Kind.IPI, np.clip(points, 1, HIGH_RISK_IPI), HIGH_RISK_IPI)
+
+
+def _calls(members: Sequence[Member]) -> list[Predictor]:
+    predictors = []
+    for heading in dict.fromkeys(heading for member in members for heading in member.calls):
+        scores = _scores(members, {member.id: member.calls.get(heading) for member in members})
+        is_yes_no = np.isin(scores[~np.isnan(scores)], (0, 1)).all()
+        kind = Kind.SIGN if heading.lower().startswith("sign") else Kind.READER
+        predictors.append(Predictor(heading, kind, scores, 0.5 if is_yes_no else None))
+    return predictors
+
+
+def _exclusions(names: Sequence[str], measured: Sequence[Measured]) -> tuple[Exclusion, ...]:
+    shared = set(measured[0].excluded).intersection(*(cases.excluded for cases in measured))
+    own = [
+        replace(case, reason=f"For {name}: {case.reason}")
+        for name, cases in zip(names, measured, strict=True)
+        for case in cases.excluded
+        if case not in shared
+    ]
+    return tuple(sorted([*shared, *own], key=lambda case: case.row))

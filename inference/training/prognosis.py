@@ -1,0 +1,75 @@
+"""Risk groups and their two-year survival, as in doi 10.2967/jnumed.124.268191."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inference.lymphoma.indices import ipi_range
+from inference.training.cohort import Member
+from inference.training.measured import Measured
+from inference.training.outcome import HORIZON_MONTHS, TimeToEvent
+from inference.training.roc import Estimate, has_both_classes
+from inference.training.survival import KaplanMeier, LogRank, kaplan_meier, log_rank
+
+HIGH_RISK_IPI = 4
+
+
+@dataclass(frozen=True)
+class Group:
+    cases: int
+    events: int
+    event_free: Estimate  # At two years
+    curve: KaplanMeier = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RiskGroups:
+    endpoint: str
+    predictor: str
+    rule: str  # Where the cut-off comes from
+    cutoff: float
+    low_risk: Group
+    high_risk: Group
+    log_rank: LogRank
+
+
+def ipi_of(member: Member, measured: Measured) -> float | None:
+    if member.ipi is not None:
+        return member.ipi
+    lowest, highest = ipi_range(member.clinical)
+    # The images' headers may give the age that the cohort file lacks.
+    return lowest if lowest == highest else measured.features.get(member.id, {}).get("ipi")
+
+
+def matched_cutoff(scores: np.ndarray, high_by_ipi: np.ndarray) -> float | None:
+    """The score from which as many cases are high risk as by IPI; more only if they tie."""
+    if not has_both_classes(high_by_ipi):
+        return None
+    return float(np.sort(scores)[-high_by_ipi.sum()])
+
+
+def risk_groups(
+    endpoint: str,
+    predictor: str,
+    rule: str,
+    outcomes: Sequence[TimeToEvent],
+    scores: np.ndarray,
+    cutoff: float,
+) -> RiskGroups | None:
+    """None if a group would be empty. Later events count as none, as in the paper."""
+    months = np.array([outcome.months for outcome in outcomes])
+    high = scores >= cutoff
+    if not has_both_classes(high):
+        return None
+    happened = np.array([outcome.happened for outcome in outcomes]) & (months <= HORIZON_MONTHS)
+    months = np.minimum(months, HORIZON_MONTHS)
+
+    def group(inside: np.ndarray) -> Group:
+        curve = kaplan_meier(months[inside], happened[inside])
+        return Group(int(inside.sum()), int(curve.events.sum()), curve.at(HORIZON_MONTHS), curve)
+
+    test = log_rank(months, happened, high)
+    return RiskGroups(endpoint, predictor, rule, cutoff, group(~high), group(high), test)

@@ -1,0 +1,289 @@
+"""The four papers' statistics of a panel of predictors on an outside cohort."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations, compress
+
+import numpy as np
+
+from inference.errors import InputError
+from inference.models.bundle import Bundle
+from inference.models.logistic import Term, Transform
+from inference.training import roc
+from inference.training.agreement import (
+    BlandAltman,
+    bland_altman,
+    fleiss_kappa,
+    intraclass_correlation,
+)
+from inference.training.calibration import Calibrated, assess
+from inference.training.cohort import Exclusion
+from inference.training.extract_table import AGREEMENT_COLUMNS
+from inference.training.outcome import TimeToEvent
+from inference.training.predictors import Kind, Panel, Predictor
+from inference.training.prognosis import HIGH_RISK_IPI, RiskGroups, matched_cutoff, risk_groups
+
+MAX_SITES = 50
+NO_SITE = "Not stated"
+MATCHED = "matched in size to IPI's"
+OWN_CUTOFF = "its own"
+
+
+@dataclass(frozen=True)
+class Performance:
+    cases: int
+    events: int
+    auc: roc.Estimate
+    at_own_threshold: roc.OperatingPoint | None
+    at_youden_threshold: roc.OperatingPoint | None  # Chosen on these cases, so it flatters.
+    calibration: Calibrated | None
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    kind: Kind
+    checksum: str | None  # A bundle's
+    overall: Performance
+    by_site: Mapping[str, Performance]
+    coefficients: Mapping[str, float] | None  # Of the log-odds, by term
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Of two predictors on the same cases, or of one predictor at a site and at the others."""
+
+    first: str
+    second: str
+    cases: int
+    delong: roc.Difference
+
+
+@dataclass(frozen=True)
+class ReaderAgreement:
+    readers: tuple[str, ...]
+    cases: int
+    fleiss_kappa: float
+
+
+@dataclass(frozen=True)
+class ContourAgreement:
+    """Of a model's answers on two readers' contours."""
+
+    model: str
+    cases: int
+    icc: float
+
+
+@dataclass(frozen=True)
+class VolumeAgreement:
+    """Of automatic TMTV with the reference."""
+
+    cases: int
+    dice_median: float
+    dice_quartiles: tuple[float, float]
+    difference_ml: BlandAltman
+    within_10_percent_or_ml: roc.Estimate  # How readers compare: J Nucl Med 2024;65:1343
+    automatic_ml: np.ndarray = field(repr=False)
+    reference_ml: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Validation:
+    outcome: str
+    demonstration: bool
+    cases: int
+    events: int
+    notes: tuple[str, ...]
+    predictors: tuple[Result, ...]
+    paired: tuple[Comparison, ...]
+    between_sites: tuple[Comparison, ...]
+    survival: tuple[RiskGroups, ...]
+    readers: ReaderAgreement | None
+    contours: tuple[ContourAgreement, ...]
+    volumes: VolumeAgreement | None
+    excluded: tuple[Exclusion, ...]
+
+
+def validate(panel: Panel) -> Validation:
+    bundles = [model.bundle for model in panel.of_kind(Kind.MODEL) if model.bundle]
+    sites = sites_of(panel)
+    return Validation(
+        outcome=bundles[0].outcome.label,
+        demonstration=any(bundle.synthetic for bundle in bundles),
+        cases=len(panel.members),
+        events=int(panel.labels.sum()),
+        notes=tuple(_notes(panel)),
+        predictors=tuple(_result(one, panel.labels, sites) for one in panel.predictors),
+        paired=tuple(_paired(panel)),
+        between_sites=tuple(_between_sites(panel, sites)),
+        survival=tuple(filter(None, _survival(panel))),
+        readers=_readers(panel.of_kind(Kind.READER)),
+        contours=tuple(_contours(panel)),
+        volumes=_volumes(panel),
+        excluded=panel.excluded,
+    )
+
+
+def sites_of(panel: Panel) -> dict[str, np.ndarray]:
+    """Which members are each site's. Empty unless there are several."""
+    spellings: dict[str, str] = {}
+    names = [spellings.setdefault(m.site.casefold(), m.site or NO_SITE) for m in panel.members]
+    if len(spellings) > MAX_SITES:
+        raise InputError(f"The cohort names {len(spellings)} sites. Merge them to {MAX_SITES}.")
+    return {site: np.array(names) == site for site in sorted(set(names)) if len(spellings) > 1}
+
+
+def _notes(panel: Panel) -> Iterator[str]:
+    if panel.is_split:
+        yield "Only the test rows of the cohort's split are used."
+    if any(cases.extraction is None for cases in panel.measured):
+        yield "The features were read from a table that was measured elsewhere."
+    for model in panel.of_kind(Kind.MODEL):
+        assert model.bundle
+        if not model.bundle.trained_on:
+            yield f"{model.name} does not record its training cases: an overlap would go unseen."
+        if not model.bundle.calibration:
+            yield f"{model.name} is not calibrated: it gives a score, not a probability."
+    if not roc.has_both_classes(panel.labels):
+        yield "All cases are of one class, so there is no AUC."
+
+
+def performance(
+    labels: np.ndarray, scores: np.ndarray, threshold: float | None, is_probability: bool
+) -> Performance:
+    youden = roc.youden_threshold(labels, scores) if roc.has_both_classes(labels) else None
+    own, best = (
+        None if cut is None else roc.operating_point(labels, scores, cut)
+        for cut in (threshold, youden)
+    )
+    calibration = assess(labels, scores) if is_probability else None
+    area = roc.auc_interval(labels, scores)
+    return Performance(len(labels), int(labels.sum()), area, own, best, calibration)
+
+
+def _result(predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.ndarray]) -> Result:
+    bundle, known = predictor.bundle, predictor.known
+
+    def among(cases: np.ndarray) -> Performance:
+        return performance(
+            labels[cases], predictor.scores[cases], predictor.threshold, bool(bundle)
+        )
+
+    return Result(
+        predictor.name,
+        predictor.kind,
+        bundle.checksum if bundle else None,
+        among(known),
+        {site: among(known & inside) for site, inside in sites.items() if (known & inside).any()},
+        coefficients(bundle) if bundle and predictor.kind is Kind.MODEL else None,
+    )
+
+
+def coefficients(bundle: Bundle) -> dict[str, float]:
+    """Empty for a network."""
+    slope = bundle.calibration.slope if bundle.calibration else 1.0
+    terms = bundle.logistic.terms if bundle.logistic else ()
+    return {_term_name(term): slope * term.coefficient for term in terms}
+
+
+def _term_name(term: Term) -> str:
+    form = "" if term.transform is Transform.NONE else term.transform.replace("_", " ")
+    cutoff = "" if term.cutoff is None else f" {term.cutoff:g}"
+    return f"{term.feature} ({form}{cutoff})" if form else term.feature
+
+
+def _paired(panel: Panel) -> Iterator[Comparison]:
+    for first, second in combinations(panel.predictors, 2):
+        both = first.known & second.known
+        if first.kind is Kind.MODEL and roc.has_both_classes(panel.labels[both]):
+            test = roc.delong_paired(panel.labels[both], first.scores[both], second.scores[both])
+            yield Comparison(first.name, second.name, int(both.sum()), test)
+
+
+def _between_sites(panel: Panel, sites: Mapping[str, np.ndarray]) -> Iterator[Comparison]:
+    names = list(sites)
+    for model in panel.of_kind(Kind.MODEL):
+        for site in names[:1] if len(names) == 2 else names:
+            parts = (model.known & sites[site], model.known & ~sites[site])
+            groups = [(panel.labels[part], model.scores[part]) for part in parts]
+            if all(roc.has_both_classes(labels) for labels, _ in groups):
+                rest = names[1] if len(names) == 2 else "the other sites"
+                test = roc.delong_independent(*groups)
+                yield Comparison(
+                    f"{model.name} at {site}", f"at {rest}", int(model.known.sum()), test
+                )
+
+
+def _survival(panel: Panel) -> Iterator[RiskGroups | None]:
+    endpoints = {
+        "progression": [member.progression for member in panel.members],
+        "survival": [member.survival for member in panel.members],
+    }
+    for endpoint, outcomes in endpoints.items():
+        followed = np.array([outcome is not None for outcome in outcomes])
+        for predictor, rule, cases, cutoff in _cutoffs(panel, followed):
+            chosen: list[TimeToEvent] = list(filter(None, compress(outcomes, cases)))
+            scores = predictor.scores[cases]
+            yield risk_groups(endpoint, predictor.name, rule, chosen, scores, cutoff)
+
+
+def _cutoffs(
+    panel: Panel, followed: np.ndarray
+) -> Iterator[tuple[Predictor, str, np.ndarray, float]]:
+    """Each way to form risk groups, with the cases that it applies to."""
+    for ipi in panel.of_kind(Kind.IPI):
+        yield ipi, OWN_CUTOFF, followed & ipi.known, HIGH_RISK_IPI
+        for model in panel.of_kind(Kind.MODEL):
+            cases = followed & ipi.known & model.known
+            cutoff = matched_cutoff(model.scores[cases], ipi.scores[cases] >= HIGH_RISK_IPI)
+            if cutoff is not None:
+                yield model, MATCHED, cases, cutoff
+    for model in panel.of_kind(Kind.MODEL):
+        assert model.bundle
+        own = model.bundle.high_risk_cutoff
+        yield (
+            model,
+            OWN_CUTOFF,
+            followed & model.known,
+            model.bundle.threshold if own is None else own,
+        )
+
+
+def _readers(readers: Sequence[Predictor]) -> ReaderAgreement | None:
+    """Calls can't be compared with ratings, so it is those who gave calls, if there are two."""
+    callers = [reader for reader in readers if reader.threshold is not None]
+    alike = callers if len(callers) > 1 else [one for one in readers if one.threshold is None]
+    if len(alike) < 2 or not (complete := np.all([one.known for one in alike], axis=0)).any():
+        return None
+    calls = np.column_stack([reader.scores[complete] for reader in alike])
+    return ReaderAgreement(tuple(reader.name for reader in alike), len(calls), fleiss_kappa(calls))
+
+
+def _contours(panel: Panel) -> Iterator[ContourAgreement]:
+    for second in panel.of_kind(Kind.SECOND_CONTOURS):
+        first = next(model for model in panel.predictors if model.bundle is second.bundle)
+        pairs = np.column_stack([first.scores, second.scores])[second.known]
+        yield ContourAgreement(first.name, len(pairs), intraclass_correlation(pairs))
+
+
+def _volumes(panel: Panel) -> VolumeAgreement | None:
+    measured, rows = panel.measured[0], []
+    for member in panel.members:
+        case, table = measured.extracted(member), measured.features.get(member.id, {})
+        if case is None:
+            rows.append([table.get(name) for name in ("tmtv_ml", *AGREEMENT_COLUMNS)])
+        elif not case.mask_is_drawn:
+            rows.append([case.mask_ml, case.reference_ml, case.dice])
+    values = np.array(rows, dtype=float).reshape(-1, 3)
+    automatic, reference, dice = values[~np.isnan(values[:, :2]).any(axis=1)].T
+    if not len(automatic):
+        return None
+    close = np.abs(automatic - reference) <= np.maximum(0.1 * reference, 10)
+    dice = dice[~np.isnan(dice)]
+    low, median, high = np.percentile(dice, (25, 50, 75)).tolist() if len(dice) else [np.nan] * 3
+    share = roc.proportion(int(close.sum()), int((~close).sum()))
+    difference = bland_altman(automatic, reference)
+    return VolumeAgreement(len(close), median, (low, high), difference, share, automatic, reference)
