@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
-from inference.amyloid.atlas import MNI, atlas, ellipsoid, mni_axes, ramp
+from inference.amyloid.atlas import MNI, atlas, blob, ellipsoid, mni_axes, ramp
 from inference.amyloid.sampling import along_axes, gaussian_matrix, points_lps, sample, smoothed
 from inference.amyloid.template import below_tentorium, brainstem
 from inference.case import PET, Case, Clinical, PetFacts
@@ -82,11 +82,11 @@ def in_mni(patient: Patient, rng: np.random.Generator) -> Volume:
     brain *= 1 - cerebrum * ramp(patient.atrophy_mm + 1 - depth_mm, 2) * anatomy.brain
 
     bone = ramp(outside_mm - 3, 2) * ramp(3 + patient.skull_mm - outside_mm, 2)
-    face = ramp(30 * (1 - np.sqrt(ellipsoid(MNI, (0, 30, -55), (68, 62, 62)))))
-    neck = ramp(30 * (1 - np.sqrt(ellipsoid(MNI, (0, -42, -80), (64, 62, 80)))))
+    face = blob(MNI, (0, 30, -55), (68, 62, 62), 8)
+    neck = blob(MNI, (0, -42, -80), (64, 62, 80), 8)
     skin = np.maximum(ramp(9 + patient.skull_mm - outside_mm, 2), np.maximum(face, neck))
-    sinuses = ramp(15 * (np.sqrt(ellipsoid(MNI, (14, 48, -46), (20, 26, 16))) - 1))
-    soft = skin * sinuses * ramp(outside_mm - 3 - patient.skull_mm, 2)
+    sinuses = blob(MNI, (14, 48, -46), (20, 26, 16))
+    soft = skin * (1 - sinuses) * ramp(outside_mm - 3 - patient.skull_mm, 2)
     around = bone * patient.marrow + soft * patient.scalp
     around *= np.exp(3 * patient.patchiness * _smooth_noise(rng, 25))
     return smoothed(Volume(brain + around, MNI), patient.fwhm_mm)

@@ -10,11 +10,24 @@ import nibabel
 import numpy as np
 from scipy.special import ndtri
 
-from inference.amyloid.sampling import FWHM_PER_SIGMA, axes_lps, smoothed
+from inference.amyloid.sampling import (
+    FWHM_PER_SIGMA,
+    along_axes,
+    axes_lps,
+    gaussian_matrix,
+    smoothed,
+)
 from inference.imaging.volume import Grid, Volume
 
 MNI = Grid.axial((101, 121, 105), (2, 2, 2), (-104, -102, -88))
 """Holds the whole head with some air around it, and the voxel centres of the standard masks."""
+
+CENTRE_LPS = np.array([0, 19, 12.0])
+"""The middle of the cranium."""
+
+_SIZE = 0.98
+"""Brains that SPM has normalised, for which the standard masks were drawn, are this much smaller
+than the 2009a brain. Measured on four group averages, as 0.95 to 1.00 by axis."""
 
 _MAP = "nilearn/datasets/data/mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
 
@@ -48,6 +61,13 @@ def ellipsoid(grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, .
     return x + y + z
 
 
+def blob(
+    grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, ...], edge_mm: float = 4
+) -> np.ndarray:
+    """A mirrored pair of ellipsoids with a soft edge."""
+    return ramp(min(radii_mm) * (1 - np.sqrt(ellipsoid(grid, centre_mm, radii_mm))), edge_mm)
+
+
 def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np.ndarray:
     """Signed millimetres from a smoothed surface, as a blurred edge is a normal distribution."""
     blurred = smoothed(mask, sigma_mm * FWHM_PER_SIGMA, spacing_mm).array
@@ -68,4 +88,9 @@ def _read(tissue: str) -> np.ndarray:
     ras = np.asarray(image.dataobj.get_unscaled())[::2, ::2, ::2]
     lps = ras[::-1, ::-1].T.astype(np.float32) / ras.max()
     # The maps start at L −98, P −98 and S −72.
-    return np.pad(lps[:93], ((8, 0), (2, 2), (3, 3)))
+    padded = np.pad(lps[:93], ((8, 0), (2, 2), (3, 3)))
+    shrink = [
+        gaussian_matrix(n, (middle + (np.arange(n) - middle) / _SIZE).clip(0, n - 1), 1.2)
+        for n, middle in zip(MNI.shape, MNI.to_index(CENTRE_LPS), strict=True)
+    ]
+    return along_axes(padded, shrink)

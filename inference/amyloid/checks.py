@@ -10,18 +10,24 @@ import numpy as np
 
 from inference.amyloid.atlas import MNI
 from inference.amyloid.centiloid import Tracer
+from inference.amyloid.fit import Fit
 from inference.amyloid.frames import LateImage
 from inference.amyloid.regions import Regions
-from inference.amyloid.registration import Fit
+from inference.amyloid.registration import Registration
 from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
 
 READ_VISUALLY = "Read the scan visually."
-LEAST_CORRELATION = 0.75
+LEAST_LIKENESS = 0.64
+LEAST_HINDBRAIN_LIKENESS = 0.55
+SIZES = (0.7, 1.2)
+MOST_STRETCH = 1.25
+MOST_WARP_MM = 10
+MOST_RIVAL_MM = 4
+HOTTEST = 2
 LEAST_COVERAGE = 0.97
 GREY_TO_WHITE = (0.3, 0.8)
 LEAST_SYMMETRY = 0.82
-LEAST_POSITIVE_CORTEX_TO_WHITE = 0.58
 MOST_MOTION_MM = 8
 
 
@@ -52,17 +58,62 @@ def check_motion(image: LateImage) -> Check:
     )
 
 
-def check_registration(fit: Fit) -> Check:
-    inside = fit.seen & (fit.lattice.outside_mm < 2)
-    correlation = np.corrcoef(fit.scan[inside], fit.model[inside])[0, 1]
-    if not correlation >= LEAST_CORRELATION:
-        raise WrongAnatomy("The PET does not fit a brain. Send the late-phase brain series.")
-    return Check("Registration", True, f"correlation {correlation:.2f} with the template")
+def require_head(fit: Fit) -> None:
+    """A head has air above it and the size of a head. Any other misfit is worth an answer."""
+    points = fit.lattice
+    above = fit.scan[fit.seen & (points.outside_mm > 25) & (points.vault > 0.9)]
+    in_air = len(above) > 0 and np.median(above) < 0.15
+    size = np.exp(np.trace(fit.transform.log_strain) / 3)
+    if fit.likeness(points.in_brain) < LEAST_LIKENESS and not (in_air and _within(size, SIZES)):
+        raise WrongAnatomy(
+            "The PET shows no whole brain, and the amyloid route measures nothing else. Send the "
+            "late-phase series of the head, from the vertex to below the cerebellum."
+        )
+
+
+def require_no_focus(fit: Fit) -> None:
+    brain = fit.scan[fit.seen & (fit.lattice.outside_mm < -2)]
+    if len(brain) and brain.max() > HOTTEST * np.percentile(brain, 90):
+        raise Decline(
+            f"A focus in the head has over {HOTTEST} times the uptake of the brain's bright parts, "
+            f"and would distort the SUVR. Look for a meningioma or an artefact. {READ_VISUALLY}"
+        )
+
+
+def check_registration(registration: Registration) -> Check:
+    fit, points = registration.fit, registration.fit.lattice
+    _, back_mm, up_mm = points.points
+    brain = fit.likeness(points.in_brain)
+    hindbrain = fit.likeness(points.in_brain & (back_mm > 15) & (up_mm < -15))
+    sizes = np.exp(np.linalg.eigvalsh(fit.transform.log_strain))
+    size, stretch = sizes.prod() ** (1 / 3), sizes.max() / sizes.min()
+    warp_mm = np.linalg.norm(fit.transform.displacement_mm(points), axis=0)[points.in_brain].max()
+    measures = (
+        ("the brain's likeness to the template", brain, (LEAST_LIKENESS, 1)),
+        ("the cerebellum's likeness to the template", hindbrain, (LEAST_HINDBRAIN_LIKENESS, 1)),
+        ("the head's size against the template", size, SIZES),
+        ("the head's stretch against the template", stretch, (1, MOST_STRETCH)),
+        ("the warp in mm", warp_mm, (0, MOST_WARP_MM)),
+        ("the distance in mm between two equal fits", registration.rival_mm, (0, MOST_RIVAL_MM)),
+    )
+    for name, value, limits in measures:
+        if not _within(value, limits):
+            raise Decline(
+                f"Registration failed: {name} is {value:.2f} (expected {limits[0]} to "
+                f"{limits[1]}). Look for motion, a large lesion, a wrong patient position or "
+                f"missing attenuation correction. {READ_VISUALLY}"
+            )
+    detail = f"likeness to the template {brain:.2f} (at least {LEAST_LIKENESS})"
+    return Check("Registration", True, detail)
+
+
+def _within(value: float, limits: tuple[float, float]) -> bool:
+    return limits[0] <= value <= limits[1]
 
 
 def check_coverage(image: np.ndarray, regions: Regions) -> Check:
     for name, mask in (("cerebellum", regions.cerebellum), ("cortex", regions.cortex)):
-        covered = float(np.mean(image[mask] > 0))
+        covered = float(np.mean(np.abs(image[mask]) > 0))
         if covered < LEAST_COVERAGE:
             raise Decline(
                 f"Only {covered:.0%} of the {name} is in the scan ({LEAST_COVERAGE:.0%} is "
@@ -71,9 +122,9 @@ def check_coverage(image: np.ndarray, regions: Regions) -> Check:
     return Check("Coverage", True, "cortex and cerebellum are in the field of view")
 
 
-def check_pattern(suvr: np.ndarray, regions: Regions) -> Check:
+def check_pattern(image: np.ndarray, regions: Regions) -> Check:
     """Late amyloid tracers stay in white matter and leave the cerebellar cortex, plaques or not."""
-    ratio = np.nanmean(suvr[regions.cerebellar_grey]) / np.nanmean(suvr[regions.white])
+    ratio = np.nanmean(image[regions.cerebellar_grey]) / np.nanmean(image[regions.white])
     low, high = GREY_TO_WHITE
     detail = f"cerebellar cortex is {ratio:.2f} of white matter (expected {low} to {high})"
     if ratio > high:
@@ -89,8 +140,8 @@ def check_pattern(suvr: np.ndarray, regions: Regions) -> Check:
     return Check("Uptake pattern", True, detail)
 
 
-def check_reference(suvr: np.ndarray, regions: Regions) -> Check:
-    sides = [np.nanmean(suvr[side]) for side in halves(regions.cerebellum)]
+def check_reference(image: np.ndarray, regions: Regions) -> Check:
+    sides = [np.nanmean(image[side]) for side in halves(regions.cerebellum)]
     detail = f"the fainter hemisphere has {min(sides) / max(sides):.0%} of the other's uptake"
     if min(sides) < LEAST_SYMMETRY * max(sides):
         raise Decline(
@@ -100,11 +151,11 @@ def check_reference(suvr: np.ndarray, regions: Regions) -> Check:
     return Check("Cerebellum", True, detail)
 
 
-def check_positive(suvr: np.ndarray, regions: Regions) -> Check:
+def check_positive(image: np.ndarray, regions: Regions, tracer: Tracer) -> Check:
     """A second opinion that does not use the cerebellum."""
-    ratio = np.nanmean(suvr[regions.cortex]) / np.nanmean(suvr[regions.white])
+    ratio = np.nanmean(image[regions.cortex]) / np.nanmean(image[regions.white])
     detail = f"cortex is {ratio:.2f} of white matter"
-    if ratio < LEAST_POSITIVE_CORTEX_TO_WHITE:
+    if ratio < tracer.least_contrast:
         raise Decline(
             f"The SUVR is high, but {detail}, as in a negative scan. A faint cerebellum can cause "
             f"this: check the attenuation correction. {READ_VISUALLY}"

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.amyloid.sampling import smoothed
-from inference.errors import WrongAnatomy
+from inference.amyloid.sampling import every, smoothed
+from inference.errors import Decline
 from inference.imaging.volume import Volume, bounding_box
 
+LARGEST_VOXEL_MM = 7
 CRANIUM_MM = 130
 """From the vertex to about the floor of the posterior fossa."""
 
@@ -22,11 +23,16 @@ class Head:
 
 def find_head(pet: Volume) -> Head:
     """The head is the top of the patient, so a hotter liver further down does not matter."""
-    coarse = smoothed(pet, 14, 7)
+    if pet.grid.spacing_mm.max() > LARGEST_VOXEL_MM:
+        raise Decline(
+            f"The PET's voxels are {pet.grid.spacing_mm.max():.1f} mm long (limit "
+            f"{LARGEST_VOXEL_MM}). Send the reconstruction with thin slices."
+        )
+    coarse = smoothed(pet.crop(every(pet.grid, 4)), 14, 7)
     activity = coarse.array.ravel().clip(0)
     points = coarse.grid.to_patient(np.indices(coarse.grid.shape).reshape(3, -1).T)
     if not activity.any():
-        raise WrongAnatomy("The PET holds no activity. Send the reconstructed brain series.")
+        raise Decline("The PET holds no activity. Send the reconstructed brain series.")
     # A brain with little amyloid can have a tenth of the liver's uptake.
     top_mm = _top_mm(points, activity > 0.06 * _typical(activity), coarse.grid.voxel_ml)
     level = _typical(activity[points[:, 2] > top_mm - CRANIUM_MM])
@@ -40,6 +46,8 @@ def find_head(pet: Volume) -> Head:
     reach = 7 / pet.grid.spacing_mm
     low, high = (index.min(axis=0) - reach).clip(0), index.max(axis=0) + reach + 1
     head = pet.crop(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
+    # Slices of zeros are padding, and must not count as seen.
+    head = head.crop(bounding_box(head.array != 0))
     return Head(head.with_array(head.array / np.float32(level)), centre)
 
 

@@ -48,11 +48,14 @@ def normalise(case: Case, method: Method) -> Normalised:
     passed = [checks.check_timing(late.start_min, tracer)]
     if late.frames > 1:
         passed.append(checks.check_motion(late))
-    fit = register(late.head, method.template)
-    image = fit.transform.resample(late.head.volume, MNI).array
-    passed += [checks.check_registration(fit), checks.check_coverage(image, regions)]
+    registration = register(late.head, method.template)
+    image = registration.fit.transform.resample(late.head.volume, MNI).array
+    checks.require_head(registration.fit)
+    passed.append(checks.check_coverage(image, regions))
+    checks.require_no_focus(registration.fit)
+    passed.append(checks.check_registration(registration))
+    passed += [checks.check_pattern(image, regions), checks.check_reference(image, regions)]
     suvr = image / np.nanmean(image[regions.cerebellum])
-    passed += [checks.check_pattern(suvr, regions), checks.check_reference(suvr, regions)]
     return Normalised(suvr, method, tuple(passed))
 
 

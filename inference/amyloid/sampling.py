@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import map_coordinates
 
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.volume import Box, Grid, Volume
 
 FWHM_PER_SIGMA = 2.3548
 
@@ -29,13 +29,18 @@ def gaussian_matrix(length: int, at: np.ndarray, fwhm: float) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
+def every(grid: Grid, spacing_mm: float) -> Box:
+    """Every so many voxels, at most `spacing_mm` apart if the grid is that fine."""
+    steps = np.maximum(np.floor(spacing_mm / grid.spacing_mm + 0.01), 1).astype(int)
+    return tuple(
+        slice((n - 1) % step // 2, None, step) for n, step in zip(grid.shape, steps, strict=True)
+    )
+
+
 def smoothed(volume: Volume, fwhm_mm: float, spacing_mm: float = 0) -> Volume:
     """A Gaussian blur, keeping only every so many voxels where they are finer than `spacing_mm`."""
     grid = volume.grid
-    steps = np.maximum(np.floor(spacing_mm / grid.spacing_mm + 0.01), 1).astype(int)
-    box = tuple(
-        slice((n - 1) % step // 2, None, step) for n, step in zip(grid.shape, steps, strict=True)
-    )
+    box = every(grid, spacing_mm)
     matrices = [
         gaussian_matrix(n, np.arange(n)[part], fwhm_mm / size)
         for n, part, size in zip(grid.shape, box, grid.spacing_mm, strict=True)

@@ -7,11 +7,11 @@ compartments can look like either, with any scalp, ventricles or resolution.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI, atlas, distance_outside, ellipsoid, mni_axes, ramp
+from inference.amyloid.atlas import MNI, atlas, blob, distance_outside, mni_axes, ramp
 from inference.amyloid.sampling import along_axes, gaussian_matrix, smoothed
 from inference.imaging.volume import Grid, Volume
 
@@ -49,8 +49,8 @@ def tissue_template() -> Template:
     cerebellum = hindbrain * (1 - stem)
     cerebrum = (1 - hindbrain) * (1 - stem)
     # Lateral ventricles grow with age into the tissue around them.
-    near_ventricle = ramp(15 * (1 - np.sqrt(ellipsoid(grid, (12, -14, 17), (19, 50, 17)))), 8)
-    deep = ramp(15 * (1 - np.sqrt(ellipsoid(grid, (14, -8, 2), (21, 32, 18)))), 6)
+    near_ventricle = blob(grid, (12, -14, 17), (19, 50, 17), 9)
+    deep = blob(grid, (14, -8, 2), (21, 32, 18), 7)
     cortex = grey * cerebrum * (1 - deep)
     front, back = ramp(y - 5, 40), ramp(-70 - y, 30)
     upper = ramp(z - 20, 40)
@@ -69,10 +69,14 @@ def tissue_template() -> Template:
         "parietal": cortex * (1 - front - back) * upper,
         "temporal": cortex * (1 - front - back) * (1 - upper),
         "occipital": cortex * back,
+        "precuneus": cortex * ramp(14 - x, 10) * ramp(-20 - y, 20) * ramp(z - 10, 10) * (1 - back),
         "deep grey": grey * cerebrum * deep,
         "brainstem": (grey + white) * stem,
         "cerebellar grey": grey * cerebellum,
         "cerebellar white": white * cerebellum,
+        # The maps count these as grey, but they are rich in myelin, which binds the tracers.
+        "thalamus": (grey + white) * blob(grid, (14, -16, 0), (12, 16, 13), 6),
+        "cerebellar nuclei": (grey + white) * blob(grid, (8, -54, -33), (18, 13, 10), 8),
         # Weight moves to these two as the scanner's resolution falls.
         "blurred white": blurred(white * (1 - near_ventricle * cerebrum) + grey * stem),
         "blurred grey": blurred(grey * cerebrum),
@@ -112,8 +116,12 @@ class Lattice:
     outside_mm: np.ndarray
     vault: np.ndarray
 
+    @property
+    def in_brain(self) -> np.ndarray:
+        return self.outside_mm < 2
 
-@cache
+
+@lru_cache(maxsize=6)
 def lattice(template: Template, spacing_mm: float, blur_mm: float) -> Lattice:
     source = template.grid
     steps = spacing_mm / SPACING_MM
