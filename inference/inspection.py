@@ -45,17 +45,23 @@ def inspect_files(
     files: Files, settings: RoutingSettings, route: str | None, tracer: str | None
 ) -> dict[Series, Entry]:
     """Study by study, in the order of series numbers."""
+    decisions = files.decisions(settings, route, tracer)
     # A series can be in several decisions, and the one that does most speaks for it.
-    weakest_first = sorted(
-        files.decisions(settings, route, tracer),
-        key=lambda one: (one.action is Action.RUN, one.action is Action.DECLINE),
-    )
-    decisions = {uid: one for one in weakest_first for uid in one.series_uids}
-    return {
-        series: _entry(series, decisions[series.uid], settings)
+    decisions.sort(key=lambda one: (one.action is Action.RUN, one.action is Action.DECLINE))
+    by_series = {uid: one for one in decisions for uid in one.series_uids}
+    entries = {
+        series: _entry(series, by_series[series.uid], settings)
         for headers in files.studies().values()
         for series in describe(headers)
     }
+    # A route that finds no series at all declines under the identity of some other one.
+    lacks = {
+        d.manifest.identity_uid: d.reason for d in decisions if d.manifest and not d.series_uids
+    }
+    for series, entry in entries.items():
+        if lack := lacks.get(series.header.sop_uid):
+            entry.notes.append(lack)
+    return entries
 
 
 def _entry(series: Series, decision: Decision, settings: RoutingSettings) -> Entry:

@@ -46,7 +46,7 @@ _BY_PRODUCT = _words(r"""
     locs?, locali[sz][a-z]*, [a-z]*scout[a-z]*, survey, surview, scano, smart brain, pilot, pos disp
     (3|three|tri) pl(ane?s?)?, reperage, ubersicht, centratura, cal, calib[a-z]*, ref scan, 定位
     s{0,2}subs?, s{0,2}subt(r[a-z]*)?, soustr[a-z]*, sottr[a-z]*, sustr[a-z]*, resta, \d\)-\(\d
-    [a-z]?mips?, minip, pjn, proj[a-z]*, tumble, screen (save|shot)[a-z]*, report, mask, colou?r
+    [a-z]?mips?, minip, pjn, projections?, tumble, screen (save|shot)[a-z]*, report, mask, colou?r
     (t1|t2|r1|r2|b0|b1|field) map[a-z]*, fat frac[a-z]*, fat only, ^fat(?! s), fat(?=:)
     m?dix.*(_f|fat)$, e adc, (?<=_)(exp|tensor), exponential, fa( map)?$, col fa
     fractional aniso[a-z]*, ser$, pe\d, slope, wash (in|out), ttp, mtt, r?cb[fv], k trans
@@ -103,6 +103,7 @@ def read_description(text: str) -> Description:
     rest, before = _BEFORE.subn(" ", text)
     after = bool(_AFTER.search(rest) or _PLUS_AGENT.search(rest))
     is_late = _LATER_PHASE.search(text) or (_ELAPSED.search(text) and _BREATH_HOLD_T1.search(text))
+    contrast: Contrast | None
     if bool(before) != after:
         contrast = Contrast.AFTER if after else Contrast.BEFORE
     elif is_late:

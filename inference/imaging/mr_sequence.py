@@ -28,7 +28,6 @@ class MrParameters:
 
     image_type: str = _read_from("ImageType", "ComplexImageComponent", default="")
     scanning_sequence: str = _read_from("ScanningSequence", "EchoPulseSequence", default="")
-    sequence_variant: str = _read_from("SequenceVariant", "SteadyStatePulseSequence", default="")
     scan_options: str = _read_from("ScanOptions", "SpectrallySelectedSuppression", default="")
     sequence_name: str = _read_from("SequenceName", "PulseSequenceName", default="")
     protocol_name: str = _read_from("ProtocolName", default="")
@@ -40,7 +39,6 @@ class MrParameters:
     echo_ms: float | None = _read_from("EchoTime", "EffectiveEchoTime")
     inversion_ms: float | None = _read_from("InversionTime", "InversionTimes")
     flip_deg: float | None = _read_from("FlipAngle")
-    field_t: float | None = _read_from("MagneticFieldStrength")
     # The highest of the instance's frames, from the vendor's private tag if need be
     b_value: float | None = _read_from("DiffusionBValue")
 
@@ -85,7 +83,8 @@ def recognise(parameters: MrParameters, description: str) -> Recognition:
         return Recognition("adc", "its image type")
     if words.is_by_product:
         return Recognition("other", "its description")
-    if words.weighting is Weighting.ADC and not types & {"TRACEW", "CALC_BVALUE"}:
+    is_weighted = types & {"TRACEW", "CALC_BVALUE"} or ("ORIGINAL" in types and parameters.b_value)
+    if words.weighting is Weighting.ADC and not is_weighted:
         return Recognition("adc", "its description")
     if weighting := _measured_weighting(parameters, words):
         return Recognition(_name(weighting, parameters, words), "its acquisition parameters")

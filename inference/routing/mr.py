@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from inference.imaging.mr_sequence import MrParameters, Recognition, recognise
@@ -10,7 +11,7 @@ from inference.imaging.series import Series
 from inference.imaging.stacks import counted
 from inference.pipeline import Need
 from inference.routing.completion import idle_time_s, label
-from inference.routing.decision import Decision
+from inference.routing.decision import Action, Decision
 from inference.routing.overlap import covered_share, share_plane
 from inference.routing.phrases import longest_in
 from inference.routing.regions import Region, find_regions
@@ -44,14 +45,15 @@ def decide(turn: Turn) -> list[Decision]:
     regions = find_regions(turn, names)
     if not regions:
         return [_lack(turn, names.values(), series_uids(images), has_contour=False)]
-    decisions = _decide_region(turn, regions[0], names)
+    # The first keeps the route's own slot, so that its report supersedes an earlier decline.
+    decisions = [_decide_region(turn, regions[0], names)]
     for region in regions[1:]:
         slot = slot_name(turn.slot, region.frame, *series_uids(region.drawn_on.values())[:1])
-        decisions += _decide_region(replace(turn, slot=slot), region, names)
-    return decisions
+        decisions.append(_decide_region(replace(turn, slot=slot), region, names))
+    return [*decisions, *_pass_over(turn, decisions, names)]
 
 
-def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> list[Decision]:
+def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> Decision:
     study, needed = turn.study, turn.route.sequences
     in_frame = [series for series in names if frame_of(series) == region.frame]
     wanted = set(needed) or {names[series] for series in in_frame} - {_OTHER}
@@ -61,15 +63,15 @@ def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> l
     candidates = [*region.drawn_on.values(), *rivals]
     uids = series_uids(candidates, region.contours)
     if waiting := _wait(turn, region, candidates, uids):
-        return [waiting]
+        return waiting
 
     volumes = region.drawn_on | _best_of_each(turn, rivals, region, names)
     failed = {name: one for name, one in volumes.items() if study.progress(one).has_failed}
     for name, series in failed.items():
         if name in needed or name in region.drawn_on or len(failed) == len(volumes):
-            return [turn.hold(series, uids)]
+            return turn.hold(series, uids)
     if not set(needed) <= set(volumes):
-        return [_lack(turn, volumes, uids, has_contour=True)]
+        return _lack(turn, volumes, uids, has_contour=True)
 
     volumes = {name: volumes[name] for name in _TITLES if name in volumes and name not in failed}
     taken = listed(f"{label(series)} as {_TITLES[name]}" for name, series in volumes.items())
@@ -77,12 +79,7 @@ def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> l
     notes = [f"Used {taken}.", *(study.progress(series).reason for series in failed.values())]
     if _names_absent_series(region, study):
         notes.append("A contour names a series that is not there, and was placed by geometry.")
-    unused = [
-        ignore(one, _why_unused(turn, one, names[one], volumes))
-        for one in in_frame
-        if volumes.get(names[one]) is not one
-    ]
-    return [turn.run(volumes, region.contours, reason, notes), *unused]
+    return turn.run(volumes, region.contours, reason, notes)
 
 
 def _wait(
@@ -104,9 +101,8 @@ def _wait(
 
 
 def _names_absent_series(region: Region, study: Study) -> bool:
-    present = {series.uid for series in study.series}
     facts = filter(None, (header.contour for header in region.contours))
-    return not all(present.issuperset(one.referenced_series_uids) for one in facts)
+    return not all(study.series_uids.issuperset(one.referenced_series_uids) for one in facts)
 
 
 def _best_of_each(
@@ -147,6 +143,22 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
     return turn.lack(", and ".join(whats), " ".join(cures), uids)
 
 
+def _pass_over(
+    turn: Turn, decisions: Sequence[Decision], names: Mapping[Series, str]
+) -> Iterator[Decision]:
+    """Why each other series of a region's frame of reference is not used."""
+    covered = {uid for one in decisions for uid in one.series_uids}
+    running = {uid for one in decisions if one.action is Action.RUN for uid in one.series_uids}
+    used: dict[str, dict[str, Series]] = defaultdict(dict)  # By frame, then by sequence
+    for series, name in names.items():
+        if series.uid in running:
+            used[frame_of(series)].setdefault(name, series)
+    frames = {frame_of(series) for series in names if series.uid in covered}
+    for series, name in names.items():
+        if series.uid not in covered and frame_of(series) in frames:
+            yield ignore(series, _why_unused(turn, series, name, used[frame_of(series)]))
+
+
 def _why_unused(turn: Turn, series: Series, name: str, volumes: Mapping[str, Series]) -> str:
     state = turn.study.progress(series)
     if name == _OTHER:
@@ -160,4 +172,4 @@ def _why_unused(turn: Turn, series: Series, name: str, volumes: Mapping[str, Ser
             f"{label(volumes[name])} is preferred as {_TITLES[name]}: by the contour on it, else "
             "by coverage, plane, being an original and the lower series number."
         )
-    return "It does not overlap the series on which the lesion is drawn."
+    return "It does not overlap the series on which a lesion is drawn, or that is not ready."

@@ -28,13 +28,11 @@ def route_study(
 
     `timing` is None for files: all has come, and nothing waits.
     """
-    # A request outlives the outside package that declared its route.
-    requests = replace(requests, routes=tuple(r for r in requests.routes if r in all_routes()))
-    patients = _by_patient(describe(headers))
-    has_images = any(header.is_image for header in headers)
+    described = describe(headers)
+    has_images = any(series.header.is_image for series in described)
     decisions = []
-    for patient, series in patients.items():
-        study = Study(patient, series, requests, settings, timing)
+    for patient, series in _by_patient(described).items():
+        study = Study(patient, series, _meant_for(series, requests, described), settings, timing)
         if has_images and not any(one.header.is_image for one in series):
             reason = "Its PatientID or IssuerOfPatientID differs from that of the study's images."
             decisions += [ignore(one, _OURS if one.header.is_ours else reason) for one in series]
@@ -64,6 +62,13 @@ def _by_patient(described: Sequence[Series]) -> dict[Patient, list[Series]]:
         for patient, part in parts.items():
             patients[patient].append(replace(series, headers=tuple(part)))
     return patients
+
+
+def _meant_for(own: Sequence[Series], requests: Requests, everyones: Sequence[Series]) -> Requests:
+    """Without the routes whose images are another patient's, or that are no longer installed."""
+    elsewhere = {one.modality for one in everyones} - {one.modality for one in own}
+    installed = filter(None, map(all_routes().get, requests.routes))
+    return replace(requests, routes=tuple(r.name for r in installed if r.modality not in elsewhere))
 
 
 def _why_skipped(study: Study) -> str:

@@ -43,6 +43,10 @@ class Study:
         return [one for one in self.series if one.kind is Kind.IMAGE and one.modality == modality]
 
     @cached_property
+    def series_uids(self) -> frozenset[str]:
+        return frozenset(one.uid for one in self.series)
+
+    @cached_property
     def contours(self) -> list[Header]:
         """The objects that hold a lesion, oldest first."""
         dated = [
@@ -117,7 +121,7 @@ class Turn:
         study, timing = self.study, self.study.timing
         if not self.requested:
             return study.wait_in_silence(self.route.name, what, uids)
-        waited_s = idle_time_s([one.uid for one in study.series], timing)
+        waited_s = idle_time_s(study.series_uids, timing)
         if timing and timing.request_age_s is not None:
             waited_s = min(waited_s, timing.request_age_s)
         if waited_s < study.settings.request_s:

@@ -75,6 +75,7 @@ def test_parameters_alone(parameters, name):
         (spin_echo(1000, 80), "3-Plane Loc", "other"),
         (spin_echo(5000, 70), "DWI b800", "dwi"),
         (spin_echo(5000, 70, b_value=800), "Apparent Diffusion Coefficient (mm2/s)", "adc"),
+        (spin_echo(5000, 70, b_value=800, image_type="ORIGINAL\\PRIMARY"), "DWI with ADC", "dwi"),
         (gradient_echo(4.5, 2, 10), "(901/4/81)-(901/4/1)", "other"),
     ],
 )
@@ -149,6 +150,7 @@ def test_series_that_their_authors_labelled(testdata):
         for row in rows(testdata("mr-headers") / "series.csv")
         if row["bids_suffix"] in BIDS
     ]
+    print(f"\nseries.csv: {sum(right)} of {len(right)}")
     assert len(right) == 313
     assert sum(right) >= 0.98 * len(right)
 
@@ -161,5 +163,6 @@ def test_model_labelled_descriptions(testdata, seed):
 
     answers = {n: recognise(MrParameters(), table[n]["SeriesDescription"]).name for n in labels}
     mistakes = [answers[n] for n in labels if answers[n] != labels[n]]
+    print(f"\ndescriptions.csv, seed {seed}: {len(labels) - len(mistakes)} of {len(labels)}")
     assert len(mistakes) <= 0.02 * len(labels)
     assert set(mistakes) <= {"other"}
