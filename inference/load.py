@@ -180,13 +180,13 @@ def case_from_nifti(
             f"{images[PET]} has values too high for SUV; they may be Bq/mL. Give the DICOM series, "
             "or convert it with `dicom-node inspect --nifti`."
         )
-    pet = PetFacts(is_suv, basis="The file's own values" + ", taken as SUVbw" * is_suv)
+    pet = PetFacts(is_suv, basis="The file's values, taken as SUVbw" if is_suv else "No SUV")
     return Case(route, volumes, tuple(contours), tracer, pet)
 
 
 def _looks_like_suv(pet: Volume) -> bool:
     """No patient has a litre at an SUV over 100, and nearly every scan in Bq/mL has."""
-    hot = sum(np.count_nonzero(plane > 100) for plane in pet.array)
+    hot = sum(int(np.count_nonzero(plane > 100)) for plane in pet.array)
     return hot * pet.grid.voxel_ml < 1000 and hot < 0.1 * pet.array.size
 
 

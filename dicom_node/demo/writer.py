@@ -17,6 +17,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from dicom_node.demo.drawn import segmentation, structure_set
 from dicom_node.demo.protocols import Attributes, ct_series, dataset, dated, mr_series, pet_series
 from inference.case import CT, DEMO_ISSUER, PET, Case, Contour, TimeFrame
+from inference.imaging.decay import mean_delay_s
 from inference.imaging.volume import Volume
 
 ContourForm = Literal["RTSTRUCT", "SEG"]
@@ -97,8 +98,8 @@ def _pet_slices(case: Case, series: Attributes, study: _Study) -> Iterator[Datas
     for index, frame in enumerate(frames):
         offset_s = round(60 * ((frame.start_min or 0) - (frames[0].start_min or 0)))
         duration_s = 60 * (frame.duration_min or 15)
-        middle_s = offset_s + duration_s / 2
         half_life_s = protocol["RadiopharmaceuticalInformationSequence"][0]["RadionuclideHalfLife"]
+        middle_s = offset_s + mean_delay_s(duration_s, half_life_s)
         timing = dated("Acquisition", study.started + timedelta(seconds=offset_s)) | {
             "ActualFrameDuration": round(1000 * duration_s),
             "FrameReferenceTime": round(1000 * middle_s),

@@ -58,9 +58,7 @@ def read_rois(
         raise Decline(f"The {header.modality} cannot be read: {why}. Export it again.") from why
     for roi in header.contour.rois if rois is None else rois:
         try:
-            if roi.frame_of_reference_uid not in ("", image.frame_of_reference_uid) and (
-                image.frame_of_reference_uid
-            ):
+            if len({roi.frame_of_reference_uid, image.frame_of_reference_uid} - {""}) > 1:
                 raise Decline("it is in another frame of reference")
             mask = drawing.mask(roi.number, grid, is_drawn_on(header, image))
             if not mask.array.any():

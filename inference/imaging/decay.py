@@ -170,10 +170,10 @@ def _mean_activity_time(timing: Timing, half_life_s: float) -> Moment:
             "The PET is not corrected for decay, and AcquisitionTime (0008,0032) or "
             f"ActualFrameDuration (0018,1242) is missing. {CURE}"
         )
-    return timing.acquired.plus(_mean_delay_s(timing.duration_s, half_life_s))
+    return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s))
 
 
-def _mean_delay_s(duration_s: float, half_life_s: float) -> float:
+def mean_delay_s(duration_s: float, half_life_s: float) -> float:
     """How long after a frame's start the activity equals its mean over the frame."""
     rate = math.log(2) / half_life_s
     return math.log(rate * duration_s / -math.expm1(-rate * duration_s)) / rate
@@ -209,7 +209,7 @@ def _start_by_frame(timing: Timing, half_life_s: float) -> Moment | None:
         return timing.acquired.plus(-reference_s)
     if timing.duration_s is None:
         return None
-    return timing.acquired.plus(_mean_delay_s(timing.duration_s, half_life_s) - reference_s)
+    return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s) - reference_s)
 
 
 def acquisition_starts_s(timings: Sequence[Timing], pet: PetParameters) -> list[float] | None:

@@ -31,6 +31,7 @@ _ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 _BINARY = {b"US": "H", b"SS": "h", b"UL": "L", b"SL": "l", b"FL": "f", b"FD": "d"}
 _MOST_ELEMENTS = 20_000
+_MOST_ITEMS = 100_000
 _MOST_DEPTH = 32
 _MOST_VALUE_BYTES = 10_240  # As long as a Long Text
 _DATE = re.compile(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)")
@@ -38,6 +39,7 @@ _TIME = re.compile(r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-6]\d(?:\.\d*)?))?)?(?
 
 T = TypeVar("T")
 Span = tuple[int, int, bytes]  # A value's start, end and explicit VR
+_Value = tuple[int, bytes, bytes]  # A tag, its explicit VR and its bytes
 
 
 class Truncated(Decline):
@@ -178,12 +180,15 @@ class Elements:
     def items(self, name: Name) -> Iterator[Elements]:
         at, end, vr = self.spans.get(_tag(name, name), (0, 0, b""))
         syntax = _inner(self.syntax, vr)
-        while at < end and (length := _item_start(self.data, at, end, syntax)) is not None:
+        for _ in range(_MOST_ITEMS):
+            if at >= end or (length := _item_start(self.data, at, end, syntax)) is None:
+                return
             undefined = length == UNDEFINED_LENGTH
             item_end = end if undefined else at + 8 + length
             spans, at = scan(self.data, at + 8, item_end, syntax)
             at = at + 8 if undefined else item_end
             yield Elements(self.data, spans, syntax, self.charset)
+        raise Decline(f"The DICOM object is damaged: a sequence has {_MOST_ITEMS} items or more.")
 
     def item(self, *path: Name) -> Elements:
         """The first item of each sequence in turn; an empty one if there is none."""
@@ -216,7 +221,7 @@ def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[El
 
     def decorate(function: Callable[[Elements], T]) -> Callable[[Elements], T]:
         @lru_cache(maxsize=64)
-        def answer(values: tuple[tuple[int, bytes, bytes], ...], syntax: Syntax, charset: bytes):
+        def answer(values: tuple[_Value, ...], syntax: Syntax, charset: bytes) -> T:
             spans, at = {}, 0
             for tag, vr, value in values:
                 spans[tag] = at, (at := at + len(value)), vr

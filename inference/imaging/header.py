@@ -19,6 +19,7 @@ from inference.imaging.pet import PetParameters, read_pet_parameters
 from inference.imaging.roi import ContourFacts, read_rtstruct_facts, read_seg_facts
 
 OUR_MODEL_NAME = "dicom-node"
+UNPLACED = "an image with no valid ImagePositionPatient, ImageOrientationPatient or PixelSpacing"
 IMAGE_CLASSES: dict[str, str] = {
     uid.PositronEmissionTomographyImageStorage: "PT",
     uid.EnhancedPETImageStorage: "PT",
@@ -204,9 +205,8 @@ def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]
     count = elements.integer("NumberOfFrames") or 1
     if count > 1:
         values["series_size"] = _multi_frame_series_size(elements, count, values)
-    values["not_a_slice"] = _not_a_slice(elements, image_type) or (
-        "" if len(frames) == count else "an image with no valid position, orientation or spacing"
-    )
+    unplaced = UNPLACED if len(frames) != count else ""
+    values["not_a_slice"] = _not_a_slice(elements, image_type) or unplaced
     values["frames"] = () if values["not_a_slice"] else tuple(frames)
     return values
 

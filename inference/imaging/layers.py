@@ -9,14 +9,14 @@ import numpy as np
 
 from inference.imaging.volume import Grid, Volume
 
-SAME_PLANE_MM = 0.05
+_SAME_PLANE_MM = 0.15  # Some writers round coordinates to 0.1 mm.
 _THICKEST_SLICE_MM = 10.0
 
 
 def heights_mm(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """The distinct planes in which these points lie, in order."""
     heights = np.sort(points @ normal)
-    return heights[np.diff(heights, prepend=-np.inf) > SAME_PLANE_MM]
+    return heights[np.diff(heights, prepend=-np.inf) > _SAME_PLANE_MM]
 
 
 def slice_step_mm(heights: np.ndarray) -> float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -50,15 +51,10 @@ def stored_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.nda
         raise _damaged("NumberOfFrames (0028,0008) is too small")
     if instance.transfer_syntax not in _NATIVE:
         return _decoded(instance, layout, numbers)
-    expected = -(
-        -layout.rows * layout.columns * layout.number_of_frames * layout.bits_allocated // 8
-    )
+    row_bytes = layout.columns * layout.bits_allocated / 8
+    expected = math.ceil(row_bytes * layout.rows * layout.number_of_frames)
     # Writers add some padding, but a spare row means that the size is wrong.
-    if (
-        not 0
-        <= instance.pixel_length - expected
-        < max(layout.columns * layout.bits_allocated / 8, 4)
-    ):
+    if not 0 <= instance.pixel_length - expected < max(row_bytes, 4):
         raise _damaged("its length does not fit Rows, Columns, BitsAllocated and NumberOfFrames")
     data = _whole(instance)
     if len(data) < expected:

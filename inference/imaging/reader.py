@@ -162,7 +162,7 @@ def _fill(
         frames = stored_frames(instances.pop(uid), [slices[place].number for place in own])
         for place, stored in zip(own, frames, strict=True):
             slope, intercept = scales[place]
-            if not slope and stored.any():  # Scanners give an empty slice a slope of zero.
+            if slope < 1e-30 and stored.any():  # Scanners give empty slices a slope of zero.
                 raise _bad_scale("RescaleSlope")
             target = array[place]
             target[...] = stored

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -25,20 +25,20 @@ _NEVER_KINDS = re.compile(
 _NEVER = re.compile(
     r"^(set aside|doubtful)|[cip]tv|prv|o?edem|oed[eè]m|[öœ]d[eè]m|necros|peri ?(tum|lesion)"
     r"|(planning|clinical|internal) target|\b(margin|ring|shell|rim|bed|cavity|expan\w*|isodose"
-    r"|normal|healthy|non ?(tumou?r|lesion)|background|bg|reference|ref|blood ?pool|physio\w*)\b"
-)
-# AAPM TG-263 writes an organ without its tumour as `Lungs-GTV`, and a margin as `GTV+5`.
-_DERIVED = re.compile(
-    r"^(?!(pet|ct|mri?|fdg|t[12]\w*)\W).*[a-z]\s*(-|[ _](minus|sub|excl\w*|without)[ _])\s*gtv"
-    r"|\+\s*\d"
+    r"|normal|healthy|non? ?(tumou?r|lesion)|background|bg|reference|ref|blood ?pool|physio\w*)\b"
 )
 _LESION = re.compile(
     r"gtv|tumou?r|l[eéä]sion|neoplas|metasta|lymphom|myelom|melanom|sar[ck]om|[ck]ar[cz]inom"
     r"|plasmacytom|\b(t?mtv|mass|mets?|nodules?|cancer)\b"
 )
-_ORGAN = re.compile(
-    r"((l|r|left|right|whole) )?(body|external|skin|outline|patient|brain|heart|liver|spleen|lungs?"
-    r"|kidneys?|bladder|bowel|rectum|aorta|mediastinum|bones?|muscle|(spinal )?cord)( (l|r))?"
+_ORGANS = (
+    r"(body|external|skin|outline|patient|brain|brainstem|heart|liver|spleen|lungs?|kidneys?"
+    r"|bladder|bowel|rectum|aorta|mediastinum|bones?|muscle|parotids?|breasts?|(spinal ?)?cord)"
+)
+_ORGAN = re.compile(rf"((l|r|left|right|whole) )?{_ORGANS}( (l|r|left|right))?")
+# AAPM TG-263 writes an organ without its tumour as `Lungs-GTV`. `GTV+5` has a margin.
+_DERIVED = re.compile(
+    rf"({_ORGANS}\w*\s*-|minus|sub|excl[a-z]*|without)[\s_]*gtv|gtv[a-z_ ]*\+\s*\d|\+\s*\d+\s*[mc]m"
 )
 _GENERIC = re.compile(
     r"((new|untitled|unnamed|seg|segment|segmentation|roi|voi|region|label|contour|structure"
@@ -115,7 +115,7 @@ def read_seg_facts(elements: Elements) -> ContourFacts:
     return ContourFacts(
         tuple(rois),
         _uids([elements], "FrameOfReferenceUID"),
-        _uids(list(elements.items("ReferencedSeriesSequence")), "SeriesInstanceUID"),
+        _uids(elements.items("ReferencedSeriesSequence"), "SeriesInstanceUID"),
         _created(elements, "Content"),
     )
 
@@ -141,12 +141,12 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
         )
         rois.append(roi)
     frames = list(elements.items("ReferencedFrameOfReferenceSequence"))
-    series = [
+    series = (
         item
         for frame in frames
         for study in frame.items("RTReferencedStudySequence")
         for item in study.items("RTReferencedSeriesSequence")
-    ]
+    )
     return ContourFacts(
         tuple(rois),
         _uids(structures, "ReferencedFrameOfReferenceUID")
@@ -156,7 +156,7 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
     )
 
 
-def _uids(items: list[Elements], keyword: str) -> tuple[str, ...]:
+def _uids(items: Iterable[Elements], keyword: str) -> tuple[str, ...]:
     return tuple(filter(None, dict.fromkeys(item.text(keyword) for item in items)))
 
 

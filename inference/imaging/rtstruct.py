@@ -65,14 +65,15 @@ def _points(raw: bytes, count: int | None) -> np.ndarray:
 
 
 def _common_normal(polygons: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
+    """That of the image's own slices, unless another fits better than rounding explains."""
     centred = np.concatenate([polygon - polygon.mean(axis=0) for polygon in polygons])
     own = np.cross(grid.affine[:3, 1], grid.affine[:3, 2])
     own /= np.linalg.norm(own)
-    tolerance_mm = 0.1 * step_along(grid, own)
-    for normal in (own, np.linalg.eigh(centred.T @ centred)[1][:, 0]):
-        if np.abs(centred @ normal).max() <= tolerance_mm:
-            return normal
-    raise Decline("its contours do not lie in parallel planes")
+    fitted = np.linalg.eigh(centred.T @ centred)[1][:, 0]
+    own_error_mm, error_mm = (np.abs(centred @ normal).max() for normal in (own, fitted))
+    if error_mm > max(0.1 * step_along(grid, fitted), 0.1):
+        raise Decline("its contours do not lie in parallel planes")
+    return own if own_error_mm <= 2 * error_mm + 0.002 else fitted
 
 
 def _raster_axes(normal: np.ndarray, grid: Grid) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from pydicom.uid import UID
 
 from inference.errors import Decline
-from inference.imaging.header import Header
+from inference.imaging.header import UNPLACED, Header
 from inference.imaging.pet import Acquisition
 from inference.imaging.stacks import (
     Gap,
@@ -156,10 +156,13 @@ def _describe_images(headers: Sequence[Header]) -> Series:
     if other_planes:
         strays["an image of another size or orientation"] = other_planes
     try:
-        _check_agreement([one.header for one in slices if one.number == 0] or [typical])
+        _check_placed(headers)
+        _check_agreement([one.header for one in slices])
         grid = place_grid(slices[0].frame.plane, positions)
-        completeness = _check_count(slices, strays)
+        _check_count(slices, strays)
         stacks = split(places)
+        # Again, since a repeated slice must not stand in for one that is missing.
+        completeness = _check_count([one for stack in stacks for one in stack.slices], strays)
         acquisition = _acquisition(stacks, places)
     except Gap as gap:
         return replace(series, completeness=Completeness.GAP, reason=str(gap))
@@ -195,6 +198,12 @@ def _not_a_volume(header: Header, places: int, slices: int, other_planes: int) -
     if places == 1 and other_planes >= slices:
         return "a set of views in different orientations, not a volume"
     return ""
+
+
+def _check_placed(headers: Sequence[Header]) -> None:
+    """Leaving such a slice out could shorten the volume unnoticed."""
+    if any(h.not_a_slice == UNPLACED and "SECONDARY" not in h.image_type for h in headers):
+        raise Decline(f"The series holds {UNPLACED}. Send it as the scanner wrote it.")
 
 
 def _check_agreement(headers: Sequence[Header]) -> None:

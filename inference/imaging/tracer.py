@@ -51,7 +51,7 @@ NUCLIDES = {nuclide.name: nuclide for nuclide in _NUCLIDES}
 
 FDG = "fdg"
 AMBIGUOUS = "ambiguous"
-"""The header names two tracers."""
+"""The header names two tracers, or a tracer and a nuclide that is not its own."""
 _TRACERS = {
     FDG: _Tracer(
         r"f?fdg|flu(oro|or)? ?(2 )?de(s?)oxy ?(d )?gl[uy][ck]ose|deoxy.{0,12}fluoro.{0,3}glucose",
@@ -92,27 +92,31 @@ _BY_CODE = {code: name for name, tracer in _TRACERS.items() for code in tracer.c
 def recognise_tracer(
     code: str, names: Iterable[str], descriptions: Iterable[str], nuclide: str | None
 ) -> str | None:
-    """None if the header names no tracer, so that a request may supply one.
+    """None if the header names no tracer, so that a request may supply one. If its nuclide
+    rules out all of ours, the answer is that nuclide.
 
     `code` is the radiopharmaceutical's code value. Its scheme is no help: scanners write SRT,
     SNM3 and 99SDM for the same codes. `names` are its free text and code meaning, and
     `descriptions` are the series' and the protocol's.
     """
-    name_words, description_words = _words(names), _words(descriptions)
     # As a tracer's name, FBP is florbetapir. In a description it is filtered back projection.
-    name_words = re.sub(r"\bfbp\b", "florbetapir", name_words)
-    named = _named(f"{name_words} | {description_words}")
+    words = re.sub(r"\bfbp\b", "florbetapir", _words(names))
+    # A protocol that serves several tracers says nothing of this scan's.
+    for description in (_words([text]) for text in descriptions):
+        if len(_named(description)) <= 1:
+            words += f" | {description}"
+    named = _named(words)
     if coded := _coded(code):
         named.add(coded)
-    # FDG is what a scanner writes unless it is told otherwise, so any other name outranks it.
-    if len(named) > 1 or "amyloid" in name_words + description_words:
+    # FDG is what a scanner writes unless it is told otherwise, so all else outranks it.
+    if len(named) > 1 or "amyloid" in words or not fits_nuclide(FDG, nuclide):
         named.discard(FDG)
     if len(named) > 1:
         return AMBIGUOUS
-    tracer = named.pop() if named else None
-    if tracer is None:
+    if not named:
         return None if nuclide in (None, "f-18", "c-11") else nuclide
-    return tracer if fits_nuclide(tracer, nuclide) else nuclide
+    (tracer,) = named
+    return tracer if fits_nuclide(tracer, nuclide) else AMBIGUOUS
 
 
 def fits_nuclide(tracer: str, nuclide: str | None) -> bool:
