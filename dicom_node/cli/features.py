@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from dicom_node.cli import cohort_options as shared
 from dicom_node.cli.options import ConfigFile
 
 
@@ -12,18 +13,12 @@ def features(
     cohort: Annotated[Path, typer.Argument(help="A CSV or xlsx file with a row for each case.")],
     route: Annotated[str, typer.Option(help="The route to measure with, such as lymphoma.")],
     out: Annotated[Path, typer.Option(metavar="TABLE", help="The CSV or xlsx file to write.")],
-    id_column: Annotated[
-        str | None, typer.Option("--id", metavar="COLUMN", help="The column of case IDs.")
-    ] = None,
-    tracer: Annotated[
-        str | None, typer.Option(help="For cases whose images and row name none.")
-    ] = None,
+    id_column: shared.IdColumn = None,
+    tracer: shared.Tracer = None,
     bundle: Annotated[
         str | None, typer.Option(help="Measure only this bundle's inputs, as it pins them.")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes. Default: one a core, up to 8.")
-    ] = None,
+    workers: shared.Workers = None,
     config: ConfigFile = None,
 ) -> None:
     """Measure each case of a cohort as the node would. Run it again to resume.
@@ -33,7 +28,7 @@ def features(
     from dicom_node.cli.measuring import measure
     from dicom_node.config import load_config
     from inference.models.bundle import find_bundle
-    from inference.training.cohort import read_cohort
+    from inference.training.cohort import Exclusion, read_cohort
     from inference.training.extract_table import cases_folder, check_table, write_features
 
     site = load_config(config)
@@ -41,12 +36,10 @@ def features(
     cases = read_cohort(cohort, route, id_column, need_labels=False)
     pinning = find_bundle(bundle, site.models_dir) if bundle else None
     extraction = measure(cases, route, site, cases_folder(out), tracer, pinning, workers)
-    left_out = [(case.row, case.reason) for case in cases.excluded]
-    left_out += [
-        (m.row, extraction.failures[m.id]) for m in cases.members if m.id in extraction.failures
-    ]
-    for row, reason in sorted(left_out):
-        typer.echo(f"Row {row} is left out: {reason}", err=True)
+    failures = extraction.failures
+    failed = [Exclusion(m.row, m.id, failures[m.id]) for m in cases.members if m.id in failures]
+    left_out = sorted([*cases.excluded, *failed], key=lambda case: case.row)
+    shared.tell_exclusions(left_out)
     if not extraction.cases:
         typer.echo("No case could be measured, so no table was written.", err=True)
         raise typer.Exit(1)

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dicom_node.cli.cohort_options import AsJson
 from dicom_node.cli.options import ConfigFile
 
 if TYPE_CHECKING:
     from inference.models.bundle import Bundle
 
 app = typer.Typer(help="List, show, add and remove model bundles.", no_args_is_help=True)
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command("list")

@@ -52,7 +52,7 @@ class Bundle(Record):
     """Build one in memory to predict with or to save; `load_bundle` adds checksum and path."""
 
     name: str = Field(pattern=NAME_PATTERN)
-    version: str = Field("1", min_length=1, max_length=64)
+    version: str = Field("1", min_length=1, max_length=64, coerce_numbers_to_str=True)
     route: str
     tracer: str | None = None  # It takes no other.
     synthetic: bool = False  # Trained on synthetic data, so it runs on synthetic patients only

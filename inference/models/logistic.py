@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictFloat, model_validator
 
 from inference.errors import Decline
 from inference.models.record import Record
@@ -56,7 +56,7 @@ class Term(Record):
     """Adds coefficient × (transform(feature) − centre) / scale to the log-odds."""
 
     feature: str = Field(min_length=1)
-    coefficient: float
+    coefficient: StrictFloat
     transform: Transform = Transform.NONE
     cutoff: float | None = None
     centre: float = 0.0

@@ -58,12 +58,10 @@ class Extraction:
     def measured(self, members: Sequence[Member]) -> list[Member]:
         """Those with inputs. Cases that share images or a DICOM patient become one `patient`."""
         kept = [member for member in members if member.id in self.cases]
-        scans = Counter(case.patient for case in self.cases.values())
         patients = DisjointSet()
         for member in kept:
             case = self.cases[member.id]
-            named = case.patient if scans[case.patient] <= MAX_SCANS_OF_A_PATIENT else None
-            for sign in filter(None, (member.patient, case.content, named)):
+            for sign in filter(None, (member.patient, case.content, case.patient)):
                 patients.add(sign)
                 patients.merge(member.patient, sign)
         names: dict[str, str] = {}
@@ -103,9 +101,18 @@ def extract_cohort(
     return Extraction(
         method.route.name,
         preprocessing,
-        cases={id: Extracted.read(file) for id, file in files.items() if id not in failures},
+        cases=read_cases({id: file for id, file in files.items() if id not in failures}),
         failures={member.id: failures[member.id] for member in members if member.id in failures},
     )
+
+
+def read_cases(files: Mapping[str, Path]) -> dict[str, Extracted]:
+    cases = {id: Extracted.read(file) for id, file in files.items()}
+    scans = Counter(case.patient for case in cases.values())
+    return {
+        id: replace(case, patient=None) if scans[case.patient] > MAX_SCANS_OF_A_PATIENT else case
+        for id, case in cases.items()
+    }
 
 
 def _preprocessing(method: Method) -> dict[str, Any]:

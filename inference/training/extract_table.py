@@ -15,7 +15,7 @@ from inference.models.bundle import read_toml
 from inference.models.record import Record
 from inference.tables import Value, write_table
 from inference.training.cohort import Cohort
-from inference.training.extract import Extracted, Extraction
+from inference.training.extract import Extraction, read_cases
 
 RECORD_FILE = "extraction.toml"
 AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")
@@ -87,7 +87,7 @@ def read_extraction(table: Path) -> Extraction | None:
         return None
     try:
         stored = _Stored.model_validate(read_toml(folder / RECORD_FILE))
-        cases = {id: Extracted.read(folder / name) for id, name in stored.cases.items()}
+        cases = read_cases({id: folder / name for id, name in stored.cases.items()})
     except (ValidationError, OSError, SafetensorError) as error:
         raise InputError(f"{folder} is damaged or incomplete. Run `features` again.") from error
     return Extraction(stored.route, stored.preprocessing, cases, stored.failures)
