@@ -139,7 +139,10 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
         )
     if not has_contour and turn.route.contours is Need.REQUIRED:
         whats.append("a lesion contour (SEG or RTSTRUCT) in the images' frame of reference")
-        cures.append("Send a contour that is named as a lesion, such as GTV, tumour or lesion.")
+        cures.append(
+            'Send a contour with "lesion" or "GTV" in its name, or add its name to '
+            "routing.lesion_names."
+        )
     return turn.lack(", and ".join(whats), " ".join(cures), uids)
 
 
