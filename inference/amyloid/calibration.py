@@ -93,7 +93,9 @@ def read_calibration(path: Path, method: str) -> Calibration:
 
 
 def write_calibration(calibration: Calibration, path: Path) -> None:
-    path.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
+    partial = path.with_name(f"{path.name}.partial")  # A running node may be reading `path`.
+    partial.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
+    partial.replace(path)
 
 
 def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) -> Calibrated:

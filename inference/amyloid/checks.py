@@ -27,6 +27,7 @@ MOST_RIVAL_MM = 4
 HOTTEST = 2
 LEAST_COVERAGE = 0.97
 GREY_TO_WHITE = (0.3, 0.8)
+WASHED_OUT = 0.68
 LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
 
@@ -72,7 +73,8 @@ def require_head(fit: Fit) -> None:
 
 
 def require_no_focus(fit: Fit) -> None:
-    brain = fit.scan[fit.seen & (fit.lattice.outside_mm < -2)]
+    above_neck = fit.lattice.points[2] > -55
+    brain = fit.scan[fit.seen & (fit.lattice.outside_mm < -2) & above_neck]
     if len(brain) and brain.max() > HOTTEST * np.percentile(brain, 90):
         raise Decline(
             f"A focus in the head has over {HOTTEST} times the uptake of the brain's bright parts, "
@@ -136,6 +138,13 @@ def check_pattern(image: np.ndarray, regions: Regions) -> Check:
         raise Decline(
             f"The cerebellum is too faint to be the reference: {detail}. Check the attenuation "
             "correction, and that the series holds the whole cerebellum."
+        )
+    if ratio > WASHED_OUT:
+        detail = (
+            f"Cerebellar cortex is {ratio:.2f} of white matter, where late scans have about 0.5"
+        )
+        return Check(
+            "Uptake pattern", False, f"{detail}. An early scan makes the value unreliable."
         )
     return Check("Uptake pattern", True, detail)
 

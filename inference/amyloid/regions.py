@@ -73,7 +73,8 @@ class Regions:
             "temporal": ~front & (x >= 20) & (z < 22),
             "striatum": striatum,
         }
-        return {name: self.cortex & part for name, part in parts.items()}
+        # Without the midline, which is neither right nor left
+        return {name: self.cortex & part & (x > 0) for name, part in parts.items()}
 
 
 @cache

@@ -21,7 +21,7 @@ _CODES = {
     Status.INTERMEDIATE: Code("11896004", "SCT", "Intermediate"),
     Status.POSITIVE: Code("10828004", "SCT", "Positive"),
 }
-_SCALE = Scale(0, 3, Palette.HOT, "SUVR")
+_SCALE = Scale(0, 2.5, Palette.GREY, "SUVR")
 _SLICES = (("z", -36), ("z", -4), ("z", 38), ("x", -6), ("y", 40), ("y", -56))
 """In MNI millimetres: through the cerebellum, the striatum and each part of the cortex."""
 

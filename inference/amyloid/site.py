@@ -14,6 +14,7 @@ from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site_template import read_template
 from inference.amyloid.template import Template, tissue_template
 from inference.errors import InputError
+from inference.imaging.nifti import read_nifti
 
 METHOD_VERSION = 1
 """Raise it with any change that moves SUVRs, so that sites are told to calibrate again."""
@@ -30,7 +31,7 @@ class Method:
 
 
 def site_method(settings: AmyloidSettings) -> Method:
-    pinned = settings.pinned()
+    pinned = settings.model_copy(update={"calibration": None}).pinned()
     digests = (pinned[name] for name in ("cortex_mask", "cerebellum_mask", "template"))
     identity = "/".join([str(METHOD_VERSION), *digests])
     return _method(identity, settings.cortex_mask, settings.cerebellum_mask, settings.template)
@@ -57,8 +58,6 @@ def _method(
 
 
 def _read_mask(path: Path, setting: str, built_in: np.ndarray) -> np.ndarray:
-    from inference.imaging.nifti import read_nifti
-
     volume = read_nifti(path)
     mask = volume.with_array(volume.array > 0.5).on(MNI).array
     # The published lines hold for the standard regions only. GAAIN's other references, with the

@@ -1,0 +1,71 @@
+"""`dicom-node calibrate`: a site's own Centiloid lines and amyloid template."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicom_node.cli.options import ConfigFile
+
+app = typer.Typer(
+    no_args_is_help=True, help="Calibrate amyloid PET on GAAIN's scans, or build a site template."
+)
+
+TableFile = Annotated[Path, typer.Argument(help="GAAIN's published values, as CSV or xlsx.")]
+Scans = Annotated[
+    Path, typer.Argument(help="A folder with a NIfTI file, DICOM folder or zip for each scan.")
+]
+Tracer = Annotated[str, typer.Option(metavar="NAME", help="The tracer of the scans.")]
+Lines = Annotated[
+    Path, typer.Option(metavar="FILE", help="The TOML file of lines. Other tracers' are kept.")
+]
+IdColumn = Annotated[
+    str, typer.Option("--id", metavar="COLUMN", help="The IDs, which the scans' names contain.")
+]
+CentiloidColumn = Annotated[
+    str, typer.Option(metavar="COLUMN", help="Standard PiB Centiloids, for the whole cerebellum.")
+]
+
+
+@app.command()
+def level1(
+    table: TableFile,
+    scans: Scans,
+    out: Lines,
+    id_column: IdColumn = "sub_id",
+    centiloid: CentiloidColumn = "cl_wc",
+    config: ConfigFile = None,
+) -> None:
+    """Reproduce the standard PiB analysis on GAAIN's 79 scans, and store PiB's line."""
+    from dicom_node.calibrating import Site
+
+    Site.load(config, "pib").calibrate(1, table, scans, id_column, centiloid, out)
+
+
+@app.command()
+def level2(
+    table: TableFile,
+    scans: Scans,
+    tracer: Tracer,
+    out: Lines,
+    id_column: IdColumn = "sub_id",
+    centiloid: CentiloidColumn = "pib_cl",
+    config: ConfigFile = None,
+) -> None:
+    """Fit a tracer's line to the same people's PiB Centiloids, and store it."""
+    from dicom_node.calibrating import Site
+
+    Site.load(config, tracer).calibrate(2, table, scans, id_column, centiloid, out)
+
+
+@app.command()
+def template(
+    scans: Scans,
+    tracer: Tracer,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .nii.gz file to write.")],
+    config: ConfigFile = None,
+) -> None:
+    """Build the mirrored average of the site's own scans, about half of them positive."""
+    from dicom_node.calibrating import Site
+
+    Site.load(config, tracer).build_template(scans, out)
