@@ -98,7 +98,7 @@ class Page:
 
     title: str
     pictures: tuple[Picture, ...] = ()
-    columns: int = 0  # Pictures in a row; 0 puts them all in one.
+    columns: int = 0  # Pictures in a row; 0 is all. A single row wraps if they gain by it.
     legend: Mapping[Role, str] = field(default_factory=dict)
     charts: tuple[Gauge | Bars | Table, ...] = ()
 

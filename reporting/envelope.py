@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from io import BytesIO
 from typing import Any
 
+from highdicom import SOPClass
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.uid import ExplicitVRLittleEndian
@@ -53,6 +55,14 @@ class Envelope:
             "device_serial_number": bounded(self.issue.device_uid),
             "transfer_syntax_uid": ExplicitVRLittleEndian,
         }
+
+    def start(self, kind: Kind, sop_class_uid: str, attributes: Mapping[str, object]) -> Dataset:
+        """The one instance of an SR's or a SEG's series."""
+        modality = kind.upper()
+        dataset = SOPClass(sop_class_uid=sop_class_uid, modality=modality, **self.arguments(kind))
+        for keyword, value in attributes.items():
+            setattr(dataset, keyword, value)
+        return dataset
 
     def seal(self, kind: Kind, dataset: Dataset, png: bytes | None = None) -> Result:
         dataset.SpecificCharacterSet = _UTF_8

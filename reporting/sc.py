@@ -28,7 +28,8 @@ def secondary_captures(envelope: Envelope, fused_only: bool) -> list[Result]:
             **envelope.arguments("capture", number, salt),
         )
         # A page shows several views, and a viewer must not print one orientation over them.
-        image.PatientOrientation = image.Laterality = None
+        image["PatientOrientation"].clear()
+        image.Laterality = ""
         del image.DateOfSecondaryCapture, image.TimeOfSecondaryCapture
         image["PixelData"].VR = "OB"
         image.ConversionType = "WSD"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from highdicom import AlgorithmIdentificationSequence, SOPClass
+from highdicom import AlgorithmIdentificationSequence
 from highdicom.color import CIELabColor
 from highdicom.seg import SegmentDescription
 from highdicom.sr import CodedConcept
@@ -57,8 +57,7 @@ def segmentation(envelope: Envelope, series: SourceSeries) -> Result | None:
     if not masks:
         return None
 
-    seg = SOPClass(sop_class_uid=SegmentationStorage, modality="SEG", **envelope.arguments("seg"))
-    seg.update(_CONSTANTS)
+    seg = envelope.start("seg", SegmentationStorage, _CONSTANTS)
     # Anonymisers drop this. The references to source images then place the frames (PS3.3 A.51.4).
     if series.frame_of_reference_uid:
         seg.FrameOfReferenceUID = series.frame_of_reference_uid

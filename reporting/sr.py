@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from math import isfinite
 
 import numpy as np
-from highdicom import SOPClass
 from pydicom.uid import ComprehensiveSRStorage
 
 from inference.findings import Conclusion, Findings, Lesion, Measurement, Prediction, Unit
@@ -31,8 +30,7 @@ _CONSTANTS = {
 
 
 def structured_report(envelope: Envelope, series: SourceSeries | None, modality: str) -> Result:
-    sr = SOPClass(sop_class_uid=ComprehensiveSRStorage, modality="SR", **envelope.arguments("sr"))
-    sr.update(_CONSTANTS)
+    sr = envelope.start("sr", ComprehensiveSRStorage, _CONSTANTS)
     set_sequence(sr, "CodingSchemeIdentificationSequence", _private_schemes(envelope.findings))
     if series:
         evidence = study_item(series.study_uid, series.instances)

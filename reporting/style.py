@@ -24,19 +24,21 @@ _Label = Annotated[str, Field(min_length=1, max_length=_LABEL_BYTES)]
 
 class SeriesStyle(Settings):
     base_number: _Number = Field(
-        9000, description="Series numbers add 100 for each revision: 9101, 9102, 9103, then 9201"
+        default=9000,
+        description="Series numbers add 100 for each revision: 9101, 9102, 9103, then 9201",
     )
     route_numbers: dict[str, _Number] = Field(
-        {}, description="Another base number for a route, such as { amyloid = 8000 }"
+        default={}, description="Another base number for a route, such as { amyloid = 8000 }"
     )
     prefix: str = Field(
-        "AI",
+        default="AI",
         max_length=8,
         pattern=_PRINTABLE_ASCII,
         description="The first word of each series description",
     )
     route_labels: dict[str, _Label] = Field(
-        {}, description='Another name for a route in descriptions, such as { fdg = "PET TMTV" }'
+        default={},
+        description='Another name for a route in descriptions, such as { fdg = "PET TMTV" }',
     )
 
     def number(self, findings: Findings, issue: Issue, kind: Kind) -> int:

@@ -84,8 +84,10 @@ def _arrange(
 ) -> tuple[list[Sheet], int]:
     """The sheets, and how high the pictures come out."""
     side, others = list(results), []
+    # A gauge reads best at full width, unless other charts need that place.
+    has_wide = any(block.narrow is None for block in blocks)
     for block in blocks:
-        rows = None if isinstance(block.chart, Gauge) else block.narrow
+        rows = None if isinstance(block.chart, Gauge) and not has_wide else block.narrow
         if rows and height([*side, *rows, *method]) <= room:
             side += rows
         else:
@@ -93,7 +95,7 @@ def _arrange(
     side += method
 
     width = WIDE if side or footnote else FULL
-    least = min(height(gallery(page, width, room)), int(room * _PICTURES_SHARE))
+    least = height(gallery(page, width, int(room * _PICTURES_SHARE)))
     beneath, others = _beneath(others, width, room - least - height(footnote))
     beneath += footnote
     pictures = gallery(page, width, room - height(beneath))

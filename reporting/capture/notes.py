@@ -140,7 +140,8 @@ def _fact(label: str, value: str, width: int, font: Font) -> list[Row]:
             Cell(value, width - needed, needed, font, align=1),
         )
     else:
-        rows = together([*paragraph(label, width, font, MUTED), *paragraph(value, width, font)])
+        lines = [*paragraph(label, width, font, MUTED), *paragraph(value, width, font)]
+        rows = [Row(3), *together(lines), Row(2)]
     return [*rows, Row(2)]
 
 

@@ -82,6 +82,13 @@ def test_a_decline_gives_its_reason():
     assert reason in page
 
 
+def test_a_row_of_pictures_leaves_its_spare_height_to_charts():
+    square = picture(spacing_mm=(2, 3))
+    bars = Bars("Contributions", {f"{'feature ' * 5}{n}": n for n in range(16)})
+    gauge = Gauge("Model", 0.7, 0, 1, (0.5,), ("no", "yes"))
+    assert len(written(findings_on(pages=(Page("", (square,) * 4, charts=(gauge, bars)),)))) == 1
+
+
 def test_a_long_table_repeats_its_header():
     table = Table("Lesions", ("Number", "Volume"), tuple((f"n{n}", "1.0") for n in range(200)))
     first, *more = written(findings_on(pages=(Page("MIP", (picture(),), charts=(table,)),)))

@@ -12,6 +12,8 @@ import reporting
 from inference.case import LESION_LABEL
 from inference.figures import Role
 from inference.findings import Segment
+from inference.imaging.instance import open_instance
+from inference.imaging.segmentation import Segmentation
 from inference.imaging.volume import Grid, Volume
 from reporting.envelope import Envelope
 from reporting.identity import patient_and_study
@@ -158,3 +160,10 @@ def test_memory_grows_with_the_packed_frames_not_with_the_grid(is_turned):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(result.data) < peak < 0.7 * mask.array.nbytes
+
+
+def test_our_own_reader_gets_the_same_mask_back():
+    """That is how an unedited SEG is recognised when a viewer returns it."""
+    mask = blob()
+    returned = Segmentation(open_instance(seg_of(lesion(mask)).data))
+    assert returned.mask(1, GRID, is_drawn_on_grid=True).digest() == mask.digest()
