@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 import xxhash
@@ -100,10 +100,8 @@ class Volume:
 
     def reoriented(self) -> Volume:
         """The same voxels, with the axes swapped and flipped to lie closest to `Grid.axial`."""
-        from scipy.optimize import linear_sum_assignment
-
         cosines = (self.grid.affine[:3, :3] / self.grid.spacing_mm)[::-1]
-        order = linear_sum_assignment(-np.abs(cosines))[1]
+        order = max(permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
         array = self.array.transpose(order)
         turned = Volume(array, Grid(array.shape, self.grid.affine[:, [*order, 3]]))
         steps = np.sign(cosines[range(3), order]).astype(int)
