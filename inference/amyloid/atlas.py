@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
+from statistics import NormalDist
 
 import nibabel
 import numpy as np
-from scipy.special import ndtri
 
 from inference.amyloid.sampling import (
     FWHM_PER_SIGMA,
@@ -71,7 +71,9 @@ def blob(
 def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np.ndarray:
     """Signed millimetres from a smoothed surface, as a blurred edge is a normal distribution."""
     blurred = smoothed(mask, sigma_mm * FWHM_PER_SIGMA, spacing_mm).array
-    return -sigma_mm * ndtri(blurred.clip(1e-5, 1 - 1e-5))
+    depths_mm = np.linspace(-4 * sigma_mm, 4 * sigma_mm, 200)
+    levels = [NormalDist(0, sigma_mm).cdf(depth) for depth in depths_mm]
+    return np.interp(blurred, levels, -depths_mm).astype(np.float32)
 
 
 @cache

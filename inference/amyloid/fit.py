@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from inference.amyloid import warp
+from inference.amyloid.numerics import solve_nonnegative
 from inference.amyloid.sampling import points_lps, sample
 from inference.amyloid.template import Lattice
 from inference.imaging.volume import Grid, Volume
@@ -92,7 +91,7 @@ def compare(scan: Volume, points: Lattice, transform: Transform, last: Fit | Non
         weights = weights / (1 + ((values - last.model) / OUTLIER) ** 2)
     weighted = points.compartments * weights
     normal = (weighted @ points.compartments.T).astype(float)
-    root = np.linalg.cholesky(normal + 1e-5 * (1 + normal.max()) * np.eye(len(normal)))
-    uptakes = nnls(root.T, solve_triangular(root, weighted @ values, lower=True))[0]
-    uptakes = uptakes.astype(np.float32)
+    normal += 1e-5 * (1 + normal.max()) * np.eye(len(normal))
+    free = np.ones(len(normal), bool) if last is None else last.uptakes > 0
+    uptakes = solve_nonnegative(normal, weighted @ values, free).astype(np.float32)
     return Fit(transform, points, seen, values, uptakes, uptakes @ points.compartments, weights)

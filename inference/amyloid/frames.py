@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import expm
 
 from inference.amyloid.centiloid import Tracer
 from inference.amyloid.head import Head, find_head
+from inference.amyloid.numerics import exponential
 from inference.amyloid.sampling import sample, smoothed
 from inference.case import PET, Case, TimeFrame
 from inference.imaging.volume import Volume
@@ -90,7 +90,7 @@ def _align(frame: Volume, head: Head) -> tuple[np.ndarray, float]:
         step = np.linalg.lstsq(np.c_[jacobian[seen], values], target[seen])[0]
         twist = np.zeros((4, 4))
         twist[:3] = np.c_[np.cross(np.eye(3), step[3:6]), step[:3]]
-        motion = motion @ expm(twist)
+        motion = motion @ exponential(twist)
         if np.abs(step[:6] * (1, 1, 1, 70, 70, 70)).max() < 0.05:
             break
     moved_mm = np.linalg.norm(points @ motion[:3, :3].T + motion[:3, 3] - points, axis=1).mean()

@@ -48,7 +48,7 @@ def find_head(pet: Volume) -> Head:
     head = pet.crop(tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True)))
     # Slices of zeros are padding, and must not count as seen.
     head = head.crop(bounding_box(head.array != 0))
-    return Head(head.with_array(head.array / np.float32(level)), centre)
+    return Head(head.with_array(np.divide(head.array, np.float32(level), order="C")), centre)
 
 
 def _typical(activity: np.ndarray) -> float:

@@ -92,5 +92,10 @@ def built_in_regions() -> Regions:
 def _union(ellipsoids: Sequence[Ellipsoid]) -> np.ndarray:
     mask = np.zeros(MNI.shape, bool)
     for centre, radii in ellipsoids:
-        mask |= ellipsoid(MNI, centre, radii) < 1
+        _, y, z = centre
+        low, high = MNI.to_index(
+            [(0, -y - radii[1], z - radii[2]), (0, radii[1] - y, z + radii[2])]
+        )
+        box = (*(slice(int(low[axis]), int(high[axis]) + 1) for axis in (0, 1)), slice(None))
+        mask[box] |= ellipsoid(MNI.crop(box), centre, radii) < 1
     return mask

@@ -7,12 +7,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, expm
 
 from inference.amyloid import warp
 from inference.amyloid.atlas import CENTRE_LPS
 from inference.amyloid.fit import Fit, Transform, compare
 from inference.amyloid.head import Head
+from inference.amyloid.numerics import exponential
 from inference.amyloid.sampling import smoothed
 from inference.amyloid.template import Lattice, Template, lattice
 from inference.imaging.volume import Volume
@@ -60,7 +60,7 @@ def register(head: Head, template: Template) -> Registration:
 
 
 def _start(head: Head, pitch_deg: float) -> np.ndarray:
-    turn = expm(np.radians(pitch_deg) * np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0]]))
+    turn = exponential(np.radians(pitch_deg) * np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0]]))
     affine = _about_centre(USUAL_SIZE * turn)
     affine[:3, 3] += head.centre_lps - CENTRE_LPS
     return affine
@@ -87,7 +87,7 @@ def _fit_affine(scan: Volume, points: Lattice, affine: np.ndarray, steps: int) -
         step = _affine_step(fit, offsets)
         largest_mm = np.abs(step * _REACH_MM).max()
         step /= max(1, largest_mm / 10)
-        change = _about_centre(expm(step[:, :3]))
+        change = _about_centre(exponential(step[:, :3]))
         change[:3, 3] += step[:, 3]
         fit = compare(scan, points, Transform(fit.transform.affine @ change), fit)
         if largest_mm < 0.02 * points.grid.spacing_mm[0]:
@@ -131,12 +131,12 @@ def _fit_warp(scan: Volume, fit: Fit, steps: int) -> Fit:
 
     stiffness = STIFFNESS * len(points.used) * (warp.stretching() + 1e-5)
     normal = warp.normal_matrix(on_grid(fit.gradients * np.sqrt(fit.weights)), points.grid)
-    factor = cho_factor(normal + np.diag(stiffness), check_finite=False)
+    inverse = np.linalg.inv(normal + np.diag(stiffness))
     for _ in range(steps):
         coefficients = fit.transform.coefficients.ravel()
         forces = on_grid(fit.gradients * (fit.weights * (fit.model - fit.scan)))
         force = warp.project(forces, points.grid) - stiffness * coefficients
-        coefficients = coefficients + cho_solve(factor, force, check_finite=False)
+        coefficients = coefficients + inverse @ force
         moved = Transform(fit.transform.affine, coefficients.reshape(warp.SHAPE))
         fit = compare(scan, points, moved, fit)
     return fit
