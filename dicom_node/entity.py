@@ -7,7 +7,7 @@ from dicom_node import IMPLEMENTATION_UID, __version__
 
 def application_entity(title: str, timeout_s: float) -> AE:
     entity = AE(title)
-    entity.implementation_class_uid = IMPLEMENTATION_UID  # type: ignore[assignment]
+    entity.implementation_class_uid = IMPLEMENTATION_UID
     entity.implementation_version_name = f"DICOMNODE_{__version__}"[:16]
     entity.maximum_pdu_size = 2**20
     entity.connection_timeout = entity.acse_timeout = timeout_s

@@ -26,7 +26,7 @@ class Config(Settings):
     limits: tables.Limits = tables.Limits()
     retention: tables.Retention = tables.Retention()
     routing: RoutingSettings = RoutingSettings()
-    results: SeriesStyle = SeriesStyle()
+    results: SeriesStyle = SeriesStyle.model_validate({})
     pipelines: Pipelines = Pipelines()
 
     @property

@@ -74,14 +74,14 @@ class Tls(Certificates):
 
 class Destination(Settings):
     ae_title: AeTitle | None = None
-    host: str | None = Field(None, min_length=1)
+    host: str | None = Field(default=None, min_length=1)
     port: Port | None = None
     tls: bool = False
     url: str | None = None
     authorization_file: Path | None = None
     routes: tuple[str, ...] | None = None
     objects: tuple[Literal["capture", "sr", "seg"], ...] = ("capture", "sr", "seg")
-    timeout_s: float = Field(30, gt=0)
+    timeout_s: float = Field(default=30, gt=0)
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -112,17 +112,17 @@ class Release(StrEnum):
 class Delivery(Settings):
     default: Release = Release.AUTOMATIC
     routes: dict[str, Release] = Field(default={})
-    first_retry_s: float = Field(1, gt=0)
-    longest_retry_s: float = Field(60, gt=0)
+    first_retry_s: float = Field(default=1, gt=0)
+    longest_retry_s: float = Field(default=60, gt=0)
 
     def release(self, route: str) -> Release:
         return self.routes.get(route, self.default)
 
 
 class Work(Settings):
-    workers: int = Field(2, ge=1, le=256)
-    timeout_s: float = Field(600, gt=0)
-    tries: int = Field(3, ge=1)
+    workers: int = Field(default=2, ge=1, le=256)
+    timeout_s: float = Field(default=600, gt=0)
+    tries: int = Field(default=3, ge=1)
     dask_scheduler: str | None = None
     # Not [tls]: whoever Dask trusts can run code on the node, which no mere sender may.
     dask_tls: Certificates | None = None
@@ -142,16 +142,16 @@ class Work(Settings):
 
 
 class Limits(Settings):
-    object_mb: int = Field(2048, ge=1)
-    connections: int = Field(64, ge=1)
-    silence_s: float = Field(60, gt=0)
+    object_mb: int = Field(default=2048, ge=1)
+    connections: int = Field(default=64, ge=1)
+    silence_s: float = Field(default=60, gt=0)
 
 
 class Retention(Settings):
-    days: float = Field(30, gt=0)
-    keep_free_gb: float = Field(5, ge=0)
-    refuse_below_gb: float = Field(1, ge=0)
-    grace_min: float = Field(60, ge=0)
+    days: float = Field(default=30, gt=0)
+    keep_free_gb: float = Field(default=5, ge=0)
+    refuse_below_gb: float = Field(default=1, ge=0)
+    grace_min: float = Field(default=60, ge=0)
 
 
 class Console(Settings):

@@ -31,7 +31,7 @@ def show(study_id: int) -> ResponseReturnValue:
     events.record_view(ledger, study_id, "viewed", "", actor())
     rows = revisions.of_study(ledger, study_id)
     latest = {row["slot"]: row["id"] for row in reversed(rows)}
-    entries = outbox.of_study(ledger, study_id)
+    entries = [e for e in outbox.of_study(ledger, study_id) if e["detail"] != outbox.SUPERSEDED]
     taken = set(studies.routes(ledger, study_id))
     is_due = study["due_at"] is not None and study["due_at"] <= time.time()
     return render_template(

@@ -3,7 +3,6 @@
 import socket
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
@@ -27,19 +26,21 @@ class Pacs:
         self._changed = threading.Condition()
         stored = AllStoragePresentationContexts
         contexts = stored if sop_classes is None else [build_context(uid) for uid in sop_classes]
-        self._server: Any = AE(TITLE).start_server(
+        server = AE(TITLE).start_server(
             (HOST, port),
             block=False,
             contexts=[build_context(Verification), *contexts],
             evt_handlers=[(evt.EVT_C_STORE, self._on_store)],
         )
-        self.port: int = self._server.server_address[1]
+        assert server
+        self._entity = server.ae
+        self.port: int = server.server_address[1]
 
     def __enter__(self) -> "Pacs":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.ae.shutdown()
+        self._entity.shutdown()
 
     def _on_store(self, event: evt.Event) -> int:
         dataset = event.dataset

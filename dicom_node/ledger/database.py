@@ -82,7 +82,7 @@ class Ledger:
 
     def rows(self, sql: str, *values: object) -> list[Row]:
         cursor = self._connection.cursor()
-        cursor.row_factory = Row  # type: ignore[assignment]
+        cursor.row_factory = Row
         return cursor.execute(sql, values).fetchall()
 
     def row(self, sql: str, *values: object) -> Row | None:

@@ -15,6 +15,7 @@ class Sent(StrEnum):
     WITHDRAWN = "withdrawn"  # By somebody, or by a later revision while it was held
 
 
+SUPERSEDED = "superseded"
 _ENTRIES = """SELECT outbox.*, o.kind, o.sop_class_uid, o.sop_uid, o.file, o.start, o.size,
                      r.route, r.number AS revision
               FROM outbox JOIN objects o ON o.id = object_id
@@ -75,12 +76,13 @@ def withdraw(ledger: Ledger, study_id: int, actor: str) -> None:
 
 def withdraw_superseded(ledger: Ledger, study_id: int, slot: str) -> None:
     ledger.run(
-        """UPDATE outbox SET state = 'withdrawn', detail = 'superseded'
+        """UPDATE outbox SET state = 'withdrawn', detail = ?3
            WHERE study_id = ?1 AND state = 'held' AND object_id IN (
                SELECT o.id FROM objects o JOIN revisions r ON r.id = o.revision_id
                WHERE r.study_id = ?1 AND r.slot = ?2)""",
         study_id,
         slot,
+        SUPERSEDED,
     )
 
 

@@ -126,7 +126,16 @@ class _Socket(AssociationSocket):
 
 def tune_requestor(timeout_s: float) -> list[Any]:
     """Event handlers for `AE.associate`."""
-    return [(evt.EVT_CONN_OPEN, lambda event: _Socket.adopt(event.assoc, timeout_s))]
+
+    def on_connection(event: evt.Event) -> None:
+        _Socket.adopt(event.assoc, timeout_s)
+        # Its reactor polls for requests, and can take a quick response from the thread that
+        # waits for it. Our requestors serve no requests.
+        dimse: Any = event.assoc.dimse
+        wait = dimse.get_msg
+        dimse.get_msg = lambda block=False: wait(block=True) if block else (None, None)
+
+    return [(evt.EVT_CONN_OPEN, on_connection)]
 
 
 class Acceptor:
@@ -191,7 +200,7 @@ class Acceptor:
         command, context_id = _decode_command(encoded), self._context_id
         if command.get(0x0100) != _C_STORE_RQ:
             primitive = P_DATA()
-            primitive.presentation_data_value_list = [[context_id, b"\x03" + encoded]]
+            primitive.presentation_data_value_list = [[context_id, b"\x03" + encoded]]  # type: ignore[list-item]
             self.association.dimse.receive_primitive(primitive)
             return False
         context = self.association._accepted_cx.get(context_id)

@@ -137,8 +137,13 @@ def _enter_requests(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> b
         sent = (a.header for a in arrivals if asked.routes and a.record.segment == segment)
         contours = frozenset(header.sop_uid for header in sent if header.is_contour)
         is_asked |= studies.request(
-            *(ledger, study_id, _sender(label)),
-            *(asked.routes, asked.tracer, label.sender_tracer, contours),
+            ledger,
+            study_id,
+            _sender(label),
+            asked.routes,
+            asked.tracer,
+            label.sender_tracer,
+            contours,
         )
     return is_asked
 

@@ -35,6 +35,7 @@ class Revision:
     key: str
     backdrop_key: str | None
     uid_seed: str
+    created_at: float
     objects: tuple[Reference, ...] = ()
 
 
@@ -127,10 +128,11 @@ def run_job(job: Job, read: Read) -> Outcome:
         key, backdrop_key = keys.decline_key(route.name, identity, [str(decline)]), None
 
     reason = findings[0].reason if all(part.declined for part in findings) else None
-    current = job.current
+    current, now = job.current, datetime.now().astimezone()
     if current is None or current.key != key:
         seed = keys.digest(key, current and current.uid_seed)
-        revision = Revision(current.number + 1 if current else 1, key, backdrop_key, seed)
+        number = current.number + 1 if current else 1
+        revision = Revision(number, key, backdrop_key, seed, now.timestamp())
     elif backdrop_key not in (None, current.backdrop_key):
         revision = replace(current, backdrop_key=backdrop_key)
     else:
@@ -140,7 +142,8 @@ def run_job(job: Job, read: Read) -> Outcome:
     issue = Issue(
         uid_seed=revision.uid_seed,
         revision=revision.number,
-        created=datetime.now().astimezone(),
+        created=now,
+        series_created=datetime.fromtimestamp(revision.created_at).astimezone(),
         software_version=__version__,
         device_uid=job.device_uid,
         style=job.style,

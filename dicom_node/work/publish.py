@@ -1,7 +1,7 @@
 """Stores a job's outcome: its objects in a file, then revision and outbox rows in one commit."""
 
 import json
-import time
+from dataclasses import replace
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Release
@@ -22,7 +22,8 @@ def current_revision(ledger: Ledger, study_id: int, slot: str) -> Revision | Non
         Reference(stored["sop_class_uid"], stored["sop_uid"], stored["series_uid"])
         for stored in revisions.objects(ledger, row["id"])
     )
-    return Revision(row["number"], row["key"], row["backdrop_key"], row["uid_seed"], objects)
+    fields = (row[name] for name in ("number", "key", "backdrop_key", "uid_seed", "created_at"))
+    return replace(Revision(*fields), objects=objects)
 
 
 def publish(ledger: Ledger, config: Config, job: Row, outcome: Outcome) -> State:
@@ -68,7 +69,7 @@ def _enter_revision(ledger: Ledger, job: Row, outcome: Outcome, revision: Revisi
         backdrop_key=revision.backdrop_key,
         uid_seed=revision.uid_seed,
         declined=outcome.reason is not None,
-        created_at=time.time(),
+        created_at=revision.created_at,
         findings=json.dumps(outcome.summaries),
     )
 

@@ -20,7 +20,7 @@ KINDS = {
 def coarse_case():
     """The demo's lymphoma patient, on few enough slices to send in a moment."""
     case = body.case("lymphoma", 1)
-    steps = {PET: (4, 2, 2), CT: (8, 4, 4)}
+    steps = {PET: (4, 2, 2), CT: (16, 4, 4)}
     return replace(
         case,
         volumes={
@@ -31,10 +31,7 @@ def coarse_case():
 
 
 def pet_study(seed, modality="PT"):
-    case = coarse_case()
-    if modality == "PT":
-        case = replace(case, volumes={PET: case.volumes[PET]})
-    return [dataset for dataset in to_dicom(case, seed) if dataset.Modality == modality]
+    return [dataset for dataset in to_dicom(coarse_case(), seed) if dataset.Modality == modality]
 
 
 def of_study(results, study):

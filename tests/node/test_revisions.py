@@ -137,7 +137,7 @@ def test_an_edited_seg_revises_and_an_unedited_copy_does_not(node, reported):
     measures = edited.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
     voxel_ml = np.prod([*measures.PixelSpacing, measures.SpacingBetweenSlices]) / 1000
     _, revised = of_kind(results(), "sr")
-    assert number(revised, "Volume") == pytest.approx(frames[is_counted].sum() * voxel_ml, rel=1e-3)
+    assert number(revised, "TMTV") == pytest.approx(frames[is_counted].sum() * voxel_ml, rel=1e-3)
 
     node.send(results()[-2:])
     assert len(of_kind(results(), "sr")) == 2
