@@ -12,6 +12,7 @@ from inference.amyloid.head import Head, find_head
 from inference.amyloid.numerics import exponential
 from inference.amyloid.sampling import sample, smoothed
 from inference.case import PET, Case, TimeFrame
+from inference.errors import Decline
 from inference.imaging.volume import Volume
 
 USUAL_FRAME_MIN = 5
@@ -30,6 +31,8 @@ def late_image(case: Case, tracer: Tracer) -> LateImage:
     if len(case.frames) < 2:
         return LateImage(find_head(case.volumes[PET]), case.pet.uptake_min, 1, 0)
     frames = late_frames(case.frames, tracer)
+    if not all(frame.volume.array.max() > 0 for frame in frames):
+        raise Decline("A late frame holds no activity. Reconstruct the others as one image.")
     middle = frames[len(frames) // 2]
     head = find_head(middle.volume)
     grid = head.volume.grid

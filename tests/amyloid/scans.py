@@ -1,0 +1,46 @@
+"""Synthetic heads whose true SUVR is known, since they are built in MNI space."""
+
+from functools import cache
+
+import numpy as np
+
+from dicom_node.demo import brain
+from inference.amyloid import pipeline
+from inference.amyloid.regions import built_in_regions
+from inference.amyloid.route import AmyloidSettings
+from inference.case import PET, Case, PetFacts
+
+
+@cache
+def head(cortex=0.9, **traits):
+    return brain.in_mni(brain.Patient(cortex=cortex, **traits), np.random.default_rng(0))
+
+
+def true_suvr(volume):
+    regions = built_in_regions()
+    return volume.array[regions.cortex].mean() / volume.array[regions.cerebellum].mean()
+
+
+def scanned(volume, seed=0, **options):
+    return brain.scanned(volume, np.random.default_rng(seed), **options)
+
+
+def case_of(pet, tracer="florbetaben", uptake_min=90, **more):
+    return Case("amyloid", {PET: pet}, (), tracer, PetFacts(uptake_min=uptake_min), **more)
+
+
+def run(case, bundles=(), **settings):
+    (findings,) = pipeline.run(case, AmyloidSettings(**settings), bundles)
+    return findings
+
+
+def numbers(findings):
+    return {each.name: each.value for each in findings.measurements}
+
+
+def status(findings):
+    return next(each.text for each in findings.conclusions if each.name == "amyloid_status")
+
+
+def failed(findings):
+    return {check.label: check.detail for check in findings.checks if not check.passed}

@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from dicom_node.cli.calibrate import app
+from inference.amyloid import calibration, site_template
+from inference.amyloid.atlas import MNI
+from inference.amyloid.centiloid import TRACERS
+from inference.amyloid.route import AmyloidSettings
+from inference.amyloid.site import site_method
+from inference.amyloid.site_scans import read_subjects
+from inference.errors import Decline, InputError
+from inference.imaging.nifti import read_nifti, write_nifti
+from inference.tables import read_table
+from tests.amyloid.scans import case_of, failed, head, numbers, run, scanned, true_suvr
+
+FORMAT_1 = """
+format = 1
+method = "1///"
+
+[tracers.florbetaben]
+level = 2
+slope = 100.0
+intercept = -90.0
+scans = 35
+r_squared = 0.95
+"""
+LOADS = {"YC1": 0.9, "YC10": 0.9, "AD_01": 2.2, "AD_02": 2.2}
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    """Scans and a table, in which the controls are 0 Centiloids and the patients 100."""
+    folder = tmp_path_factory.mktemp("cohort")
+    (folder / "scans").mkdir()
+    for name, cortex in LOADS.items():
+        write_nifti(scanned(head(cortex)), folder / "scans" / f"{name.replace('_', '')}_pet.nii")
+    (folder / "scans" / "AD03_pet.nii").write_text("cut short")
+    rows = "".join(f" {name},{100 * name.startswith('AD')}\n" for name in [*LOADS, "AD03", "AD04"])
+    (folder / "table.csv").write_text(f"sub_id,cl_wc\n{rows}", "utf-8-sig")
+    return folder
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(calibration, "LEAST_SCANS", 4)
+    monkeypatch.setattr(calibration, "LEAST_YOUNG", 2)
+    monkeypatch.setattr(site_template, "LEAST_SCANS", 4)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+def test_level1_reproduces_the_published_pib_line(testdata):
+    rows = read_table(testdata("amyloid") / "gaain_pib_level1.csv").rows
+    found = calibration.level1(
+        [row.value("suvr_wc") for row in rows],
+        [row.value("cl_wc") for row in rows],
+        [row["sub_id"].startswith("Y") for row in rows],
+    )
+    assert [found.line(1.009), found.line(2.076)] == pytest.approx([0, 100], abs=0.2)
+
+
+@pytest.mark.parametrize("tracer", ["florbetaben", "florbetapir", "flutemetamol", "nav4694"])
+def test_level2_reproduces_each_published_line(testdata, tracer):
+    table = read_table(testdata("amyloid") / "gaain_f18_head_to_head.csv")
+    rows = [row for row in table.rows if row["tracer"].lower() == tracer]
+    found = calibration.level2(
+        [row.value("f18_suvr_wcb") for row in rows], [row.value("pib_cl") for row in rows]
+    )
+    for suvr in (1, 1.6):
+        assert found.line(suvr) == pytest.approx(TRACERS[tracer].line(suvr), abs=1)
+
+
+def test_poor_or_small_studies_store_nothing():
+    rng = np.random.default_rng(0)
+    published = np.repeat([0, 100], 20)
+    noisy = 1 + published / 100 + rng.normal(0, 0.6, 40)
+    with pytest.raises(InputError, match="Level 1 failed"):
+        calibration.level1(noisy, published, published == 0)
+    with pytest.raises(InputError, match="Level 2 failed"):
+        calibration.level2(noisy, published)
+    with pytest.raises(InputError, match="needs 25"):
+        calibration.level2(noisy[15:25], published[15:25])
+    with pytest.raises(InputError, match="not SUVRs"):
+        calibration.level2(noisy, noisy)
+
+
+def test_both_levels_store_lines_that_the_pipeline_uses(command, cohort, tmp_path):
+    inputs, out = (cohort / "table.csv", cohort / "scans"), tmp_path / "site" / "lines.toml"
+    result = command("level1", *inputs, "--out", out)
+    assert "passed on 4 scans" in result.stdout
+    assert "AD03_pet.nii is left out" in result.stderr
+    command("level2", *inputs, "--out", out, "--tracer", "Florbetaben", "--centiloid", "CL_WC")
+    stored = calibration.read_calibration(out, site_method(AmyloidSettings()).identity).tracers
+    assert {name: each.level for name, each in stored.items()} == {"pib": 1, "florbetaben": 2}
+
+    findings = run(case_of(scanned(head(2.2), seed=5)), calibration=out)
+    assert numbers(findings)["centiloid"] == pytest.approx(100, abs=5)
+    assert findings.measurements[0].label == "Centiloid"
+
+
+def test_format_1_is_read_for_its_own_method_and_tracer_only(tmp_path):
+    path = tmp_path / "lines.toml"
+    path.write_text(FORMAT_1)
+    findings = run(case_of(head()), calibration=path)
+    assert numbers(findings)["centiloid"] == pytest.approx(100 * numbers(findings)["suvr"] - 90)
+    assert not failed(findings)
+    assert (
+        "estimate" in run(case_of(head(), "flutemetamol"), calibration=path).measurements[0].label
+    )
+
+    path.write_text(FORMAT_1.replace("1///", "1///0123"))
+    with pytest.raises(Decline, match="Calibrate again"):
+        run(case_of(head()), calibration=path)
+    for text in (FORMAT_1.replace("format = 1", "format = 2"), "slope ="):
+        path.write_text(text)
+        with pytest.raises(InputError, match="format 1"):
+            calibration.read_calibration(path, "1///")
+
+
+def test_site_template_is_mirrored_and_keeps_the_suvr(command, cohort, tmp_path):
+    out = tmp_path / "template.nii.gz"
+    command("template", cohort / "scans", "--tracer", "florbetaben", "--out", out)
+    average = read_nifti(out)
+    assert average.grid.matches(MNI)
+    np.testing.assert_array_equal(average.array, average.array[..., ::-1])
+    assert true_suvr(average) == pytest.approx(
+        (true_suvr(head()) + true_suvr(head(2.2))) / 2, rel=0.03
+    )
+    for cortex in (0.9, 2.2):
+        findings = run(case_of(scanned(head(cortex), seed=5)), template=out)
+        assert numbers(findings)["suvr"] == pytest.approx(true_suvr(head(cortex)), rel=0.03)
+    assert "the site template" in findings.provenance[0]
+    with pytest.raises(InputError, match="a new file"):
+        command("template", cohort / "scans", "--tracer", "florbetaben", "--out", out)
+
+
+@pytest.mark.parametrize("name", ["scans/YC1_pet.nii", "scans/AD03_pet.nii", "table.csv", "gone"])
+def test_other_files_are_no_template(cohort, name):
+    with pytest.raises(Decline, match="template"):
+        run(case_of(head()), template=cohort / name)
+
+
+def test_ambiguous_names_and_missing_columns(cohort, tmp_path):
+    for name in ("YC1_PiB.nii", "YC1_MR.nii"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="fits both"):
+        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "cl_wc")
+    with pytest.raises(InputError, match="sub_id, cl_wc with --centiloid"):
+        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "pib_cl")
