@@ -120,7 +120,7 @@ def read_clinical(path: Path) -> ClinicalFile:
         try:
             studies = _studies(row, keys)
             clinical = clinical_of(row, columns)
-            for study in studies:
+            for study in studies if clinical != Clinical() else ():
                 known[study] = _merged(row, known.get(study, Clinical()), clinical)
         except InputError as error:
             problems.append(str(error))

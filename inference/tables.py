@@ -25,6 +25,7 @@ MAX_CELLS = 10_000_000
 HEADER_WITHIN_ROWS = 50
 
 _DELIMITERS = "\t;,|"
+_USUAL_DECIMAL_MARK = {",": ".", ";": ","}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-=+@\d].*)""", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
@@ -76,9 +77,11 @@ class Row:
         if not column or not THOUSANDS_OR_DECIMAL.fullmatch(text):
             return None
         marks = self.table.decimal_marks(column)
-        if not marks and "." in text and self.table.delimiter == ",":
-            return "."
-        return next(iter(marks)) if len(marks) == 1 else None
+        usual = _USUAL_DECIMAL_MARK.get(self.table.delimiter)
+        if not marks and usual == ".":
+            return usual if usual in text else None
+        # Thousands are grouped only as that kind of file groups them.
+        return next((m for m in marks if len(marks) == 1 and (m in text or m == usual)), None)
 
 
 class Table:
@@ -181,9 +184,10 @@ def _too_many_cells(path: Path) -> InputError:
 
 
 def _read_csv(path: Path, data: bytes, wanted: set[str]) -> tuple[list[_Line], str]:
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    match = max(matches, key=lambda reading: reading.multi_byte_usage, default=None)
     text = str(match)
-    if match is None or "\0" in text:
+    if match is None or "\0" in text.partition("\n")[0]:
         raise InputError(f"{path.name} is neither CSV nor xlsx. Save it as xlsx or as CSV UTF-8.")
     physical = io.StringIO(text, newline="").readlines()
 
@@ -220,7 +224,7 @@ def _split(physical: Sequence[str], delimiter: str) -> Iterator[_Line]:
 
 
 def _clean(cell: str) -> str:
-    text = cell.strip().strip("\u200b\ufeff")
+    text = cell.strip().strip("\0\u200b\ufeff")
     kept = _KEPT_AS_TEXT.fullmatch(text)
     return kept[1] or kept[2] or "" if kept else text
 

@@ -155,6 +155,11 @@ class _Reader:
             for column in table.columns
             if _CALL.match(column) and column not in self.roles.values()
         ]
+        self.with_plus = {
+            column
+            for column in (*self.calls, self.roles.get("label"))
+            if any(row[column] == "+" for row in table.rows if not row.fault)
+        }
         self.labels = Labels.of(table, self.roles.get("label"), route, positive)
         # "Progressed" alone, beside its time, may have come after more than two years.
         self.from_follow_up = bool(self.follow_up.progressed and self.follow_up.times) and (
@@ -206,15 +211,23 @@ class _Reader:
     def _label(self, row: Row) -> int:
         if self.from_follow_up:
             return self.follow_up.progressed_in_two_years(row)
+        if self._is_minus(row, self.roles["label"]):
+            return 0
         label = row.parse(self.roles["label"], self.labels.parse)
         if label is None:
             raise NoOutcome("no label")
         return label
 
+    def _is_minus(self, row: Row, column: str) -> bool:
+        """A dash is a blank, except in a column of plus signs."""
+        return column in self.with_plus and row[column] in ("-", "–", "−")
+
     def _calls(self, row: Row) -> dict[str, float]:
         """A class, yes or no, or a score that rises with the positive class."""
 
         def call(column: str) -> float | None:
+            if self._is_minus(row, column):
+                return 0
             if re.search(r"\d", row[column]) and self.labels.takes_yes_no:
                 return row.value(column)
             named = self.labels.get(row[column])

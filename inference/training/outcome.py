@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import multimode
@@ -85,7 +86,9 @@ class Labels:
 
 
 def _word(text: str) -> str:
-    return text.strip() if text.strip().startswith("-") else fold(text.removesuffix(".0"))
+    """With any sign, which is all that tells 1 from -1, or Aβ+ from Aβ-."""
+    sign = "".join(re.findall(r"^[-+]|[-+](?=\)?$)", text.strip().replace("−", "-")))
+    return sign + fold(text.removesuffix(".0"))
 
 
 class FollowUp:

@@ -1,0 +1,110 @@
+import pytest
+
+from inference.case import Clinical
+from inference.errors import InputError
+from inference.training.cohort import read_cohort
+from inference.training.columns import feature_columns
+from inference.training.outcome import TimeToEvent
+from tests.training.cohorts import save, save_rows
+
+
+def test_a_cohort_as_a_european_spreadsheet_saves_it(tmp_path):
+    text = """DLBCL 2019-2023;;;;;;;;
+;;;;;;;;
+Case ID;DICOM folder;Age;Stage;LDH raised;Progressed;TTP (months);Centre;Reader A
+007;scans\\007;61,5;IVB;yes;Yes;11,25;Zürich;yes
+
+008;scans\\008;45;II;no;No;36,5;Köln;
+"""
+    first, second = read_cohort(save(text, encoding="utf-8-sig"), "lymphoma").members
+    assert (first.id, first.row, first.label, first.site) == ("007", 4, 1, "Zürich")
+    assert first.dicom == tmp_path / "scans" / "007"
+    assert first.clinical == Clinical(61.5, stage=4, ldh_raised=True)
+    assert first.progression == TimeToEvent(11.25, True)
+    assert (first.calls, second.calls) == ({"Reader A": 1}, {})
+    assert (second.id, second.row, second.label) == ("008", 6, 0)
+
+
+def test_nifti_files_and_masks(tmp_path):
+    text = "id,label,t1,adc,mask,second_mask\na,1,a/t1.nii.gz,0.85,m1.nrrd; m2.nrrd,r2.nii\n"
+    (member,) = read_cohort(save(text)).members
+    assert member.images == {"t1": tmp_path / "a/t1.nii.gz"}
+    assert member.masks == (tmp_path / "m1.nrrd", tmp_path / "m2.nrrd")
+    assert member.second_masks == (tmp_path / "r2.nii",)
+
+
+def test_two_year_progression_with_the_papers_exclusions():
+    text = """id,progressed,progression_days,died,follow_up_days
+early,yes,100,yes,200
+last day,yes,730,no,900
+late,yes,800,no,900
+free,no,,no,730
+died later,no,,yes,900
+died,no,,yes,400
+lost,no,,no,400
+undated,yes,,no,900
+"""
+    cohort = read_cohort(save(text), "lymphoma")
+    labels = {member.id: member.label for member in cohort.members}
+    assert labels == {"early": 1, "last day": 1, "late": 0, "free": 0, "died later": 0}
+    reasons = {case.id: case.reason.split()[0] for case in cohort.excluded}
+    assert reasons == {"died": "died", "lost": "followed", "undated": "no"}
+
+
+@pytest.mark.parametrize(
+    ("route", "labels", "positive"),
+    [
+        ("spine-mr", ("Multiple myeloma", "Metastasis"), None),
+        ("sinonasal-mr", ("SNMM", "lymphoma"), None),
+        ("amyloid", ("positive", "negative"), None),
+        ("amyloid", ("+", "-"), None),
+        ("amyloid", ("Aβ+", "Aβ-"), "Aβ+"),
+        ("amyloid", ("TRUE", "0.0"), None),
+        ("spine-mr", ("1", "-1"), "1"),
+        ("spine-mr", ("2", "1"), "2"),
+        ("spine-mr", ("0", "1"), "0"),
+    ],
+)
+def test_labels_and_readers_calls(route, labels, positive):
+    text = "id,dx,reader_1\na,{0},{1}\nb,{1},{0}\nc,,{0}\n".format(*labels)
+    cohort = read_cohort(save(text), route, label_column="DX", positive=positive)
+    assert [(m.label, m.calls["reader_1"]) for m in cohort.members] == [(1, 0), (0, 1)]
+    assert [(case.row, case.reason) for case in cohort.excluded] == [(4, "no label")]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("id,label\na,1\nb,2\n", {}, r'row 3, column "label": "2" .* --positive'),
+        ("id,label\na,x\nb,y\nc,y\nd,z\n", {"positive": "x"}, "row 5.* third class"),
+        ("id,label\na,mm\nb,mets\n", {"positive": "mets"}, "probability of myeloma"),
+        ("id,label\na,1\nA,0\n", {}, "rows 2 and 3 have the same ID"),
+        ("id,patient,label,split\na,p,1,train\nb,p,1,test\n", {}, "rows 2 and 3 .* both sides"),
+        ("id,label,split\na,1,2\n", {}, "Write train or test"),
+        ("id,Target\na,1\n", {"label_column": "Targte"}, 'Did you mean "Target"'),
+        ("id,x\na,1\n", {}, "has no outcome"),
+        ("id,label\na,\n", {}, "no case that can be used"),
+    ],
+)
+def test_mistakes_name_their_cure(text, options, message):
+    with pytest.raises(InputError, match=message):
+        read_cohort(save(text), "spine-mr", **options)
+
+
+def test_nothing_about_the_outcome_is_a_feature():
+    leaks = ["FollowUp_days", "OS months", "os_event", "Reader1", "sign_t1", "Site", "fold", "died"]
+    rows = [
+        {"": n, "Serial": 10 + 2 * n, "Code": f"c{n}", "Dx": n % 2, "malignant": 1 - n % 2}
+        | dict.fromkeys(leaks, n % 3 // 2)
+        | {"tf_GLCM_contrast": n * n % 7 + 0.5, "volume": 9 - n, "comment": "text"}
+        for n in range(8)
+    ]
+    cohort = read_cohort(save_rows(rows), "spine-mr", "Code", "Dx")
+    assert feature_columns(cohort) == ["tf_GLCM_contrast", "volume"]
+
+
+def test_beside_radiomic_features_no_other_column_is_one():
+    text = (
+        "id,label,weight,diagnostics_Mask-original_VoxelNum,MR_original_shape_Flatness\na,1,7,8,9"
+    )
+    assert feature_columns(read_cohort(save(text))) == ["MR_original_shape_Flatness"]

@@ -1,0 +1,163 @@
+import json
+from contextlib import chdir
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+from inference.errors import InputError
+from inference.models.bundle import load_bundle
+from inference.models.predict import predict
+from inference.pipeline import ModelInputs
+from tests.training.cohorts import (
+    command,
+    lymphoma_rows,
+    radiomic_rows,
+    read_rows,
+    results,
+    save,
+    save_rows,
+)
+
+MARKUP = "=<script>alert(1)</script> $x^$"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Two bundles, and their report on an outside cohort."""
+    with chdir(folder := tmp_path_factory.mktemp("validation")):
+        table = save_rows(lymphoma_rows(1))
+        for recipe in ("pet", "clinical-pet"):
+            command("train", recipe, table, "--out", recipe, "--repeats", 1)
+        command("validate", save_rows(outside()), "pet", "clinical-pet", "--out", "report")
+    return folder
+
+
+def outside():
+    rows = lymphoma_rows(2, sites=("North", MARKUP, "West"))
+    rows[0] |= {"id": MARKUP, "ecog": ""}
+    return rows
+
+
+@pytest.fixture(scope="module")
+def told(folder):
+    return json.loads((folder / "report/results.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_predictions_are_those_of_serving(folder):
+    bundle = load_bundle(folder / "pet")
+    served = [predict(bundle, ModelInputs(row)).value for row in outside()]
+    written = read_rows(folder / "report/predictions.csv")
+    assert [float(row["predicted_pet"]) for row in written] == served
+    assert written[0]["id"] == f"'{MARKUP}"
+    assert written[0]["predicted_clinical-pet"] == ""
+
+
+def test_figures_overall_and_by_site(folder, told):
+    rows, (pet, clinical, ipi) = read_rows(folder / "report/predictions.csv"), told["predictors"]
+    labels = np.array([row["progressed"] == "yes" for row in outside()])
+    scores = np.array([float(row["predicted_pet"]) for row in rows])
+    assert pet["overall"]["auc"]["value"] == pytest.approx(roc_auc_score(labels, scores))
+    west = roc_auc_score(labels[2::3], scores[2::3])
+    assert pet["by_site"]["West"]["auc"]["value"] == pytest.approx(west)
+    called = scores >= load_bundle(folder / "pet").threshold
+    own = pet["overall"]["at_own_threshold"]
+    assert own["sensitivity"]["value"] == pytest.approx(recall_score(labels, called))
+    assert [one["overall"]["cases"] for one in (pet, clinical, ipi)] == [150, 149, 149]
+    assert [(test["first"], test["second"], test["cases"]) for test in told["paired"]] == [
+        ("pet", "clinical-pet", 149),
+        ("pet", "IPI", 149),
+        ("clinical-pet", "IPI", 149),
+    ]
+    assert told["paired"][1]["delong"]["p"] < 0.01
+    assert len(told["between_sites"]) == 6
+    assert "For clinical-pet" in told["excluded"][0]["reason"]
+
+
+def test_risk_groups_match_ipis_in_size(told):
+    def points(row):
+        factors = (row["age"] > 60, row["stage"] in ("III", "IV"), row["ecog"] > 1)
+        return sum(map(int, (*factors, row["ldh_raised"] == "yes", row["extranodal_sites"] > 1)))
+
+    high = [row for row in outside()[1:] if points(row) >= 4]
+    ipi, *models = [groups for groups in told["survival"] if groups["endpoint"] == "progression"]
+    free = np.mean([row["progressed"] == "no" for row in high])
+    assert ipi["high_risk"]["event_free"]["value"] == pytest.approx(free)
+    assert [groups["high_risk"]["cases"] for groups in (ipi, *models[:2])] == [len(high)] * 3
+    assert models[0]["log_rank"]["p"] < 0.01
+    assert {groups["endpoint"] for groups in told["survival"]} == {"progression", "survival"}
+
+
+def test_volumes_against_the_reference(told):
+    bias = np.mean([row["tmtv_ml"] - row["reference_tmtv_ml"] for row in outside()])
+    assert told["volumes"]["difference_ml"]["bias"] == pytest.approx(bias)
+    assert told["volumes"]["dice_median"] == np.median([row["dice"] for row in outside()])
+
+
+def test_the_page_stands_alone_and_users_text_stays_text(folder):
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed((folder / "report/report.html").read_text("utf-8"))
+    assert MARKUP in texts
+    assert not {"script", "link", "a"} & {tag for tag, _ in tags}
+    images = [attributes for tag, attributes in tags if tag == "img"]
+    assert all(image["src"].startswith("data:") for image in images)
+    titles = " ".join(image["alt"] for image in images)
+    for wanted in ("ROC", "Calibration", "by site", "progression", "Bland", "t-SNE", "weights"):
+        assert wanted in titles
+
+
+@pytest.mark.parametrize(
+    ("change", "shared"),
+    [
+        (lambda row: row | {"id": "renamed"}, "feature values"),
+        (lambda row: row | {"tmtv_ml": 1}, "the ID"),
+        (lambda row: row | {"id": "later scan", "patient": row["id"], "tmtv_ml": 1}, "the ID"),
+    ],
+)
+def test_training_cases_are_not_called_external(folder, change, shared):
+    rows = [*lymphoma_rows(3, 8), change(lymphoma_rows(1)[5])]
+    arguments = ("validate", save_rows([{"patient": ""} | row for row in rows]), folder / "pet")
+    with pytest.raises(InputError, match=f"trained on 1 of its 9 cases .row 10 .*{shared}"):
+        command(*arguments, "--out", "report")
+    assert not Path("report").exists()
+
+
+def test_training_cases_can_be_skipped_and_one_class_is_no_fault(folder):
+    rows = [row for row in lymphoma_rows(3, 8) if row["progressed"] == "no"]
+    table = save_rows([*rows, lymphoma_rows(1)[5]])
+    told = results("validate", table, folder / "pet", "--out", "report", "--skip-seen")
+    assert told["cases"] == len(rows)
+    assert told["predictors"][0]["overall"]["auc"]["value"] is None
+
+
+def test_other_files_are_not_overwritten(folder):
+    save("mine", "predictions.csv")
+    with pytest.raises(InputError, match="overwrite"):
+        command("validate", folder / "table.csv", folder / "pet", "--out", ".")
+
+
+def test_readers_and_signs(folder):
+    training = save_rows(radiomic_rows(1, features=3))
+    command("train", "spine-mr", training, "--out", "spine", "--repeats", 1)
+    words = ("metastasis", "myeloma")
+    rows = [
+        row
+        | {"reader_a": words[row["label"]], "reader_b": words[row["label"] ^ (place < 10)]}
+        | {"reader_scale": 1 + 2 * row["label"] + place % 3, "sign_halo": "no"}
+        for place, row in enumerate(radiomic_rows(2, count=40, features=3))
+    ]
+    told = results("validate", save_rows(rows), "spine", "--out", "report")
+    aucs = {one["name"]: one["overall"]["auc"]["value"] for one in told["predictors"]}
+    assert (aucs["reader_a"], aucs["reader_b"], aucs["sign_halo"]) == (1, 0.75, 0.5)
+    assert told["readers"] == {
+        "readers": ["reader_a", "reader_b"],
+        "cases": 40,
+        "fleiss_kappa": 0.5,
+    }
+    with pytest.raises(InputError, match="differ in route"):
+        command("validate", "table.csv", "spine", folder / "pet", "--out", "report")
