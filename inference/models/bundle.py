@@ -43,23 +43,25 @@ class Outcome(Record):
 class Calibration(Record):
     """Takes a model's log-odds to calibrated ones. The default changes nothing."""
 
-    slope: float = Field(1.0, gt=0)
+    slope: float = Field(default=1.0, gt=0)
     intercept: float = 0.0
-    prevalence: float | None = Field(None, gt=0, lt=1)  # In the cohort that it was fitted to
+    prevalence: float | None = Field(
+        default=None, gt=0, lt=1
+    )  # In the cohort that it was fitted to
 
 
 class Bundle(Record):
     """Build one in memory to predict with or to save; `load_bundle` adds checksum and path."""
 
     name: str = Field(pattern=NAME_PATTERN)
-    version: str = Field("1", min_length=1, max_length=64, coerce_numbers_to_str=True)
+    version: str = Field(default="1", min_length=1, max_length=64, coerce_numbers_to_str=True)
     route: str
     tracer: str | None = None  # It takes no other.
     synthetic: bool = False  # Trained on synthetic data, so it runs on synthetic patients only
     source: str = Field(min_length=1)  # The publication or the cohort
     assumption: str = ""  # Stands beside each answer.
     threshold: float = Field(ge=0, le=1)  # Between the outcome's classes, after calibration
-    high_risk_cutoff: float | None = Field(None, ge=0, le=1)  # If set, reports group by it.
+    high_risk_cutoff: float | None = Field(default=None, ge=0, le=1)  # If set, reports group by it.
     outcome: Outcome
     calibration: Calibration | None = None  # With none, the answer is a score, not a probability.
     preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings

@@ -19,13 +19,15 @@ class Card(Record):
     cases: int | None = None
     events: int | None = None
     masks: Literal["drawn", "automatic", "mixed"] | None = None
-    cv_auc: float | None = Field(None, ge=0, le=1)
-    cv_auc_sd: float | None = Field(None, ge=0)
+    cv_auc: float | None = Field(default=None, ge=0, le=1)
+    cv_auc_sd: float | None = Field(default=None, ge=0)
     cv_method: str = ""  # Such as "10 × 5 stratified folds"
-    held_out_auc: float | None = Field(None, ge=0, le=1)
+    held_out_auc: float | None = Field(default=None, ge=0, le=1)
     held_out_cases: int | None = None
-    sensitivity: float | None = Field(None, ge=0, le=1)  # Out of fold, at the bundle's threshold
-    specificity: float | None = Field(None, ge=0, le=1)
+    sensitivity: float | None = Field(
+        default=None, ge=0, le=1
+    )  # Out of fold, at the bundle's threshold
+    specificity: float | None = Field(default=None, ge=0, le=1)
     notes: tuple[str, ...] = ()
 
 

@@ -55,7 +55,7 @@ class Pooling(Record):
 
 class BatchNorm(Record):
     op: Literal["batch_norm"] = "batch_norm"
-    epsilon: float = Field(1e-5, gt=0)
+    epsilon: float = Field(default=1e-5, gt=0)
 
 
 class Dense(Record):
@@ -100,7 +100,9 @@ class Network(Record):
     architecture: str  # For people to read
     inputs: tuple[Input, ...] = Field(min_length=1)
     layers: tuple[Layer, ...] = Field(min_length=1, max_length=2000)
-    positive_index: int = Field(1, ge=0)  # Of the outcome in a softmax; 0 negates a sigmoid.
+    positive_index: int = Field(
+        default=1, ge=0
+    )  # Of the outcome in a softmax; 0 negates a sigmoid.
 
     @model_validator(mode="after")
     def _runs_forwards(self) -> Self:

@@ -41,7 +41,7 @@ def read_keras(
         shapes = weight_shapes(network)
         if sum(np.prod(shape, dtype=float) for shape in shapes.values()) > MAX_PARAMETERS:
             raise ValueError(f"it has over {MAX_PARAMETERS:,} parameters")
-        weights = {}
+        weights: dict[str, np.ndarray] = {}
         for place, (names, config) in translation.origins.items():
             own = {k.split(".")[1]: s for k, s in shapes.items() if k.startswith(f"{place}.")}
             read = tensors(config, own, _datasets(file["model_weights"], names))

@@ -60,7 +60,7 @@ class Term(Record):
     transform: Transform = Transform.NONE
     cutoff: float | None = None
     centre: float = 0.0
-    scale: float = Field(1.0, gt=0)
+    scale: float = Field(default=1.0, gt=0)
     training_range: tuple[float, float] | None = None  # Of the feature, before its transform
 
     @model_validator(mode="after")

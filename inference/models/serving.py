@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,7 +43,8 @@ class _OneDnnConvolution(nn.Module):
 
     def __init__(self, plain: nn.Conv2d | nn.Conv3d) -> None:
         super().__init__()
-        self.arguments = (plain.weight, plain.bias, plain.padding, plain.stride, plain.dilation, 1)
+        steps = (plain.padding, plain.stride, plain.dilation)
+        self.arguments: tuple[Any, ...] = (plain.weight, plain.bias, *steps, 1)
 
     def forward(self, taken: torch.Tensor) -> torch.Tensor:
         return torch.mkldnn_convolution(taken, *self.arguments)
@@ -62,5 +64,6 @@ def _fold_batch_norms(module: NetworkModule) -> None:
         before = layer.takes[0] - len(module.network.inputs)
         follows_convolution = before >= 0 and isinstance(layers[before].does, Convolution)
         if isinstance(layer.does, BatchNorm) and follows_convolution and uses[layer.takes[0]] == 1:
-            module.layers[before] = fuse_conv_bn_eval(module.layers[before], module.layers[place])
+            pair: tuple[Any, Any] = (module.layers[before], module.layers[place])
+            module.layers[before] = fuse_conv_bn_eval(*pair)
             module.layers[place] = nn.Identity()

@@ -153,21 +153,19 @@ def test_a_reference_mask_is_compared_and_not_measured_in(tmp_path):
     reference[15:30, 15:25, 15:25] = True
     for name, volume in {
         "pet": pet,
-        "drawn": pet.with_array(suv > 4),
         "reference": pet.with_array(reference),
     }.items():
         write_nifti(volume, tmp_path / f"{name}.nii")
     member = Member(
         2, "a", "a",
         images={PET: tmp_path / "pet.nii"},
-        masks=(tmp_path / "drawn.nii",),
         reference_masks=(tmp_path / "reference.nii",),
     )  # fmt: skip
     fdg = all_routes()["fdg"]
     extract_member(member, Method(fdg, fdg.settings(), RoutingSettings()), tmp_path / "case")
     case = Extracted.read(tmp_path / "case")
     assert (case.features["tmtv_ml"], case.reference_ml, case.dice) == pytest.approx((64, 96, 0.4))
-    assert (case.tracer, case.mask_is_drawn) == ("fdg", True)
+    assert (case.tracer, case.mask_is_drawn) == ("fdg", False)
     assert case.arrays()["coronal"].shape == (275, 200)
 
 

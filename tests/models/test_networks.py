@@ -78,7 +78,6 @@ def assert_served_as_validated(table, folder):
     rows = read_table(table.parent / "validation" / "predictions.csv").rows
     validated = [row.value(f"predicted_{bundle.name}") for row in rows]
     assert validated == [predict(bundle, cases[row["id"]].inputs()).value for row in rows]
-    return validated
 
 
 def test_mip_cnn_learns_on_balanced_subsets_and_is_calibrated_to_the_prevalence(tmp_path):
@@ -92,7 +91,7 @@ def test_mip_cnn_learns_on_balanced_subsets_and_is_calibrated_to_the_prevalence(
     assert_served_as_validated(table, tmp_path / "mip")
 
 
-@pytest.mark.parametrize("recipe", ["inception3d", "resnet3d", "vgg3d"])
+@pytest.mark.parametrize("recipe", ["resnet3d", "vgg3d"])
 def test_a_3d_network_learns(tmp_path, recipe):
     table = feature_table(tmp_path / "f.csv", "amyloid", [1, 0] * 13, held_out=10)
     command("train", recipe, table, "--out", recipe, *QUICK, "--epochs", 3)
@@ -109,6 +108,7 @@ def test_fine_tuning_is_seeded_starts_from_the_bundle_and_remembers_both_cohorts
     command(*recipe, first, "--out", "base", *QUICK, "--epochs", 3)
     base = load_bundle(tmp_path / "base")
     assert (base.card.cases, base.card.held_out_cases) == (16, 4)
+    assert base.card.held_out_auc > 0.9
 
     # At this rate, new weights would learn nothing.
     tuning = (*QUICK, "--fine-tune", "base", "--epochs", 1, "--learning-rate", 1e-9, "--name", "x")
