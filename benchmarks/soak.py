@@ -6,13 +6,13 @@ python -m benchmarks.soak
 import socket
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicom_node.demo.pacs import HOST, Pacs, send
-from tests.node.harness import Node, wait_until
+from tests.node.harness import Node
 from tests.node.studies import pet_study
 
 
@@ -59,7 +59,8 @@ def soak(folder: Path, senders: int, studies: int, empty_connections: int, slice
 
     def is_flat() -> bool:
         first, now = report.quarters[0], Usage.of(node.process.pid)
-        return now.threads <= first.threads + 2 and now.files <= first.files + 6
+        is_small = now.memory_mb < first.memory_mb + 20
+        return is_small and now.threads <= first.threads + 2 and now.files <= first.files + 6
 
     routing = {"gap_s": 0.5} if slices else {}
     with CountingPacs() as pacs, Node(folder, pacs.port, routing=routing) as node:
@@ -68,15 +69,12 @@ def soak(folder: Path, senders: int, studies: int, empty_connections: int, slice
             with ThreadPoolExecutor(senders) as pool:
                 list(pool.map(deliver, range(quarter, studies, 4)))
             node.settle()
-            if quarter:
-                with suppress(AssertionError):
-                    wait_until(is_flat, timeout_s=10)
+            time.sleep(2.5)  # For the node's sweep of its memory
             report.quarters.append(Usage.of(node.process.pid))
             report.worker_quarters += map(Usage.of, node.workers())
         text = node.log + node.http.get("/metrics").text
         checks = {
-            "threads or open files grew": is_flat(),
-            "memory grew": report.quarters[-1].memory_mb < report.quarters[0].memory_mb + 20,
+            "memory, threads or open files grew": is_flat(),
             "an association was rejected": not node.events("association rejected"),
             "a study got no answer": len(pacs.studies) == studies,
             "a patient is named in the log or the metrics": not any(n in text for n in names),

@@ -7,7 +7,7 @@ from datetime import UTC
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from dicom_node import __version__, lock, logs
+from dicom_node import __version__, lock, logs, memory
 from dicom_node.config.model import Config
 from dicom_node.deliver.courier import Courier
 from dicom_node.disk import free_gb, make_folder
@@ -23,6 +23,7 @@ from dicom_node.work.remote import DaskExecutor
 from dicom_node.work.runner import Runner
 
 _DEADLINE_SWEEP_S = 0.25
+_MEMORY_SWEEP_S = 2
 _RETENTION_SWEEP_S = 5
 
 
@@ -45,6 +46,7 @@ class Service:
 
     def _start(self, stack: ExitStack) -> None:
         config, data_dir = self._config, self._config.node.data_dir
+        memory.share_one_heap()
         self._ledger = ledger = Ledger(data_dir, create=True)
         stack.enter_context(lock.claim(data_dir))
         spool = Spool(data_dir)
@@ -73,6 +75,7 @@ class Service:
         sweeps = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         sweeps.add_job(self.wake, "interval", seconds=_DEADLINE_SWEEP_S)
         sweeps.add_job(self._sweep_retention, "interval", seconds=_RETENTION_SWEEP_S)
+        sweeps.add_job(memory.give_back, "interval", seconds=_MEMORY_SWEEP_S)
         sweeps.start()
         stack.callback(sweeps.shutdown, wait=False)
         gc.freeze()  # What is loaded by now stays, and need not be searched for garbage.

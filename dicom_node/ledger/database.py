@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from dicom_node.disk import make_folder
@@ -18,6 +22,17 @@ if TYPE_CHECKING:
 
 Row = sqlite3.Row
 FILE = "ledger.sqlite"
+
+
+@cache
+def _sqlite_utils() -> ModuleType:
+    """Imported late and without pandas: it takes half a second and 35 MB for types we don't use."""
+    is_hidden = sys.modules.setdefault("pandas", None) is None  # type: ignore[arg-type]
+    try:
+        return import_module("sqlite_utils")
+    finally:
+        if is_hidden:
+            sys.modules.pop("pandas", None)
 
 
 class Ledger:
@@ -49,9 +64,9 @@ class Ledger:
 
     @property
     def _database(self) -> Database:
-        from sqlite_utils import Database  # It imports pandas, which `status` has no time for.
-
-        return Database(self._connection, recursive_triggers=False, execute_plugins=False)
+        return _sqlite_utils().Database(
+            self._connection, recursive_triggers=False, execute_plugins=False
+        )
 
     def _migrate(self) -> None:
         version = self.value("PRAGMA user_version")
