@@ -26,7 +26,7 @@ HEADER_WITHIN_ROWS = 50
 
 _DELIMITERS = "\t;,|"
 _USUAL_DECIMAL_MARK = {",": ".", ";": ","}
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"(?!-\d+\.\d+$)\s*[-=+@]")
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-=+@\d].*)""", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 _TOTALS = {"total", "totals", "sum", "grandtotal"}
@@ -171,7 +171,7 @@ def _inert(value: Value) -> Value:
     if not isinstance(value, str):
         return value
     text = _CONTROL.sub(" ", value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _check_size(path: Path, size: int, max_bytes: int) -> None:

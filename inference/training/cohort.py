@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from inference.case import Clinical
-from inference.cells import fold, is_blank, parse_count, parse_number, yes_or_no
+from inference.cells import fold, is_blank, is_number, parse_count, parse_number, yes_or_no
 from inference.clinical import ACCESSION, STUDY_UID, clinical_columns, clinical_of, identifier
 from inference.errors import InputError
 from inference.tables import Row, Table, Value, read_table
@@ -17,6 +17,8 @@ from inference.training.outcome import FollowUp, Labels, NoOutcome, TimeToEvent
 
 IMAGES = ("pet", "ct", "t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
 """Columns that name a NIfTI or NRRD file; they are the keys of `Case.volumes`."""
+
+MAX_CASES = 10_000
 
 _PATIENT = ("patient", "patient id", "subject", "subject id", "mrn")
 _HEADINGS: Mapping[str, tuple[str, ...]] = {
@@ -116,6 +118,8 @@ def read_cohort(
     chosen = {role: name for role, name in (("id", id_column), ("label", label_column)) if name}
     known = [name for names in _HEADINGS.values() for name in names]
     table = read_table(path, [*chosen.values(), *known])
+    if len(table.rows) > MAX_CASES:
+        raise InputError(f"{path.name} has more than {MAX_CASES:,} cases. Take a sample of them.")
     reader = _Reader(table, route, chosen, positive, need_labels)
     members, excluded, errors = [], [], []
     for row in table.rows:
@@ -150,17 +154,20 @@ class _Reader:
         self.roles = _roles(table, chosen)
         # Other routes' tables may stage other diseases in other ways.
         self.clinical = clinical_columns(table) if route in ("", "fdg", "lymphoma") else {}
+        self.labels = Labels.of(table, self.roles.get("label"), route, positive)
         self.calls = [
             column
             for column in table.columns
-            if _CALL.match(column) and column not in self.roles.values()
+            if _CALL.match(column)
+            and column not in self.roles.values()
+            # A column "reader" may hold names.
+            and any(self._is_call(row[column]) for row in table.rows if not row.fault)
         ]
         self.with_plus = {
             column
             for column in (*self.calls, self.roles.get("label"))
             if any(row[column] == "+" for row in table.rows if not row.fault)
         }
-        self.labels = Labels.of(table, self.roles.get("label"), route, positive)
         # "Progressed" alone, beside its time, may have come after more than two years.
         self.from_follow_up = bool(self.follow_up.progressed and self.follow_up.times) and (
             self.roles.get("label") in (None, self.follow_up.progressed)
@@ -217,6 +224,9 @@ class _Reader:
         if label is None:
             raise NoOutcome("no label")
         return label
+
+    def _is_call(self, text: str) -> bool:
+        return is_number(text) or yes_or_no(text) is not None or self.labels.get(text) is not None
 
     def _is_minus(self, row: Row, column: str) -> bool:
         """A dash is a blank, except in a column of plus signs."""

@@ -36,7 +36,7 @@ table { border-collapse: collapse; font-size: .87rem; font-variant-numeric: tabu
 caption { text-align: left; font-weight: 600; padding-bottom: .3rem; white-space: nowrap }
 th, td { text-align: left; vertical-align: top; padding: .3rem 1rem .3rem 0;
   border-bottom: 1px solid #d9dee5 }
-td { white-space: pre-line }
+td { white-space: pre-wrap }
 th { color: #505b69; vertical-align: bottom }
 figure { display: inline-block; vertical-align: top; margin: 1rem 1.5rem 0 0; max-width: 100% }
 figcaption { font-weight: 600; font-size: .87rem; width: 0; min-width: 100% }
@@ -97,7 +97,7 @@ def p_value(p: float) -> str:
 
 def exclusions(excluded: Iterable[Exclusion]) -> Section:
     rows = [(case.row, case.id, case.reason) for case in excluded]
-    return Section("Cases left out", "", [Grid("Exclusions", ("Row", "ID", "Reason"), rows)])
+    return Section("Cases left out", "", [Grid("Cases and reasons", ("Row", "ID", "Reason"), rows)])
 
 
 def as_json(value: Any) -> Any:

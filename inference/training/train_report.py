@@ -53,11 +53,11 @@ def training_document(training: Training, bundle: Bundle) -> Document:
         [
             "Out-of-fold figures are of cases that a fold's model had not seen. The threshold and "
             "any calibration were set on them, so only held-out cases or an outside cohort "
-            "(`dicom-node validate`) can test those. Intervals are 95% confidence intervals."
+            "can test those. Intervals are 95% confidence intervals."
         ],
         bundle.synthetic,
         [
-            Section("Model card", "", [Grid("Model card", ("Item", "Value"), describe(bundle))]),
+            Section("The bundle", "", [Grid("Model card", ("Item", "Value"), describe(bundle))]),
             Section(
                 "Discrimination",
                 "The card's AUC is the mean over the folds, and is the one to quote. This one is "

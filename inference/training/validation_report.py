@@ -77,7 +77,7 @@ def weight_plots(model: str, coefficients: Mapping[str, float] | None) -> list[P
     if not coefficients:
         return []
     largest = sorted(coefficients.items(), key=lambda term: -abs(term[1]))[:MOST_WEIGHTS]
-    quantity = "Log-odds for each unit of the term (one SD, if `train` fitted it)"
+    quantity = "Log-odds for each unit of the term (one SD, in a trained model)"
     return [Plot(f"Feature weights of {model}", plots.bars(dict(largest), quantity))]
 
 
@@ -101,7 +101,7 @@ def thresholds(performances: Mapping[str, Performance]) -> Section:
     youden = ((name, one.at_youden_threshold) for name, one in performances.items())
     return Section(
         "Accuracy",
-        "A model's own threshold is the one that the node serves. Youden's is the best for these "
+        "A model's own threshold was fixed in its training. Youden's is the best for these "
         "very cases, so it flatters. Predictive values hold for this cohort's prevalence.",
         [
             _operating_points("At its own threshold", own),
@@ -127,7 +127,10 @@ def calibration(performances: Mapping[str, Performance]) -> Section:
         "A slope under 1 means that the model is too sure of itself, and an intercept under 0 that "
         "its probabilities are too high. The mean error is between predicted and observed, over "
         "the plotted groups.",
-        [Grid("Calibration", columns, rows), Plot("Calibration plot", plots.calibration(models))],
+        [
+            Grid("Predicted and observed", columns, rows),
+            Plot("Calibration plot", plots.calibration(models)),
+        ],
     )
 
 
@@ -234,7 +237,9 @@ def _agreement(validation: Validation) -> Section:
         rows += [(name, volumes.cases, text) for name, text in facts.items()]
         picture = plots.differences(volumes.automatic_ml, volumes.reference_ml, limits)
         figures.append(Plot("Bland-Altman plot of TMTV", picture))
-    return Section("Agreement", "", [Grid("Agreement", ("Of", "Cases", "Value"), rows), *figures])
+    return Section(
+        "Agreement", "", [Grid("Readers and volumes", ("Of", "Cases", "Value"), rows), *figures]
+    )
 
 
 def _inputs(panel: Panel, validation: Validation) -> Section:

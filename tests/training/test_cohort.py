@@ -26,7 +26,9 @@ Case ID;DICOM folder;Age;Stage;LDH raised;Progressed;TTP (months);Centre;Reader 
 
 
 def test_nifti_files_and_masks(tmp_path):
-    text = "id,label,t1,adc,mask,second_mask\na,1,a/t1.nii.gz,0.85,m1.nrrd; m2.nrrd,r2.nii\n"
+    text = (
+        "id,label,t1,adc,mask,second_mask,reader\na,1,a/t1.nii.gz,0.85,m1.nrrd; m2.nrrd,r2.nii,AB"
+    )
     (member,) = read_cohort(save(text)).members
     assert member.images == {"t1": tmp_path / "a/t1.nii.gz"}
     assert member.masks == (tmp_path / "m1.nrrd", tmp_path / "m2.nrrd")
@@ -82,6 +84,7 @@ def test_labels_and_readers_calls(route, labels, positive):
         ("id,patient,label,split\na,p,1,train\nb,p,1,test\n", {}, "rows 2 and 3 .* both sides"),
         ("id,label,split\na,1,2\n", {}, "Write train or test"),
         ("id,Target\na,1\n", {"label_column": "Targte"}, 'Did you mean "Target"'),
+        pytest.param("id,label\n" + "a,1\n" * 10_001, {}, "more than 10,000 cases", id="large"),
         ("id,x\na,1\n", {}, "has no outcome"),
         ("id,label\na,\n", {}, "no case that can be used"),
     ],

@@ -11,6 +11,9 @@ from inference.errors import InputError
 from inference.models.bundle import load_bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
+from inference.training.cohort import read_cohort
+from inference.training.extract import Extracted, Extraction
+from inference.training.extract_table import cases_folder, write_features
 from tests.training.cohorts import (
     command,
     lymphoma_rows,
@@ -139,6 +142,40 @@ def test_other_files_are_not_overwritten(folder):
     save("mine", "predictions.csv")
     with pytest.raises(InputError, match="overwrite"):
         command("validate", folder / "table.csv", folder / "pet", "--out", ".")
+
+
+def measured_table(preprocessing):
+    """As `features` writes it. The second reader draws each tumour a tenth larger."""
+    rows, cases = lymphoma_rows(4, 30), {}
+    names = ("tmtv_ml", "suv_peak", "dmax_bulk_mm")
+    cohort = read_cohort(save_rows(rows), "lymphoma")
+    cases_folder(table := Path("features.csv")).mkdir()
+    for row in rows:
+        features, ml = {name: row[name] for name in names}, row["tmtv_ml"]
+        case = Extracted(
+            *(cases_folder(table) / row["id"], features, row["id"], None, "fdg", False, False),
+            *(ml, ml - 5, 0.9),
+            second_features=features | {"tmtv_ml": 1.1 * ml},
+        )
+        case.write({})
+        cases[case.content] = case
+    write_features(table, cohort, Extraction("lymphoma", preprocessing, cases, {}))
+    return table
+
+
+def test_a_second_readers_contours_and_reference_masks(folder):
+    table = measured_table(load_bundle(folder / "pet").preprocessing)
+    told = results("validate", table, folder / "pet", "--out", "report")
+    for row in read_rows("report/predictions.csv"):
+        assert float(row["predicted_pet, second reader's contours"]) > float(row["predicted_pet"])
+    assert 0.95 < told["contours"][0]["icc"] < 1
+    assert told["volumes"]["difference_ml"]["bias"] == pytest.approx(5)
+
+
+def test_a_table_that_was_measured_with_other_settings_is_refused(folder):
+    table = measured_table({**load_bundle(folder / "pet").preprocessing, "suv_threshold": 2.5})
+    with pytest.raises(InputError, match="settings of suv_threshold"):
+        command("validate", table, folder / "pet", "--out", "report")
 
 
 def test_readers_and_signs(folder):
