@@ -12,8 +12,8 @@ from inference.lymphoma.uptake import DIRECTIONS, Uptake
 
 PLACE = (22.0, 0.34, 40.0)
 SPREAD_MM = np.array((18.0, 15.0, 13.0))
-TOWARDS_APEX = unit(-0.35, -0.62, 0.7)
-WALL_CAVITY_SURROUND = (Layer(-14, 0, 1.0), Layer(None, -19, -0.55), Layer(7, 16, -0.45))
+TOWARDS_APEX = unit(-0.3, -0.75, 0.58)
+WALL_CAVITY_SURROUND = (Layer(-14, 0, 1.0), Layer(None, -18, -0.4), Layer(6, 15, -0.6))
 
 
 def heart(uptake: Uptake) -> Iterator[Claim]:
@@ -21,25 +21,40 @@ def heart(uptake: Uptake) -> Iterator[Claim]:
     expected = marks.point(*PLACE)
     if not (np.linalg.norm(uptake.point - expected, axis=1) < 80).any():
         return
-    sizes = np.array((31.0, 37.0, 44.0)) * max(marks.stature, 0.75)
-    shapes = [Spheroid(expected, TOWARDS_APEX, 1.3 * radius, radius) for radius in sizes]
+    sizes = np.array((32.0, 38.0, 45.0)) * max(marks.stature, 0.75)
+    shapes = [Spheroid(expected, TOWARDS_APEX, 1.35 * radius, radius) for radius in sizes]
     ventricle, match = best_fit(
         uptake.survey, _evidence, shapes, WALL_CAVITY_SURROUND, SPREAD_MM, pull=0.035
     )
-    near = ventricle.reach(uptake.point, 12) <= 1
-    within = uptake.mean(near) > 0.75
+    # The match holds on to the closed apex, so the open base can lie well behind it.
+    whole = Spheroid(
+        ventricle.centre - 8 * TOWARDS_APEX,
+        TOWARDS_APEX,
+        max(ventricle.half_length_mm + 20, 70),
+        max(ventricle.radius_mm + 13, 50),
+    )
+    near = whole.reach(uptake.point) <= 1
+    within = uptake.mean(near) > 0.7
+    wall = ventricle.reach(uptake.point, 5) <= 1
     if match > 0.25 and _is_hollow(uptake, ventricle):
+        wall_suv = np.median(uptake.peak[wall])
         # A mass can merge with the wall, and then only the shape divides them.
-        wall = ventricle.reach(uptake.point, 5) <= 1
-        beyond = uptake.total(ventricle.reach(uptake.point, 18) > 1)
-        mostly = (uptake.mean(near) > 0.6) & (beyond < 12)
-        yield Claim("heart", mostly | wall | (near & (uptake.mean(wall) > 0.4)))
+        merged = uptake.total(whole.reach(uptake.point, 10) > 1) > 10
+        hotter = uptake.peak > 1.5 * wall_suv
+        is_wall = uptake.mean(wall) > 0.5
+        yield Claim("heart", is_wall & ~merged)
+        yield Claim("heart", within & hotter, doubtful=True, counted=True)
+        yield Claim("heart", (within & ~merged) | (wall & ~hotter))
+        yield Claim("heart", near & (uptake.total(wall) > 40), doubtful=True)
         return
     astray = np.linalg.norm((uptake.centre - expected) / SPREAD_MM, axis=1)
     # A small or thick-walled heart shows no cavity; nothing else fills its very place.
     filled = (astray < 1.8) & (uptake.part_ml > 60) & (uptake.part_ml < 450)
     yield Claim("heart", filled & uptake.is_bulky, doubtful=True)
-    yield Claim("heart", filled | (within & ~uptake.is_bulky))
+    up, _, left = uptake.place
+    patch = within & ~uptake.is_bulky & (up < PLACE[0] + 45) & (left > 0)
+    yield Claim("heart", patch & (uptake.peak > 10), doubtful=True)
+    yield Claim("heart", filled | patch)
     yield Claim("heart", within, doubtful=True, counted=True)
 
 

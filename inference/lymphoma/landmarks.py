@@ -68,11 +68,11 @@ class Landmarks:
 def find_landmarks(survey: Survey) -> Landmarks:
     outline = _outline(survey)
     stature = float(np.clip(np.percentile(outline.half_width, 80) / 140, 0.55, 1))
-    brain_base = _brain_base(survey, outline, outline.core_half_width < 100)
+    brain_base = _brain_base(survey, outline)
     dome = _dome(survey, outline, brain_base, stature)
     liver_seen = dome is not None
     if dome is not None and brain_base is None:  # Raised arms can hide how narrow the head is.
-        brain_base = _brain_base(survey, outline, outline.height > dome + 240 * stature)
+        brain_base = _brain_base(survey, outline, lowest=dome + 240 * stature)
     if dome is None and brain_base is not None:
         stature, dome = 1.0, brain_base - DOME_TO_BRAIN_MM
     return Landmarks(outline, brain_base, dome, liver_seen, stature)
@@ -140,17 +140,27 @@ def _column(
     return survey.at(np.stack(points, axis=-1)).reshape(len(height), -1)
 
 
-def _brain_base(survey: Survey, body: Outline, may_be_head: np.ndarray) -> float | None:
+def _brain_base(survey: Survey, body: Outline, lowest: float | None = None) -> float | None:
     """The brain fills the back of the head's midline, where there are no lymph nodes."""
     step = survey.step_mm[0]
     height = np.arange(len(survey.suv)) * step
     strip = _column(survey, body, np.linspace(0.55, 0.92, 14), np.linspace(-30, 30, 13))
-    is_head = (body.at(may_be_head, height) > 0.5) & (body.at(body.depth, height) > 70)
+    may_be_head = body.at(body.core_half_width, height) < 100 if lowest is None else height > lowest
+    is_head = may_be_head & (body.at(body.depth, height) > 70)
     warm = ((strip > BRAIN_SUV).mean(axis=1) > 0.2) & is_head
     for (run,) in reversed(ndimage.find_objects(ndimage.label(warm)[0])):
         length_mm = (run.stop - run.start) * step
         is_cut_off = (len(warm) - run.stop) * step < 8
-        if (length_mm > 50 or is_cut_off) and length_mm < 200:
+        # A sphere in a phantom has no shoulders under it.
+        below = body.half_width[body.height < height[run.start]]
+        has_shoulders = (
+            below.max(initial=0) > 1.3 * body.at(body.core_half_width, height[run]).min()
+        )
+        if (
+            (length_mm > 50 or is_cut_off)
+            and length_mm < 200
+            and (has_shoulders or lowest is not None)
+        ):
             return float((run.start - 0.5) * step)
     return None
 

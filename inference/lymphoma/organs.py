@@ -25,7 +25,7 @@ def claims(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
         yield from ureters(uptake)
         yield from _injection_site(uptake)
         yield from _end_slices(uptake)
-        yield from _mimics(uptake)
+        yield from _mimics(uptake, liver_suv or 0)
 
 
 def _brain(uptake: Uptake) -> Iterator[Claim]:
@@ -63,35 +63,38 @@ def _injection_site(uptake: Uptake) -> Iterator[Claim]:
     lowered = (up < 60) & (up > -600) & (beside_mm > 12)
     raised = ((up > 260) & (np.abs(left) > 105)) | (up > 470)
     in_arm = (lowered | raised) & (uptake.part_ml < 120)
+    in_arm &= (uptake.part_ml > 2) | (uptake.peak > 8)
     if in_arm.any():
         site = np.where(in_arm, uptake.peak, 0).argmax()
         near = in_arm & (np.linalg.norm(uptake.centre - uptake.centre[site], axis=1) < 120)
-        doubtful = uptake.peak[site] < 20 and uptake.part_ml[site] > 10
-        yield Claim("injection site", near, doubtful=bool(doubtful))
+        yield Claim("injection site", near, doubtful=bool(uptake.peak[site] < 15))
 
 
 def _end_slices(uptake: Uptake) -> Iterator[Claim]:
     """The scanner sees least at the ends of its field, where noise alone can pass the threshold."""
     height = uptake.point[:, 0]
     top = (len(uptake.survey.suv) - 1) * uptake.survey.step_mm[0]
-    inward_mm = uptake.highest(np.minimum(height, top - height))
-    yield Claim(
-        "end-slice noise", (inward_mm < 8) & (uptake.total(uptake.grown(inward_mm >= 8)) == 0)
-    )
+    inward_mm = np.minimum(height, top - height)
+    shallow = uptake.highest(inward_mm) < 8
+    faint = (uptake.mean(inward_mm) < 15) & (uptake.peak < 7)
+    yield Claim("end-slice noise", shallow & ~uptake.is_flank)
+    yield Claim("end-slice noise", faint & ~uptake.is_flank, doubtful=True)
 
 
-def _mimics(uptake: Uptake) -> Iterator[Claim]:
-    """Bowel, tonsils and larynx can be as avid as lymphoma, which can also arise in them."""
+def _mimics(uptake: Uptake, liver_suv: float) -> Iterator[Claim]:
+    """Bowel, mouth and throat are often mildly avid, but lymphoma can also arise in them."""
     up, depth, left = uptake.place
-    mild = uptake.peak < 8
-    in_belly = (up < -90) & (up > -380) & ((depth < 0.38) | (np.abs(left) > 85)) & (depth < 0.7)
-    everywhere = uptake.suv > 0
-    length_mm = np.linalg.norm([uptake.span_mm(everywhere, axis) for axis in range(3)], axis=0)
-    width_mm = np.sqrt(uptake.part_ml * 1000 / length_mm * 4 / np.pi)
-    loop = in_belly & mild & ~uptake.is_bulky & (length_mm > 70) & (length_mm > 5.5 * width_mm)
-    yield Claim("bowel", loop, doubtful=True)
-    yield Claim(
-        "bowel", in_belly & (uptake.peak < 6) & ~uptake.is_bulky, doubtful=True, counted=True
-    )
-    throat = (up > 190) & (np.abs(left) < 25) & (depth < 0.55) & (uptake.part_ml < 15)
-    yield Claim("tonsil or larynx", throat & mild, doubtful=True, counted=True)
+    mild = (uptake.peak < 8) & ~uptake.is_bulky & ~uptake.is_flank
+    # A node of this volume would be round, and brighter within than at the threshold.
+    faint = mild & (uptake.peak < max(5.3, 2.1 * liver_suv))
+    spans_mm = [uptake.span_mm(uptake.suv > 0, axis) for axis in range(3)]
+    ragged = uptake.part_ml * 1000 < 0.2 * np.prod(spans_mm, axis=0)
+    is_central = (np.abs(left) < 45) & (depth > 0.4)  # The aorta's nodes and the spine
+    belly = (up < -20) & (up > -370) & (depth > 0.1) & (depth < 0.6) & ~is_central
+    belly &= ~((left < -20) & (up > -110))  # The liver
+    yield Claim("bowel", belly & ragged & (faint | (mild & (uptake.part_ml > 15))), doubtful=True)
+    yield Claim("bowel", belly & faint, doubtful=True, counted=True)
+    throat = (up > 190) & (np.abs(left) < 32) & (depth < 0.55)
+    yield Claim("mouth or throat", throat & faint & ragged, doubtful=True)
+    small = uptake.part_ml < 15
+    yield Claim("mouth or throat", throat & mild & small, doubtful=True, counted=True)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.case import PET, Case
-from inference.errors import Decline
 from inference.findings import Findings
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.analysis import analyse
@@ -36,13 +35,7 @@ def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Se
 
 
 def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:
-    """A model is not trained or validated on a scan for which it would give no answer."""
-    analysis = analyse(case, settings)
-    if case.route == LYMPHOMA.name and (
-        reasons := reasons_to_withhold(case, analysis, assess(case, analysis))
-    ):
-        raise Decline(f"The models do not apply: {'; '.join(reasons)}.")
-    return model_inputs(analysis, case.clinical, bundle)
+    return model_inputs(analyse(case, settings), case.clinical, bundle)
 
 
 def warm_up() -> None:

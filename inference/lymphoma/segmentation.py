@@ -16,6 +16,7 @@ from inference.lymphoma.survey import Survey
 from inference.lymphoma.uptake import divide
 from inference.lymphoma.voxels import Voxels
 
+SPECK_ML = 0.7  # Outlining smaller shreds of an organ would only clutter the picture.
 MOST_AVID_ML = 25_000  # Twice the largest tumour burdens, organs included
 
 
@@ -69,7 +70,7 @@ def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Segmenta
 
     is_lesion = counts[verdict]
     is_lesion[is_lesion] = avid[is_lesion].component_ml() >= min_lesion_ml - 1e-9
-    sizeable = avid.component_ml() >= min_lesion_ml
+    sizeable = avid.component_ml() >= min(min_lesion_ml, SPECK_ML)
     regions = []
     for number, claim in enumerate(made):
         voxels = avid[(verdict == number) & (is_lesion == claim.counted) & sizeable]

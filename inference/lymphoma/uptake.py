@@ -79,6 +79,11 @@ class Uptake:
         return self.total(self.is_solid) >= 0.5
 
     @cached_property
+    def is_flank(self) -> np.ndarray:
+        """The part leans on a much hotter one, of which it may be the rim."""
+        return self.highest(self.peak[self.neighbours].max(axis=1)) > np.maximum(1.5 * self.peak, 8)
+
+    @cached_property
     def calibre_mm(self) -> np.ndarray:
         """The part's diameter at half its peak, were it an upright tube."""
         core = self.suv >= 0.5 * self.peak

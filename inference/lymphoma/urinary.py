@@ -26,16 +26,20 @@ def kidneys(uptake: Uptake) -> Iterator[Claim]:
     clearer = max(found, key=lambda side: found[side][1])
     found[-clearer] = _fit_kidney(uptake, -clearer, found[clearer][0])
 
+    # Parenchyma is fainter than lymphoma, and urine stands out from it in narrow peaks.
+    mean_suv = uptake.mean(uptake.suv)
+    is_mass = (mean_suv > 8.5) & (mean_suv > 0.48 * uptake.peak) & (uptake.part_ml > 15)
     for side, (kidney, _) in found.items():
-        hilum = replace(
-            kidney, centre=kidney.centre + np.array((-10, -12, -16 * side)), half_length_mm=32
-        )
-        near = (kidney.reach(uptake.point, 11) <= 1) | (hilum.reach(uptake.point) <= 1)
+        pelvis = kidney.centre + np.array((-10, -12, -16 * side))
+        hilum = replace(kidney, centre=pelvis, half_length_mm=32)
+        poles = replace(kidney, half_length_mm=kidney.half_length_mm + 14)
+        near = (poles.reach(uptake.point, 12) <= 1) | (hilum.reach(uptake.point) <= 1)
         inside = kidney.reach(uptake.point, 2) <= 1
-        is_mass = uptake.total(uptake.is_solid & (uptake.suv > 7)) > 1.5
-        within = uptake.mean(near) > 0.65
+        within = uptake.mean(near) > 0.6
+        dilated = (np.linalg.norm(uptake.centre - pelvis, axis=1) < 20) & (uptake.peak > 12)
+        yield Claim("kidneys", within & is_mass & dilated, doubtful=True)
         yield Claim("kidneys", within & is_mass, doubtful=True, counted=True)
-        yield Claim("kidneys", within)
+        yield Claim("kidneys", within & (near | (uptake.total(~near) < 12)))
         # Where parenchyma merges with a spleen or a mass, the fainter side is kidney.
         yield Claim("kidneys", inside & (uptake.suv < 7) & (uptake.total(inside) > 15))
 
@@ -47,10 +51,12 @@ def _fit_kidney(uptake: Uptake, side: int, other: Spheroid | None = None) -> tup
         (up,), (depth,), (left,) = marks.place(other.centre[None])
         expected = (expected + 3 * marks.point(up + 12 * side, depth, -left)) / 4
         spread = spread * (0.55, 0.75, 0.8)
-    tissue = marks.outline.tissue_suv
+    tissue = min(marks.outline.tissue_suv, 2.0)
 
     def evidence(suv: np.ndarray) -> np.ndarray:
-        return np.interp(suv, (1.5 * tissue, 5 * tissue), (0, 1)).astype(np.float32)
+        return np.interp(suv, (1.5 * tissue, min(5 * tissue, 5), 8, 12), (0, 1, 1, 0.4)).astype(
+            np.float32
+        )
 
     shape = Spheroid(expected, unit(1, 0.15, -0.24 * side), 54 * marks.stature, 25 * marks.stature)
     return best_fit(uptake.survey, evidence, [shape], KIDNEY_AND_FAT, spread, pull=0.04)
@@ -76,22 +82,37 @@ def bladder(uptake: Uptake) -> Iterator[Claim]:
     floor = up - uptake.span_mm(uptake.suv >= 0.5 * uptake.peak) / 2  # It fills upwards.
     misfit = (left / 16) ** 2 + ((depth - 0.4) / 0.11) ** 2
     if uptake.marks.dome is None:
-        body = uptake.marks.outline
-        is_pelvis = body.at(body.half_width, uptake.centre[:, 0]) > 125
-        misfit += np.where(is_pelvis & (uptake.peak > 8), 5, np.inf)
+        misfit += np.where(uptake.peak > 12, 5, np.inf)
     else:
-        misfit += ((floor + 375) / 42) ** 2
+        misfit += np.where(floor < -265, ((floor + 375) / 42) ** 2, np.inf)
     misfit += 2.5 * np.log(30 / uptake.peak.clip(max=30)) + np.log(uptake.part_ml / 80) ** 2 / 2
     misfit[(uptake.part_ml < 2) | (uptake.part_ml > 1200)] = np.inf
     best = misfit.argmin()
     if misfit[best] > 14:
         return
-    # Uneven mixing can divide the urine into parts.
     chosen = uptake.part == uptake.part[best]
     core = chosen & (uptake.suv >= 0.45 * uptake.peak[best])
     spill = uptake.grown(core, 2) & (chosen | (uptake.part_ml < 3))
     rest = chosen & ~spill
     if uptake.ml[rest].sum() < 8:
         spill |= rest
+    if uptake.marks.dome is None and not _is_above_the_legs(uptake, uptake.centre[best]):
+        yield Claim("bladder", spill, doubtful=True, counted=True)
+        return
     rival = np.where(chosen, np.inf, misfit).min()
     yield Claim("bladder", spill, doubtful=bool(misfit[best] > 9 or rival < misfit[best] + 2))
+
+
+def _is_above_the_legs(uptake: Uptake, point: np.ndarray) -> bool:
+    """With no other landmark, a pelvis shows by the gap between the thighs below it."""
+    body = uptake.marks.outline
+    below = (body.height < point[0] - 60) & (body.height > point[0] - 260)
+    backs = body.front[below, None] + np.outer(body.depth[below], np.linspace(0.2, 0.8, 7))
+
+    def mean_suv(left_mm: float) -> np.ndarray:
+        line = np.broadcast_arrays(
+            body.height[below, None], backs, body.midline[below, None] + left_mm
+        )
+        return uptake.survey.at(np.stack(line, axis=-1)).mean(axis=1)
+
+    return bool((mean_suv(0) < 0.5 * np.minimum(mean_suv(-70), mean_suv(70))).any())
