@@ -19,6 +19,7 @@ from inference.imaging.pet import Acquisition
 from inference.imaging.reader import Image, Read, read_image
 from inference.imaging.roi import Meaning
 from inference.imaging.source import Source
+from inference.imaging.suv import looks_like_suv
 from inference.imaging.tracer import fits_nuclide
 from inference.imaging.volume import Volume
 from inference.pipeline import Need, Route, all_routes
@@ -109,6 +110,11 @@ def _check_pet(image: Image, route: Route, tracer: str | None) -> None:
         )
     if acquisition is Acquisition.GATED or (image.frames and not route.takes_dynamic):
         raise Decline(f"The PET is {acquisition}. Send a static reconstruction.")
+    if route.needs_suv and not looks_like_suv(image.volume):
+        raise Decline(
+            "The SUVs are impossibly high: Units (0054,1001), RescaleSlope or the dose is wrong. "
+            "Send the series as the scanner wrote it."
+        )
 
 
 def _read_contours(
@@ -174,7 +180,7 @@ def case_from_nifti(
         raise InputError("No image file was given.")
     volumes = {key: read_nifti(path) for key, path in images.items()}
     contours = [contour for path in masks for contour in _file_lesions(path, volumes)]
-    is_suv = PET not in volumes or _looks_like_suv(volumes[PET])
+    is_suv = PET not in volumes or looks_like_suv(volumes[PET])
     if all_routes()[route].needs_suv and not is_suv:
         raise InputError(
             f"{images[PET]} has values too high for SUV; they may be Bq/mL. Give the DICOM series, "
@@ -182,12 +188,6 @@ def case_from_nifti(
         )
     pet = PetFacts(is_suv, basis="The file's values, taken as SUVbw" if is_suv else "No SUV")
     return Case(route, volumes, tuple(contours), tracer, pet)
-
-
-def _looks_like_suv(pet: Volume) -> bool:
-    """No patient has a litre at an SUV over 100, and nearly every scan in Bq/mL has."""
-    hot = sum(int(np.count_nonzero(plane > 100)) for plane in pet.array)
-    return hot * pet.grid.voxel_ml < 1000 and hot < 0.1 * pet.array.size
 
 
 def _file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:

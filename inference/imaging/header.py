@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -201,7 +201,7 @@ def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]
         values["series_size"] = values["pet"].frame_count
     elif modality == "MR":
         b_value = best.contrast.b_value if best else 0
-        values["mr"] = MrParameters(**_mr_values(best_view) | {"b_value": b_value or None})
+        values["mr"] = replace(_mr_parameters(best_view), b_value=b_value or None)
     count = elements.integer("NumberOfFrames") or 1
     if count > 1:
         values["series_size"] = _multi_frame_series_size(elements, count, values)
@@ -239,7 +239,7 @@ def _not_a_slice(elements: Elements, image_type: tuple[str, ...]) -> str:
     *(keyword for keywords in _MR_KEYWORDS.values() for keyword in keywords),
     *("FrameType", "ContrastBolusAgentSequence", "ContrastBolusUsageSequence"),
 )
-def _mr_values(view: Elements) -> dict[str, Any]:
+def _mr_parameters(view: Elements) -> MrParameters:
     values: dict[str, Any] = {}
     for name, keywords in _MR_KEYWORDS.items():
         if name in _MR_TEXTS:
@@ -250,4 +250,4 @@ def _mr_values(view: Elements) -> dict[str, Any]:
     if view.item("ContrastBolusUsageSequence").text("ContrastBolusAgentAdministered") != "NO":
         agent = view.item("ContrastBolusAgentSequence").text("CodeMeaning")
         values["contrast_agent"] = values["contrast_agent"] or agent
-    return values
+    return MrParameters(**values)

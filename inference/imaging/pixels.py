@@ -12,6 +12,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
 from inference.errors import Decline
+from inference.imaging.codestream import checked
 from inference.imaging.elements import BIG_ENDIAN, Buffer, Elements, depends_on
 from inference.imaging.instance import Instance
 
@@ -89,6 +90,7 @@ def _layout(elements: Elements) -> _Layout:
 
 def _native(data: Buffer, layout: _Layout, order: str, number: int) -> np.ndarray:
     count, bits = layout.rows * layout.columns, layout.bits_allocated
+    values: np.ndarray
     if bits == 1:  # One frame follows another with no padding.
         start, skip = divmod(number * count, 8)
         packed = np.frombuffer(data, np.uint8, -(-(skip + count) // 8), start)
@@ -117,7 +119,8 @@ def _decoded(instance: Instance, layout: _Layout, numbers: Sequence[int]) -> Ite
     try:
         streams = list(generate_frames(data, number_of_frames=layout.number_of_frames))
         for number in numbers:
-            yield get_decoder(syntax).as_array(encapsulate([streams[number]]), **options)[0]
+            stream = checked(streams[number], syntax, layout.rows, layout.columns)
+            yield get_decoder(syntax).as_array(encapsulate([stream]), **options)[0]
     except Exception as error:  # Each decoder has exceptions of its own.
         raise _damaged(f"it cannot be decoded as {syntax.name}") from error
 

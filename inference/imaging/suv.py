@@ -22,6 +22,7 @@ from inference.imaging.decay import (
 )
 from inference.imaging.elements import Elements
 from inference.imaging.pet import PetParameters, units_of
+from inference.imaging.volume import Volume
 
 WEIGHT_KG = (2, 400)
 HEIGHT_CM = (40, 250)
@@ -61,6 +62,13 @@ def proportional_factors(timings: Sequence[Timing], pet: PetParameters) -> list[
     half_life_s = half_life_of(pet)
     moments, _ = reference_times(timings, half_life_s)
     return [2 ** min(moment.after(moments[0]) / half_life_s, 100) for moment in moments]
+
+
+def looks_like_suv(pet: Volume) -> bool:
+    """No patient has a litre at an SUV over 100, and nearly every scan in Bq/mL has."""
+    sample = pet.crop((slice(None, None, 3),) * 3)
+    hot = int((sample.array > 100).sum())
+    return hot * sample.grid.voxel_ml < 1000 and hot < 0.1 * sample.array.size
 
 
 def _from_activity(timings: Sequence[Timing], pet: PetParameters) -> Calibration:

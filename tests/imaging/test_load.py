@@ -121,6 +121,8 @@ def test_a_pet_of_the_wrong_kind_is_declined():
         load({"pet": study(frames=[TimeFrame(phantom(), 60 + n, 1) for n in range(2)])})
     with pytest.raises(Decline, match="attenuation"):
         load({"pet": change(study(), CorrectedImage="DECY")})
+    with pytest.raises(Decline, match="impossibly high"):
+        load({"pet": change(study(), Units="GML")})
     with pytest.raises(Decline, match="nuclide is F-18"):
         load({"pet": study()}, route="amyloid", tracer="pib")
 

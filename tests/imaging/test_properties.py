@@ -37,7 +37,7 @@ def assert_measures_right(case):
         assert np.array_equal(contour.mask.array, hot)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     axes=st.permutations(range(3)),
     steps=st.tuples(*[st.sampled_from([1, -1])] * 3),

@@ -202,6 +202,20 @@ def test_unusable_pixels_are_declined(named, values):
         image_of(change(study(), **values))
 
 
+def test_broken_jpeg_is_declined_and_ends_no_process(program, tmp_path):
+    data = converted([program("dcmcjpeg")], encode(study(key="ct")[0]), tmp_path)
+    frame_header = data.index(b"\xff\xc3\0\x0b")
+    for at, value in ((frame_header, 0), (frame_header + 4, 17), (frame_header + 13, 0)):
+        with pytest.raises(Decline, match="cannot be decoded as JPEG Lossless"):
+            image_of([data[:at] + bytes([value]) + data[at + 1 :]])
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless])
+def test_a_compressed_frame_that_is_cut_short_is_declined(syntax):
+    with pytest.raises(Decline, match="PixelData"):
+        image_of([encode(study(key="ct")[0], syntax)[:-40]])
+
+
 def test_an_unknown_transfer_syntax_is_named():
     files = [encode(one, uid.RLELossless) for one in study()]
     with pytest.raises(Decline, match=r"transfer syntax 1\.2\.840\.10008\.1\.2\.7"):
