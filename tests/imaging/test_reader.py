@@ -3,7 +3,9 @@ import tracemalloc
 
 import nibabel
 import numpy as np
+import pydicom
 import pytest
+from highdicom.legacy import LegacyConvertedEnhancedPETImage
 from pydicom import uid
 
 from inference.case import TimeFrame
@@ -220,3 +222,14 @@ def test_an_unknown_transfer_syntax_is_named():
     files = [encode(one, uid.RLELossless) for one in study()]
     with pytest.raises(Decline, match=r"transfer syntax 1\.2\.840\.10008\.1\.2\.7"):
         image_of([data.replace(b"10008.1.2.5", b"10008.1.2.7") for data in files])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_real_pet_that_highdicom_converts_to_one_object_is_the_same(testdata):
+    slices = list(map(pydicom.dcmread, (testdata("body-pet-sarcoma") / "PT").iterdir()))
+    slices = sorted(slices, key=lambda one: one.ImagePositionPatient[2])[35:50]
+    change(slices, NumberOfSlices=15)
+    legacy = LegacyConvertedEnhancedPETImage(slices, "1.2.3", 1, "1.2.4", 1)
+    expected, found = image_of(slices), image_of([legacy])
+    assert_same(found.volume, expected.volume, atol=1e-5)
+    assert found.pet == expected.pet and found.series.tracer == "fdg"
