@@ -167,11 +167,13 @@ def _analyse(job: Job, read: Read) -> tuple[Case, Mapping[str, Source], Sequence
     case, sources = load_case(job.manifest, read, job.lesion_names)
     clinical = replace(case.clinical, **job.spec.clinical)
     case = replace(case, clinical=clinical, has_earlier_scan=job.spec.has_earlier_scan)
+    failed = [check for check in (*case.checks, *job.checks) if not check.passed]
+    notes = [f"{check.label}: {check.detail}" for check in case.checks if check.passed]
     findings = [
         replace(
             part,
-            checks=(*part.checks, *case.checks, *job.checks),
-            provenance=(*part.provenance, *job.manifest.notes),
+            checks=(*part.checks, *failed),
+            provenance=(*part.provenance, *job.manifest.notes, *notes),
         )
         for part in all_routes()[case.route].run(case, job.settings, job.bundles_for(case))
     ]
