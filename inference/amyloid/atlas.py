@@ -86,8 +86,10 @@ def atlas() -> Atlas:
 
 def _read(tissue: str) -> np.ndarray:
     # By path, since importing nilearn takes longer than the whole analysis.
-    image = nibabel.Nifti1Image.load(str(distribution("nilearn").locate_file(_MAP.format(tissue))))
-    ras = np.asarray(image.dataobj.get_unscaled())[::2, ::2, ::2]
+    image = nibabel.Nifti1Image.from_filename(
+        str(distribution("nilearn").locate_file(_MAP.format(tissue)))
+    )
+    ras = np.asarray(image.dataobj)[::2, ::2, ::2]
     lps = ras[::-1, ::-1].T.astype(np.float32) / ras.max()
     # The maps start at L −98, P −98 and S −72.
     padded = np.pad(lps[:93], ((8, 0), (2, 2), (3, 3)))

@@ -18,6 +18,9 @@ from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
 
 READ_VISUALLY = "Read the scan visually."
+
+# A real scan has a likeness of 0.8, and few simulated ones fall under 0.7, or 0.6 in the hindbrain.
+# Heads laid the wrong way round had at most 0.62 and 0.53, and chests at most 0.55.
 LEAST_LIKENESS = 0.64
 LEAST_HINDBRAIN_LIKENESS = 0.55
 SIZES = (0.7, 1.2)
@@ -26,7 +29,8 @@ MOST_WARP_MM = 10
 MOST_RIVAL_MM = 4
 HOTTEST = 2
 LEAST_COVERAGE = 0.97
-GREY_TO_WHITE = (0.3, 0.8)
+# Late amyloid scans had 0.43 to 0.46, and the FDG average about 2.
+GREY_TO_WHITE = (0.25, 0.8)
 WASHED_OUT = 0.68
 LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
