@@ -64,6 +64,8 @@ def route_of(bundle: Bundle) -> Route:
     route = all_routes().get(bundle.route)
     if route is None:
         raise InputError(f"{bundle.name} is for the route {bundle.route}, which is not installed.")
+    if route.name == "fdg":
+        raise InputError("The route fdg runs no models. Those of FDG PET are for lymphoma.")
     if bundle.tracer not in (route.tracers or [None]):
         tracers = ", ".join(route.tracers) or "none"
         raise InputError(f"{bundle.name} must name its tracer. Its route takes: {tracers}.")

@@ -10,6 +10,7 @@ import tomli_w
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
+from inference.clinical import HEADINGS
 from inference.errors import InputError
 from inference.models.bundle import read_toml
 from inference.models.record import Record
@@ -44,9 +45,8 @@ def check_table(table: Path, cohort_file: Path) -> None:
     """Raise `InputError`, before any work is done, if `table` is no place for the features."""
     if table.suffix.lower() not in (".csv", ".xlsx") or table.is_dir():
         raise InputError(f"{table} must name a .csv or .xlsx file.")
-    if table.resolve() == cohort_file.resolve() or (
-        table.exists() and not cases_folder(table).exists()
-    ):
+    is_ours = (cases_folder(table) / RECORD_FILE).exists()
+    if table.exists() and (table.samefile(cohort_file) or not is_ours):
         raise InputError(f"{table} would be overwritten, and is no feature table. Name another.")
 
 
@@ -94,5 +94,9 @@ def read_extraction(table: Path) -> Extraction | None:
 
 
 def _headed(cohort: Cohort, features: Mapping[str, float]) -> dict[str, Value]:
-    """A feature takes the place of the cohort's column of its name, however that is spelt."""
-    return {cohort.table.find(name) or name: value for name, value in features.items()}
+    """A feature fills the cohort's own column for it, however that is headed."""
+    cells: dict[str, Value] = {}
+    for name, value in features.items():
+        column = cohort.table.find(*HEADINGS.get(name, (name,))) or name
+        cells[column] = int(value) if name in HEADINGS and value.is_integer() else value
+    return cells
