@@ -101,7 +101,7 @@ def _names(bundles: Sequence[Bundle]) -> list[str]:
 
 
 def _unseen(bundles: Sequence[Bundle], measured: list[Measured], skip: bool) -> list[Measured]:
-    reasons = {}
+    reasons: dict[int, str] = {}
     for bundle, cases in zip(bundles, measured, strict=True):
         seen = {m.row: shared for m in cases.members if (shared := cases.seen_by(bundle, m))}
         reasons |= dict.fromkeys(seen, f"{bundle.name} was trained on it")

@@ -46,7 +46,8 @@ class Training:
 
 
 def route_of(recipe: str) -> str:
-    routes = {name: known.route for name, known in (*RECIPES.items(), *NETWORK_RECIPES.items())}
+    routes = {name: known.route for name, known in RECIPES.items()}
+    routes |= {name: known.route for name, known in NETWORK_RECIPES.items()}
     if recipe not in routes:
         raise InputError(f"There is no recipe {recipe}. There is: {', '.join(routes)}.")
     return routes[recipe]
