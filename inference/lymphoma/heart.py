@@ -45,7 +45,8 @@ def heart(uptake: Uptake) -> Iterator[Claim]:
         yield Claim("heart", is_wall & ~merged)
         yield Claim("heart", within & hotter, doubtful=True, counted=True)
         yield Claim("heart", (within & ~merged) | (wall & ~hotter))
-        yield Claim("heart", near & (uptake.total(wall) > 40), doubtful=True)
+        in_mass = uptake.grown(uptake.is_solid & ~wall, 3)
+        yield Claim("heart", near & (uptake.total(wall) > 40) & ~in_mass, doubtful=True)
         return
     astray = np.linalg.norm((uptake.centre - expected) / SPREAD_MM, axis=1)
     # A small or thick-walled heart shows no cavity; nothing else fills its very place.
@@ -64,7 +65,7 @@ def _evidence(suv: np.ndarray) -> np.ndarray:
 
 def _is_hollow(uptake: Uptake, ventricle: Spheroid) -> bool:
     """Whether most ways out of the centre cross an avid wall."""
-    rays = DIRECTIONS / ventricle.reach(ventricle.centre + DIRECTIONS)[:, None]
+    rays = ventricle.surface(DIRECTIONS)
     profiles = uptake.survey.at(ventricle.centre + np.linspace(0, 1, 11)[:, None, None] * rays)
     cavity, wall = np.median(profiles[:4]), profiles[5:].max(axis=0)
     return bool(np.mean(wall > max(1.35 * cavity, 3.5)) > 0.55)

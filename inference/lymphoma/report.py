@@ -55,6 +55,9 @@ _FORMS = {
 def findings(case: Case, analysis: Analysis, quality: Quality, outlook: Prognosis) -> Findings:
     lesions, regions = analysis.burden.lesions, list(_regions(analysis))
     layers = [(role, voxels) for _, role, voxels in regions]
+    for doubtful in [voxels for role, voxels in layers if role is Role.DOUBTFUL]:
+        # One outline would hide the other.
+        layers = [(r, voxels - doubtful if r is Role.LESION else voxels) for r, voxels in layers]
     layers += [(Role.OTHER, drawing.voxels) for drawing in analysis.review.others]
     captures = [pages.overview(analysis, layers, outlook.tables)]
     if lesions:

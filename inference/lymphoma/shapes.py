@@ -26,6 +26,10 @@ class Spheroid:
         length, radius = self.half_length_mm + margin_mm, self.radius_mm + margin_mm
         return np.sqrt(along / length**2 + across / radius**2)
 
+    def surface(self, directions: np.ndarray) -> np.ndarray:
+        """The steps from the centre to the surface."""
+        return directions / self.reach(self.centre + directions)[:, None]
+
 
 @dataclass(frozen=True)
 class Layer:

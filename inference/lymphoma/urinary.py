@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from inference.lymphoma.claim import Claim
 from inference.lymphoma.shapes import Layer, Spheroid, best_fit, unit
-from inference.lymphoma.uptake import Uptake
+from inference.lymphoma.uptake import DIRECTIONS, Uptake
 
 KIDNEY_SPREAD_MM = np.array((28.0, 13.0, 12.0))
 KIDNEY_AND_FAT = (Layer(None, 0, 1.0), Layer(4, 13, -0.85))
@@ -28,7 +29,12 @@ def kidneys(uptake: Uptake) -> Iterator[Claim]:
 
     # Parenchyma is fainter than lymphoma, and urine stands out from it in narrow peaks.
     mean_suv = uptake.mean(uptake.suv)
-    is_mass = (mean_suv > 8.5) & (mean_suv > 0.48 * uptake.peak) & (uptake.part_ml > 15)
+    parenchyma = min(_median_suv(uptake, kidney) for kidney, _ in found.values())
+    is_mass = (
+        (mean_suv > max(8.5, 1.7 * parenchyma))
+        & (mean_suv > 0.48 * uptake.peak)
+        & (uptake.part_ml > 15)
+    )
     for side, (kidney, _) in found.items():
         pelvis = kidney.centre + np.array((-10, -12, -16 * side))
         hilum = replace(kidney, centre=pelvis, half_length_mm=32)
@@ -44,6 +50,11 @@ def kidneys(uptake: Uptake) -> Iterator[Claim]:
         yield Claim("kidneys", inside & (uptake.suv < 7) & (uptake.total(inside) > 15))
 
 
+def _median_suv(uptake: Uptake, kidney: Spheroid) -> float:
+    points = kidney.centre + np.linspace(0.3, 0.8, 4)[:, None, None] * kidney.surface(DIRECTIONS)
+    return float(np.median(uptake.survey.at(points)))
+
+
 def _fit_kidney(uptake: Uptake, side: int, other: Spheroid | None = None) -> tuple[Spheroid, float]:
     marks, spread = uptake.marks, KIDNEY_SPREAD_MM
     expected = marks.point(-135 + 7 * side, 0.66, 66 * side)
@@ -54,7 +65,7 @@ def _fit_kidney(uptake: Uptake, side: int, other: Spheroid | None = None) -> tup
     tissue = min(marks.outline.tissue_suv, 2.0)
 
     def evidence(suv: np.ndarray) -> np.ndarray:
-        return np.interp(suv, (1.5 * tissue, min(5 * tissue, 5), 8, 12), (0, 1, 1, 0.4)).astype(
+        return np.interp(suv, (1.5 * tissue, min(5 * tissue, 5), 8, 12), (0, 1, 1, 0.7)).astype(
             np.float32
         )
 
@@ -72,8 +83,14 @@ def ureters(uptake: Uptake) -> Iterator[Claim]:
     tube = on_course & (calibre < 16) & (length_mm > 2.6 * calibre) & (uptake.peak > 5)
     yield Claim("ureters", tube & (calibre > 14), doubtful=True)
     yield Claim("ureters", tube | (on_course & (uptake.part_ml < 1.5) & uptake.grown(tube)))
-    pool = on_course & (calibre < 14) & (uptake.peak > 9)
-    yield Claim("ureters", pool, doubtful=True, counted=True)
+    pool = on_course & (calibre < 15) & (uptake.peak > 7)
+    if tube.any() and pool.any():  # Peristalsis breaks a ureter into beads along one line.
+        squeeze = np.array((0.4, 1, 1))
+        gap_mm = np.full(len(pool), np.inf)
+        gap_mm[pool] = KDTree(uptake.point[tube] * squeeze).query(uptake.centre[pool] * squeeze)[0]
+        yield Claim("ureters", gap_mm < 18, doubtful=True)
+    yield Claim("ureters", pool & (length_mm > 2.2 * calibre) & (calibre < 13), doubtful=True)
+    yield Claim("ureters", pool & (uptake.peak > 9), doubtful=True, counted=True)
 
 
 def bladder(uptake: Uptake) -> Iterator[Claim]:
@@ -84,23 +101,44 @@ def bladder(uptake: Uptake) -> Iterator[Claim]:
     if uptake.marks.dome is None:
         misfit += np.where(uptake.peak > 12, 5, np.inf)
     else:
-        misfit += np.where(floor < -265, ((floor + 375) / 42) ** 2, np.inf)
+        misfit += np.where(up < -265, ((floor + 375) / 42) ** 2, np.inf)
     misfit += 2.5 * np.log(30 / uptake.peak.clip(max=30)) + np.log(uptake.part_ml / 80) ** 2 / 2
     misfit[(uptake.part_ml < 2) | (uptake.part_ml > 1200)] = np.inf
     best = misfit.argmin()
     if misfit[best] > 14:
         return
     chosen = uptake.part == uptake.part[best]
-    core = chosen & (uptake.suv >= 0.45 * uptake.peak[best])
-    spill = uptake.grown(core, 2) & (chosen | (uptake.part_ml < 3))
-    rest = chosen & ~spill
-    if uptake.ml[rest].sum() < 8:
-        spill |= rest
     if uptake.marks.dome is None and not _is_above_the_legs(uptake, uptake.centre[best]):
-        yield Claim("bladder", spill, doubtful=True, counted=True)
+        yield Claim("bladder", chosen, doubtful=True, counted=True)
         return
+    core = _without_a_mass(uptake, chosen & (uptake.suv >= 0.45 * uptake.peak[best]))
+    urine = uptake.grown(core, 2) & (chosen | (uptake.part_ml < 3))
+    if uptake.ml[chosen & ~urine].sum() < 8:
+        urine |= chosen
     rival = np.where(chosen, np.inf, misfit).min()
-    yield Claim("bladder", spill, doubtful=bool(misfit[best] > 9 or rival < misfit[best] + 2))
+    yield Claim("bladder", urine, doubtful=bool(misfit[best] > 9 or rival < misfit[best] + 2))
+    # Urine settles in layers, so a fainter one may lie in front of the core.
+    low, high = uptake.point[core].min(axis=0) - 12, uptake.point[core].max(axis=0) + 12
+    in_front = ((uptake.point > low - np.array((0, 45, 0))) & (uptake.point < high)).all(axis=1)
+    layer = (uptake.mean(in_front) > 0.85) & (uptake.total(uptake.grown(urine)) > 0)
+    yield Claim("bladder", layer & (np.abs(left - left[best]) < 15), doubtful=True)
+    yield Claim("bladder", chosen, doubtful=True, counted=True)
+
+
+def _without_a_mass(uptake: Uptake, core: np.ndarray) -> np.ndarray:
+    """A mass as bright as the urine has no valley before it, but spoils the bladder's symmetry."""
+    points, peak = uptake.point[core], uptake.suv[core].max()
+    floor = points[points[:, 0] < points[:, 0].min() + 18].mean(axis=0)
+    midline = uptake.marks.outline.at(uptake.marks.outline.midline, floor[0])
+    mirrored = points.copy()
+    mirrored[:, 2] = 2 * np.clip(floor[2], midline - 12, midline + 12) - points[:, 2]
+    has_twin = uptake.survey.at(mirrored) > 0.3 * peak
+    lopsided = 0.25 < has_twin.mean() < 0.72 and uptake.ml[core][~has_twin].sum() > 25
+    if peak > 35 or not lopsided:
+        return core
+    kept = core.copy()
+    kept[core] = has_twin
+    return kept
 
 
 def _is_above_the_legs(uptake: Uptake, point: np.ndarray) -> bool:

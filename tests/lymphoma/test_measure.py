@@ -1,0 +1,87 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from inference.errors import Decline
+from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.measure import measure
+from inference.lymphoma.voxels import Voxels
+from tests.lymphoma.scans import numbers, report, spheres, words
+
+GRIDS = [(2, 2, 2), (3.27, 1.5, 1.5), (2, 4.07, 4.07), (4, 2, 3)]
+
+
+@pytest.mark.parametrize("spacing", GRIDS)
+def test_spheres_give_their_volume_uptake_and_distances(spacing):
+    large, near, far = (60.3, 60.7, 100.4), (30.2, 40.6, 40.1), (80.9, 70.2, 170.5)
+    found = numbers(report(spheres((large, 25, 10), (near, 15, 16), (far, 12, 6), spacing=spacing)))
+    volumes = [4 / 3 * math.pi * radius**3 / 1000 for radius in (25, 15, 12)]
+    assert found["lesion_count"] == 3
+    assert found["tmtv_ml"] == pytest.approx(sum(volumes), rel=0.015)
+    assert found["tlg_g"] == pytest.approx(np.dot(volumes, (10, 16, 6)), rel=0.015)
+    assert found["suv_max"] == 16
+    assert found["suv_peak"] == pytest.approx(16)
+    assert found["dmax_bulk_mm"] == pytest.approx(math.dist(large, far), abs=0.5)
+    assert found["dmax_mm"] == pytest.approx(math.dist(near, far), abs=0.5)
+
+
+@pytest.mark.parametrize("spacing", GRIDS)
+def test_suv_peak_spreads_a_hot_voxel_over_one_millilitre(spacing):
+    pet = spheres(((60, 60, 100), 20, 5), spacing=spacing)
+    pet.array[tuple(np.rint(pet.grid.to_index((60, 60, 100))).astype(int))] += 100
+    assert numbers(report(pet))["suv_peak"] == pytest.approx(5 + 100 * pet.grid.voxel_ml, rel=1e-3)
+
+
+def test_suv_peak_at_the_edge_averages_what_was_scanned():
+    pet = spheres(((0, 0, 0), 30, 9))
+    (lesion,) = measure(pet, Voxels.at_least(pet, 4)).lesions
+    assert lesion.suv_peak == pytest.approx(9)
+
+
+def test_the_threshold_and_the_least_volume_are_inclusive():
+    pet = spheres(spacing=(5, 5, 5))
+    pet.array[5:7, 5:8, 5:9] = 4  # 3 mL
+    pet.array[15:17, 5:8, 5:9] = 4
+    pet.array[15, 5, 5] = 3.999
+    found = numbers(report(pet))
+    assert found["tmtv_ml"] == pytest.approx(3)
+    assert found["dmax_bulk_mm"] == found["dmax_mm"] == 0
+
+
+def test_no_lesion_gives_no_suv():
+    findings = report(spheres())
+    assert numbers(findings)["tmtv_ml"] == 0
+    assert "suv_max" not in numbers(findings)
+    assert "disease not excluded" in words(findings)["lesions"]
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 30, 30), (2, 40, 3), (40, 2, 2)])
+@pytest.mark.parametrize("suv", [0, 9])
+def test_a_sliver_of_a_scan_is_measured(shape, suv):
+    pet = Volume(np.full(shape, suv, np.float32), Grid.axial(shape, (15, 15, 15)))
+    assert numbers(report(pet))["tmtv_ml"] == pytest.approx(pet.array.size * 3.375 * (suv > 0))
+
+
+def test_an_impossible_scale_is_declined():
+    pet = spheres(spacing=(8, 8, 8), size_mm=(600, 250, 350))
+    with pytest.raises(Decline, match="dose, weight or injection time"):
+        report(pet.with_array(pet.array * 1000))
+
+
+@given(st.integers(0, 2**32), st.floats(0.02, 0.3))
+def test_components_are_scipys(seed, density):
+    mask = np.random.default_rng(seed).random((7, 8, 9)) < density
+    voxels = Voxels(np.flatnonzero(mask), Grid.axial(mask.shape, (1, 1, 1)))
+    expected, count = ndimage.label(mask, np.ones((3, 3, 3)))
+    assert len(set(zip(voxels.labels, expected[mask], strict=True))) == count
+    assert len(voxels.groups()) == count
+
+
+@pytest.mark.parametrize("size_mm", [(200, 140, 140), (400, 240, 320), (1000, 240, 320)])
+def test_a_large_hot_sphere_in_a_phantom_is_no_organ(size_mm):
+    pet = spheres((np.array(size_mm[::-1]) / 2, 45, 20), size_mm=size_mm)
+    assert numbers(report(pet))["tmtv_ml"] == pytest.approx((pet.array == 20).sum() * 0.064)

@@ -1,0 +1,133 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from inference.case import PET, Clinical
+from inference.errors import Decline
+from inference.lymphoma.indices import impi, ipi_range
+from inference.lymphoma.pipeline import extract
+from inference.lymphoma.route import LymphomaSettings
+from inference.models.bundle import Bundle
+from tests.lymphoma.scans import failed, healthy, numbers, patient, report, with_pet, words
+
+KNOWN = Clinical(70, stage=4, performance_status=0, ldh_raised=True, extranodal_sites=1)
+
+
+def model(coefficients, **rest):
+    terms = [{"feature": name, "coefficient": value} for name, value in coefficients.items()]
+    return Bundle.model_validate(
+        {
+            "name": "example",
+            "route": "lymphoma",
+            "source": "Made up for this test",
+            "threshold": 0.5,
+            "outcome": {"label": "progression", "positive": "high risk", "negative": "low risk"},
+            "logistic": {"intercept": -1, "terms": terms},
+        }
+        | rest
+    )
+
+
+def changed(**changes):
+    return replace(patient()[0], **changes)
+
+
+def test_impi_matches_the_worked_value():
+    assert impi(1000, 70, 4) == pytest.approx(2.054479, abs=5e-7)
+
+
+def test_ipi_counts_each_factor_above_its_limit():
+    assert ipi_range(Clinical(60.9, None, 2, 1, False, 1)) == (0, 0)
+    assert ipi_range(Clinical(61, None, 3, 2, True, 2)) == (5, 5)
+    assert ipi_range(Clinical(61, stage=1)) == (1, 4)
+
+
+def test_known_variables_give_the_indices():
+    findings = report(changed(clinical=KNOWN))
+    found = numbers(findings)
+    log_ratio = 0.003077330 * (found["tmtv_ml"] - 100) + 0.008092449 * 10 + 0.322247142
+    assert found["impi_hazard_ratio"] == pytest.approx(math.exp(log_ratio))
+    assert found["ipi"] == 3
+    assert "No model is installed" in words(findings)["model"]
+    assert not failed(findings)
+
+
+def test_an_unknown_stage_is_tabulated():
+    findings = report(changed())
+    (table,) = findings.pages[0].charts
+    assert not {"impi", "ipi"} & set(numbers(findings))
+    assert table.header[1:] == ("I", "II", "III", "IV")
+    assert table.rows[-1][1:] == ("1 to 4", "1 to 4", "2 to 5", "2 to 5")
+
+
+def test_fdg_gives_no_prognosis():
+    findings = report(changed(route="fdg", clinical=KNOWN), [model({"tmtv_ml": 0.01})])
+    assert not findings.predictions
+    assert not {"impi", "ipi", "model", "prognosis"} & {*numbers(findings), *words(findings)}
+
+
+def chest():
+    return patient()[0].volumes[PET].crop(np.s_[int(healthy(3).place((-200, 0, 0))[0]) :, :, :])
+
+
+def halved():
+    pet = patient()[0].volumes[PET]
+    return pet.with_array(pet.array * 0.45)
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (lambda: with_pet(changed(), chest()), "neck to pelvis"),
+        (lambda: with_pet(changed(), halved()), "liver"),
+        (lambda: patient(suv=2)[0], "disease not excluded"),
+        (lambda: changed(clinical=Clinical(17.5)), "under 18"),
+        (lambda: changed(order_text="PET_CT Lymphoma RE-STAGING"), "RE-STAGING"),
+        (lambda: changed(order_text="Interim PET"), "Interim"),
+        (lambda: changed(has_earlier_scan=True), "earlier"),
+        (lambda: changed(clinical=Clinical(70, baseline_confirmed=False)), "not a baseline"),
+    ],
+)
+def test_a_prognosis_is_withheld_but_not_the_measurements(make, reason):
+    findings = report(make(), [model({"tmtv_ml": 0.01})])
+    assert reason in words(findings)["prognosis"]
+    assert not findings.predictions
+    assert not {"impi", "ipi"} & set(words(findings))
+    assert "tmtv_ml" in numbers(findings)
+
+
+def test_a_confirmed_baseline_and_a_late_scan_get_one():
+    case = changed(
+        order_text="Restaging",
+        has_earlier_scan=True,
+        clinical=Clinical(70, baseline_confirmed=True),
+        pet=replace(changed().pet, uptake_min=120),
+    )
+    findings = report(case, [model({"tmtv_ml": 0.01})])
+    (answer,) = findings.predictions
+    assert answer.value == pytest.approx(1 / (1 + math.exp(1 - numbers(findings)["tmtv_ml"] / 100)))
+    assert "assumes untreated DLBCL" in answer.assumption
+    assert failed(findings) == {"Uptake time"}
+
+
+def test_a_model_is_tabulated_over_an_unknown_status():
+    findings = report(changed(), [model({"performance_status": 1})])
+    assert not findings.predictions
+    values = [row[1] for row in findings.pages[0].charts[-1].rows]
+    assert values == ["0.27", "0.50", "0.73", "0.88", "0.95"]
+
+
+def test_a_model_that_lacks_an_input_says_so():
+    findings = report(changed(), [model({"ldh_raised": 1})])
+    assert "Model example" in failed(findings)
+
+
+def test_a_bundle_keeps_its_own_threshold():
+    site = LymphomaSettings(suv_threshold=9)
+    pinned = extract(changed(), site, model({"tmtv_ml": 1})).features["tmtv_ml"]
+    assert pinned == numbers(report(changed()))["tmtv_ml"]
+    assert pinned > extract(changed(), site).features["tmtv_ml"]
+    with pytest.raises(Decline, match="mip_top"):
+        extract(changed(), site, model({"tmtv_ml": 1}, preprocessing={"mip_top": "up"}))
