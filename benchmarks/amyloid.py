@@ -8,7 +8,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -52,7 +54,9 @@ def _rows(work: str, scan: Volume) -> Iterator[Row]:
             )
 
         def warm() -> None:
-            if not analyze_files([dicom], next(outs), None, None, None, config):
+            with redirect_stdout(StringIO()):
+                has_reported = analyze_files([dicom], next(outs), None, None, None, config)
+            if not has_reported:
                 raise RuntimeError("The scan was declined.")
 
         works: list[Callable[[], object]] = [cold, warm]
