@@ -9,7 +9,16 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
-TOPICS = ("receiving", "round_trip", "reading", "amyloid", "radiomics", "networks", "footprint")
+TOPICS = (
+    "receiving",
+    "round_trip",
+    "reading",
+    "results",
+    "amyloid",
+    "radiomics",
+    "networks",
+    "footprint",
+)
 
 
 def line(row: Row) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dicom_node import IMPLEMENTATION_UID, logs
+from dicom_node import IMPLEMENTATION_UID, logs, memory
 from dicom_node.config.model import Config
 from dicom_node.terminal import say
 from dicom_node.work.clinical import variables
@@ -41,7 +41,9 @@ def analyze_files(
 
     planned = list(_plan(files, route, tracer, config))
     entries: list[dict[str, Any]] = []
-    for header, spec in planned:
+    for place, (header, spec) in enumerate(planned):
+        if place:
+            memory.give_back()
         spec = replace(
             spec,
             clinical=variables(known, header.accession, header.study_uid),

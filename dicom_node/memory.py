@@ -1,11 +1,24 @@
-"""Keeps a long-running process from holding on to memory that it has done with."""
+"""When to collect garbage, and when to give memory back to the system."""
 
 import ctypes
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """What is made in here stays for good. Searching it for garbage takes a third of a start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def share_one_heap() -> None:

@@ -36,10 +36,7 @@ def build() -> typer.Typer:
     app.callback()(_root)
     for panel, names in _COMMANDS.items():
         for name in names:
-            try:
-                module = import_module(f"{__name__}.{name}")
-            except ModuleNotFoundError:  # TEMP
-                continue
+            module = import_module(f"{__name__}.{name}")
             if hasattr(module, "app"):
                 app.add_typer(module.app, name=name, rich_help_panel=panel)
             else:

@@ -121,7 +121,7 @@ def run_job(job: Job, read: Read) -> Outcome:
     try:
         case, sources, findings = _analyse(job, read)
         key, backdrop_key = keys.report_key(job, identity, case, findings), keys.backdrop_key(case)
-    except Decline as decline:
+    except (Decline, InputError) as decline:  # The second is a file that a setting names.
         if isinstance(decline, WrongAnatomy) and not job.manifest.requested:
             return Outcome(None, str(decline))
         sources, findings = {}, [Findings(route.name, route.title, reason=str(decline))]

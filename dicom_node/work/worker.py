@@ -1,18 +1,20 @@
 """The worker process: warms up, then runs the jobs that its supervisor sends, one at a time."""
 
-import gc
 import os
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 import reporting
-from dicom_node import logs
+from dicom_node import logs, memory
 from dicom_node.receive.location import SpoolDamaged, read
 from dicom_node.work.job import run_job
 from inference.models import predict
+from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 
 
@@ -21,18 +23,22 @@ def main(descriptor: int) -> None:
     os.nice(5)  # Receiving comes first.
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     connection = Connection(descriptor)
-    warm_ups = [reporting.warm_up, *(route.warm_up for route in all_routes().values())]
-    warm_ups += [lambda bundle=bundle: predict.warm_up(bundle) for bundle in connection.recv()]
-    for warm_up in warm_ups:
-        try:
-            warm_up()
-        except Exception:  # One broken pipeline or bundle must not stop the others.
-            logs.fault("warm-up failed")
-    gc.freeze()
+    with memory.loading():
+        _warm_up(connection.recv())
     connection.send(None)
     with suppress(EOFError, BrokenPipeError):
         while True:
             _serve(connection)
+
+
+def _warm_up(bundles: Sequence[Bundle]) -> None:
+    steps = [reporting.warm_up, *(route.warm_up for route in all_routes().values())]
+    for step in (*steps, *(partial(predict.warm_up, bundle) for bundle in bundles)):
+        try:
+            step()
+        except Exception:  # One broken pipeline or bundle must not stop the others.
+            logs.fault("warm-up failed")
+    memory.give_back()
 
 
 def _serve(connection: Connection) -> None:
