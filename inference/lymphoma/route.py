@@ -16,10 +16,10 @@ Limits = tuple[float, float]
 
 class Thresholds(Settings):
     suv_threshold: float = Field(
-        4.0, ge=2.0, le=10.0, description="Voxels of this SUV or more can be lesions."
+        default=4.0, ge=2.0, le=10.0, description="Voxels of this SUV or more can be lesions."
     )
     min_lesion_ml: float = Field(
-        3.0, ge=0.1, le=100.0, description="Smaller components are not counted."
+        default=3.0, ge=0.1, le=100.0, description="Smaller components are not counted."
     )
 
 
@@ -30,33 +30,33 @@ class Preprocessing(Thresholds):
     mip_coronal_left: Literal["right", "left"] = "right"  # The patient's side at the left edge
     mip_sagittal_left: Literal["front", "back"] = "front"
     mip_padding: Literal["both", "below", "above"] = "both"  # Where a short scan gets its zeros
-    mip_suv_cap: float = Field(40.0, gt=0)
+    mip_suv_cap: float = Field(default=40.0, gt=0)
 
 
 class LymphomaSettings(Thresholds):
     lesion_labels: tuple[str, ...] = Field(
-        (),
+        default=(),
         description="Names of contours that replace the automatic mask, besides 'Counted lesions'.",
     )
     segmenter: tuple[str, ...] = Field(
-        (),
+        default=(),
         description="An outside segmenter's program and arguments. It reads the SUV volume from "
         "{input} and writes a lesion mask to {output}, both NIfTI files.",
     )
     segmenter_limit_s: float = Field(
-        240.0, gt=0, description="The outside segmenter is stopped after this time."
+        default=240.0, gt=0, description="The outside segmenter is stopped after this time."
     )
     liver_suv: Limits = Field(
-        (1.3, 3.0), description="The lowest and highest liver SUVmean that pass."
+        default=(1.3, 3.0), description="The lowest and highest liver SUVmean that pass."
     )
     activity_percent: Limits = Field(
-        (50.0, 80.0), description="The least and most of the dose in the image that pass."
+        default=(50.0, 80.0), description="The least and most of the dose in the image that pass."
     )
     uptake_min: Limits = Field(
-        (55.0, 75.0), description="The shortest and longest uptake time that pass."
+        default=(55.0, 75.0), description="The shortest and longest uptake time that pass."
     )
     follow_up_words: tuple[str, ...] = Field(
-        (
+        default=(
             "interim",
             "restag",
             "response",

@@ -84,15 +84,17 @@ class Voxels:
         _, rows, columns = np.add(self.grid.shape, 1)
         strides = np.array((rows * columns, columns, 1))
         key = strides @ self.index
-        labels = np.cumsum(np.diff(key, prepend=key[:1]) > 1)
-        for step in NEIGHBOURS[14:] @ strides if len(self) else ():
+        if not len(key):
+            return key
+        runs = np.cumsum(np.diff(key, prepend=key[0]) > 1)  # Neighbours within a row
+        count, links = runs[-1] + 1, []
+        for step in NEIGHBOURS[14:] @ strides:
             found = np.searchsorted(key, key + step).clip(max=len(key) - 1)
-            joins = (key[found] == key + step) & (labels[found] != labels)
-            if joins.any():
-                pairs = labels[joins], labels[found[joins]]
-                graph = coo_array((np.ones(joins.sum(), bool), pairs), (labels.max() + 1,) * 2)
-                labels = connected_components(graph, directed=False)[1][labels]
-        return labels
+            pairs = (runs * count + runs[found])[key[found] == key + step]
+            links.append(pairs[np.diff(pairs, prepend=-1) != 0])
+        ends = np.divmod(np.concatenate(links), count)
+        graph = coo_array((np.ones(len(ends[0]), bool), ends), (count, count))
+        return connected_components(graph, directed=False)[1][runs]
 
     def component_ml(self) -> np.ndarray:
         """For each voxel, the volume of its component."""

@@ -9,7 +9,9 @@ from inference.errors import Decline
 from inference.lymphoma.indices import impi, ipi_range
 from inference.lymphoma.pipeline import extract
 from inference.lymphoma.route import LymphomaSettings
-from inference.models.bundle import Bundle
+from inference.models.architectures import mip_cnn
+from inference.models.bundle import Bundle, save_bundle
+from inference.models.shapes import weight_shapes
 from tests.lymphoma.scans import failed, healthy, numbers, patient, report, with_pet, words
 
 KNOWN = Clinical(70, stage=4, performance_status=0, ldh_raised=True, extranodal_sites=1)
@@ -131,3 +133,16 @@ def test_a_bundle_keeps_its_own_threshold():
     assert pinned > extract(changed(), site).features["tmtv_ml"]
     with pytest.raises(Decline, match="mip_top"):
         extract(changed(), site, model({"tmtv_ml": 1}, preprocessing={"mip_top": "up"}))
+
+
+def test_a_network_also_answers_with_the_lesions_removed(tmp_path):
+    network = mip_cnn()
+    # Each layer averages, and only the second class listens: less uptake gives a lower score.
+    weights = {
+        name: np.full(shape, (len(shape) > 1) / math.prod(shape[1:]), np.float32)
+        for name, shape in weight_shapes(network).items()
+    }
+    next(array for array in weights.values() if array.ndim == 2)[0] = 0
+    bundle = save_bundle(model({}, logistic=None, network=network), tmp_path / "cnn", weights)
+    findings = report(changed(), [bundle])
+    assert 0 < numbers(findings)["example_lesions_removed"] < findings.predictions[0].value < 1
