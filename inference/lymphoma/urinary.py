@@ -12,7 +12,8 @@ from inference.lymphoma.claim import Claim
 from inference.lymphoma.shapes import Layer, Spheroid, best_fit, unit
 from inference.lymphoma.uptake import DIRECTIONS, Uptake
 
-KIDNEY_SPREAD_MM = np.array((28.0, 13.0, 12.0))
+KIDNEY_SPREAD_MM = np.array((28.0, 13.0, 15.0))
+KIDNEY_SIZES_MM = ((54, 25), (64, 34))  # Half length, radius
 KIDNEY_AND_FAT = (Layer(None, 0, 1.0), Layer(4, 13, -0.85))
 LEFT, RIGHT = 1, -1
 
@@ -57,7 +58,7 @@ def _median_suv(uptake: Uptake, kidney: Spheroid) -> float:
 
 def _fit_kidney(uptake: Uptake, side: int, other: Spheroid | None = None) -> tuple[Spheroid, float]:
     marks, spread = uptake.marks, KIDNEY_SPREAD_MM
-    expected = marks.point(-135 + 7 * side, 0.66, 66 * side)
+    expected = marks.point(-135 + 7 * side, 0.66, 68 * side)
     if other is not None:
         (up,), (depth,), (left,) = marks.place(other.centre[None])
         expected = (expected + 3 * marks.point(up + 12 * side, depth, -left)) / 4
@@ -69,8 +70,11 @@ def _fit_kidney(uptake: Uptake, side: int, other: Spheroid | None = None) -> tup
             np.float32
         )
 
-    shape = Spheroid(expected, unit(1, 0.15, -0.24 * side), 54 * marks.stature, 25 * marks.stature)
-    return best_fit(uptake.survey, evidence, [shape], KIDNEY_AND_FAT, spread, pull=0.04)
+    axis = unit(1, 0.15, -0.24 * side)
+    shapes = [
+        Spheroid(expected, axis, *np.multiply(size, marks.stature)) for size in KIDNEY_SIZES_MM
+    ]
+    return best_fit(uptake.survey, evidence, shapes, KIDNEY_AND_FAT, spread, pull=0.04)
 
 
 def ureters(uptake: Uptake) -> Iterator[Claim]:
