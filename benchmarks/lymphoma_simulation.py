@@ -22,6 +22,7 @@ from dicom_node.demo import body
 from dicom_node.demo.body import Organ
 from dicom_node.demo.nodes import grow_lymphoma
 from inference.case import PET
+from inference.errors import Decline
 from inference.files import case_from_files
 from inference.imaging.volume import Box, Grid, Volume, bounding_box
 from inference.lymphoma.segmentation import segment
@@ -212,7 +213,11 @@ def results(real: Sequence[Host], seed: int, cases: int) -> Iterator[tuple[Trial
     """Each case, its automatic TMTV, and the Dice overlap of the masks."""
     for number in range(cases):
         case = trial(real, seed, number)
-        lesions = segment(case.pet, THRESHOLD, LEAST_ML).lesions
+        try:
+            lesions = segment(case.pet, THRESHOLD, LEAST_ML).lesions
+        except Decline:
+            yield case, np.nan, 0.0
+            continue
         both, either = case.truth[lesions.index].sum(), case.truth.sum() + len(lesions)
         yield case, lesions.volume_ml, 2 * both / either if either else 1.0
 

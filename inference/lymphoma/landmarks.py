@@ -93,7 +93,11 @@ def is_brain_only(survey: Survey) -> bool:
     filled = len(cells) * step.prod() / (height * length * width)
     below_mm = (cells[:, 0].min() - np.argmax((suv > 0.04 * grey).sum(axis=(1, 2)) > 20)) * step[0]
     is_oval = 70 < height < 190 and 95 < width < 185 and 1.05 * width < length < 230
-    return bool(is_oval and 0.25 < filled < 0.7 and below_mm < 130)
+    # A bulky mass can have a brain's size and shape, but it does not fill the body around it.
+    around = np.count_nonzero(
+        suv[cells[:, 0].min() : cells[:, 0].max() + 1] > min(0.03 * grey, 0.25)
+    )
+    return bool(is_oval and 0.25 < filled < 0.7 and below_mm < 130 and around < 4 * len(cells))
 
 
 def _outline(survey: Survey) -> Outline:

@@ -147,3 +147,10 @@ def test_evenly_bright_kidneys_and_layered_urine_are_not_counted():
     suv[tuple(bladder.T)] = np.where(bladder[:, 1] > bladder[:, 1].mean(), 60, 14)
     found = numbers(report(with_pet(case, Volume(suv, body.GRID))))
     assert found["tmtv_ml"] == pytest.approx(numbers(report(case))["tmtv_ml"], abs=5)
+
+
+def test_a_mass_of_a_brains_shape_in_a_short_scan_is_measured():
+    case, mass = patient(site=(90, -40, 0), radii_mm=(58, 75, 60), suv=20)
+    low, high = (int(healthy(3).place((up, 0, 0))[0]) for up in (-60, 230))
+    findings = report(with_pet(case, case.volumes[PET].crop(np.s_[low:high, :, :])))
+    assert numbers(findings)["tmtv_ml"] > 0.8 * mass.sum() * body.GRID.voxel_ml
