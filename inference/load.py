@@ -10,14 +10,14 @@ import numpy as np
 from inference.case import CT, DEMO_ISSUER, PET, Case, Contour, PetFacts
 from inference.errors import Decline, InputError
 from inference.findings import Check
-from inference.imaging.contours import image_for, read_rois
+from inference.imaging.contours import Target, lies_on, read_rois
 from inference.imaging.header import Header, read_header
 from inference.imaging.instance import open_instance, read_dataset
 from inference.imaging.nifti import read_nifti
 from inference.imaging.patient import read_patient
 from inference.imaging.pet import Acquisition
 from inference.imaging.reader import Image, Read, read_image
-from inference.imaging.roi import Meaning
+from inference.imaging.roi import Meaning, quoted
 from inference.imaging.source import Source
 from inference.imaging.suv import looks_like_suv
 from inference.imaging.tracer import fits_nuclide
@@ -28,6 +28,7 @@ from inference.routing.manifest import ContourObject, Manifest
 __all__ = ["case_from_nifti", "load_case", "read_dataset"]
 
 _MOST_LABELS = 100
+_MOST_OUTSIDE = 0.05  # Of a lesion whose features are measured
 
 
 def load_case(
@@ -149,26 +150,34 @@ def _lesions(
     data = read(one.sop_uid)
     header = read_header(data)
     _check_patient(header, identity)
-    key = image_for(header, {key: image.series.header for key, image in images.items()})
-    if header.contour is None or key is None:
+    keys = [key for key, image in images.items() if lies_on(header, image.series.header)]
+    if header.contour is None or not keys:
         raise Decline(
             f"The {header.modality} is in another frame of reference than the images, so it is "
             "not used. Draw it on these images."
         )
     lesions = header.contour.lesions(lesion_names)
-    for outcome in read_rois(data, images[key].series.header, images[key].volume.grid, lesions):
-        name = outcome.roi.name or f"ROI {outcome.roi.number}"
+    targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
+    for outcome in read_rois(data, targets, lesions):
+        name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
         if outcome.mask is None:
             yield f'"{name}" is not used: {outcome.reason}.'
+        # An MR series counts no slices, so this is the only sign that its last ones are missing.
+        elif key != PET and outside > _MOST_OUTSIDE:
+            yield (
+                f'"{name}" is not used: {outside:.0%} of it lies beyond the image. Send all '
+                "slices of the series that it was drawn on."
+            )
         else:
             yield Contour(name, outcome.mask, key, one.requested, one.sop_uid)
+            if outside > 0.005:
+                yield f'{outside:.0%} of "{name}" lies beyond the image, and is not measured.'
     others = [roi for roi in header.contour.rois if roi not in lesions]
     unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
     if unclear:
-        names = ", ".join(f'"{roi.name}"' for roi in unclear[:5]) + ", …" * (len(unclear) > 5)
         yield (
-            f'Not known to be a lesion, so not used: {names}. Put "lesion" or "GTV" in a '
-            "lesion's name, or add its name to lesion_names."
+            f'Not known to be a lesion, so not used: {quoted(unclear)}. Put "lesion" or "GTV" '
+            "in a lesion's name, or add its name to lesion_names."
         )
 
 
@@ -179,7 +188,7 @@ def case_from_nifti(
     if not images:
         raise InputError("No image file was given.")
     volumes = {key: read_nifti(path) for key, path in images.items()}
-    contours = [contour for path in masks for contour in _file_lesions(path, volumes)]
+    contours = [contour for path in masks for contour in file_lesions(path, volumes)]
     is_suv = PET not in volumes or looks_like_suv(volumes[PET])
     if all_routes()[route].needs_suv and not is_suv:
         raise InputError(
@@ -190,7 +199,7 @@ def case_from_nifti(
     return Case(route, volumes, tuple(contours), tracer, pet)
 
 
-def _file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:
+def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:
     drawn = read_nifti(path)
     labels = np.unique(drawn.array[drawn.array != 0])
     if not 0 < len(labels) <= _MOST_LABELS or (labels % 1).any() or labels[0] < 0:

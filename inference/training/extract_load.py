@@ -10,7 +10,7 @@ from pathlib import Path
 from inference.case import Case, Contour
 from inference.errors import Decline
 from inference.files import case_from_files, read_paths
-from inference.load import _file_lesions, case_from_nifti
+from inference.load import file_lesions, case_from_nifti
 from inference.pipeline import Need, Route
 from inference.routing import RoutingSettings
 from inference.training.cohort import Member
@@ -59,7 +59,7 @@ def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:
     contours: list[Contour] = []
     for path in paths:
         if _is_image_file(path):
-            contours += _file_lesions(path, case.volumes)
+            contours += file_lesions(path, case.volumes)
             continue
         uids = {header.sop_uid for header in read_paths([path]).headers}
         if not (found := [contour for contour in case.contours if contour.source in uids]):
