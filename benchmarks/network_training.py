@@ -16,7 +16,7 @@ from dicom_node.demo.bundles import phantom
 from dicom_node.demo.writer import to_dicom
 from inference.case import CT
 from inference.tables import Value, read_table, write_table
-from inference.training.networks_options import NETWORK_RECIPES
+from inference.training.recipes.networks_options import NETWORK_RECIPES
 
 TRAINING_CASES, TEST_CASES = 36, 18
 LEAST_AUC = 0.9

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.training.cohort import read_cohort
-from inference.training.columns import feature_columns, read_features
-from inference.training.recipes import train_logistic
-from inference.training.samples import Samples
+from inference.training.cohorts.cohort import read_cohort
+from inference.training.cohorts.columns import feature_columns, read_features
+from inference.training.recipes.logistic import train_logistic
+from inference.training.recipes.samples import Samples
 
 SHUFFLES = 5
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from inference.training.cohort import Exclusion
+    from inference.training.cohorts.cohort import Exclusion
 
 IdColumn = Annotated[
     str | None, typer.Option("--id", metavar="COLUMN", help="The column of case IDs.")

@@ -28,8 +28,8 @@ def features(
     from dicom_node.cli.measuring import measure
     from dicom_node.config import load_config
     from inference.models.bundle import find_bundle
-    from inference.training.cohort import Exclusion, read_cohort
-    from inference.training.extract_table import cases_folder, check_table, write_features
+    from inference.training.cohorts.cohort import Exclusion, read_cohort
+    from inference.training.extraction.table import cases_folder, check_table, write_features
 
     site = load_config(config)
     check_table(out, cohort)

@@ -11,8 +11,8 @@ from dicom_node.config.model import Config
 from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
-from inference.training.cohort import IMAGES, Cohort
-from inference.training.extract import Extraction, Method, extract_cohort
+from inference.training.cohorts.cohort import IMAGES, Cohort
+from inference.training.extraction.extract import Extraction, Method, extract_cohort
 
 
 def measure(

@@ -59,14 +59,14 @@ def train(
     from dicom_node.config import load_config
     from inference.models.bundle import check_destination, find_bundle, save_bundle
     from inference.pipeline import all_routes
-    from inference.training.cohort import read_cohort
-    from inference.training.document import check_folder, write_document
-    from inference.training.extract_table import cases_folder
-    from inference.training.measured import with_inputs
-    from inference.training.networks_options import NETWORK_RECIPES, NetworkOptions
-    from inference.training.recipes import RECIPES
-    from inference.training.train import fit_logistic_recipe, fit_network_recipe, route_of
-    from inference.training.train_report import training_document
+    from inference.training.cohorts.cohort import read_cohort
+    from inference.training.extraction.measured import with_inputs
+    from inference.training.extraction.table import cases_folder
+    from inference.training.recipes.logistic import RECIPES
+    from inference.training.recipes.networks_options import NETWORK_RECIPES, NetworkOptions
+    from inference.training.recipes.train import fit_logistic_recipe, fit_network_recipe, route_of
+    from inference.training.reports.document import check_folder, write_document
+    from inference.training.reports.training import training_document
 
     route, logistic = route_of(recipe), RECIPES.get(recipe)
     options = NetworkOptions(

@@ -30,12 +30,12 @@ def validate(
     from dicom_node.cli.measuring import measure
     from dicom_node.config import load_config
     from inference.models.bundle import find_bundle
-    from inference.training import validation
-    from inference.training.cohort import read_cohort
-    from inference.training.document import check_folder, interval, write_document
-    from inference.training.extract_table import cases_folder
-    from inference.training.predictors import convene
-    from inference.training.validation_report import validation_document
+    from inference.training.cohorts.cohort import read_cohort
+    from inference.training.extraction.table import cases_folder
+    from inference.training.reports.document import check_folder, interval, write_document
+    from inference.training.reports.validation import validation_document
+    from inference.training.validation.predictors import convene
+    from inference.training.validation.results import validate as validate_panel
 
     if table.is_dir():
         raise InputError(f"{table} is a folder. Name the cohort's file first, then the bundles.")
@@ -50,7 +50,7 @@ def validate(
         skip_seen,
     )
     shared.tell_exclusions(panel.excluded)
-    results = validation.validate(panel)
+    results = validate_panel(panel)
     document = validation_document(panel, results)
     report = write_document(document, out)
     if as_json:

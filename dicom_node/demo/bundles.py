@@ -54,8 +54,8 @@ def train_demo_bundles(models_dir: Path) -> list[Bundle]:
 
 
 def _train(name: str, models_dir: Path) -> Bundle:
-    from inference.training.recipes import LEAST_PATIENTS, RECIPES, train_logistic
-    from inference.training.samples import Samples
+    from inference.training.recipes.logistic import LEAST_PATIENTS, RECIPES, train_logistic
+    from inference.training.recipes.samples import Samples
 
     route = all_routes()[RECIPES[name].route]
     settings = route.settings.model_validate(_QUICK.get(route.section, {}))

@@ -15,11 +15,11 @@ from inference.imaging.volume import Grid, Volume
 from inference.pipeline import all_routes
 from inference.routing import RoutingSettings
 from inference.tables import read_table
-from inference.training import extract
-from inference.training.cohort import Member, read_cohort
-from inference.training.extract import Extracted, Method, extract_cohort
-from inference.training.extract_case import extract_member
-from inference.training.extract_table import read_extraction
+from inference.training.cohorts.cohort import Member, read_cohort
+from inference.training.extraction import extract
+from inference.training.extraction.case import extract_member
+from inference.training.extraction.extract import Extracted, Method, extract_cohort
+from inference.training.extraction.table import read_extraction
 
 SPINE = all_routes()["spine-mr"]
 METHOD = Method(SPINE, SPINE.settings(), RoutingSettings())

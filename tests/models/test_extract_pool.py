@@ -1,7 +1,7 @@
 import os
 
 from inference.errors import Decline
-from inference.training.extract_pool import CRASHED, run_isolated
+from inference.training.extraction.pool import CRASHED, run_isolated
 
 
 def work(what):

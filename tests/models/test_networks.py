@@ -19,9 +19,9 @@ from inference.models.bundle import load_bundle
 from inference.models.graph import Input
 from inference.models.predict import predict
 from inference.tables import read_table, write_table
-from inference.training.cohort import read_cohort
-from inference.training.extract import Extracted, Extraction
-from inference.training.extract_table import cases_folder, read_extraction, write_features
+from inference.training.cohorts.cohort import read_cohort
+from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.table import cases_folder, read_extraction, write_features
 
 BRAIN, MIP = (20, 20, 20), (161, 161)
 QUICK = ("--folds", 2, "--batch-size", 4)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.errors import InputError
-from inference.training.cohort import Member
-from inference.training.networks_splits import balanced_subsets, folds, hold_out, subset_count
+from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.splits import balanced_subsets, folds, hold_out, subset_count
 
 
 def cohort(positive, negative, scans=lambda patient: 1):

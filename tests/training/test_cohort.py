@@ -2,9 +2,9 @@ import pytest
 
 from inference.case import Clinical
 from inference.errors import InputError
-from inference.training.cohort import read_cohort
-from inference.training.columns import feature_columns
-from inference.training.outcome import TimeToEvent
+from inference.training.cohorts.cohort import read_cohort
+from inference.training.cohorts.columns import feature_columns
+from inference.training.cohorts.outcome import TimeToEvent
 from tests.training.cohorts import save, save_rows
 
 

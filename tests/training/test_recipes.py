@@ -10,10 +10,10 @@ from sklearn.svm import SVC
 from inference.errors import InputError
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
-from inference.training import sinonasal, vertebral
-from inference.training.recipes import RECIPES, train_logistic
-from inference.training.regression import PRIOR_SD, fit_logistic, standardised
-from inference.training.samples import Samples
+from inference.training.recipes import sinonasal, vertebral
+from inference.training.recipes.logistic import RECIPES, train_logistic
+from inference.training.recipes.samples import Samples
+from inference.training.stats.regression import PRIOR_SD, fit_logistic, standardised
 from tests.training.cohorts import radiomic_rows, read_rows, results, save_rows
 
 RADIOMICS = ["spine-mr", "sinonasal-mr"]

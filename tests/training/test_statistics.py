@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from inference.training import agreement, roc
-from inference.training.calibration import assess, calibrate
-from inference.training.outcome import TimeToEvent
-from inference.training.prognosis import matched_cutoff, risk_groups
-from inference.training.survival import kaplan_meier, log_rank
+from inference.training.cohorts.outcome import TimeToEvent
+from inference.training.stats import agreement, roc
+from inference.training.stats.calibration import assess, calibrate
+from inference.training.stats.survival import kaplan_meier, log_rank
+from inference.training.validation.prognosis import matched_cutoff, risk_groups
 from tests.conftest import missing
 
 

@@ -11,9 +11,9 @@ from inference.errors import InputError
 from inference.models.bundle import load_bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
-from inference.training.cohort import read_cohort
-from inference.training.extract import Extracted, Extraction
-from inference.training.extract_table import cases_folder, write_features
+from inference.training.cohorts.cohort import read_cohort
+from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.table import cases_folder, write_features
 from tests.training.cohorts import (
     command,
     lymphoma_rows,

@@ -14,11 +14,11 @@ from inference.models.bundle import Bundle, Calibration
 from inference.models.card import Card
 from inference.models.logistic import Logistic, Term, Transform
 from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
-from inference.training import sinonasal, vertebral
-from inference.training.calibration import calibrate
-from inference.training.regression import Fit, fit_logistic
-from inference.training.roc import auc, operating_point, youden_threshold
-from inference.training.samples import FOLDS, Samples
+from inference.training.recipes import sinonasal, vertebral
+from inference.training.recipes.samples import FOLDS, Samples
+from inference.training.stats.calibration import calibrate
+from inference.training.stats.regression import Fit, fit_logistic
+from inference.training.stats.roc import auc, operating_point, youden_threshold
 
 LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
 

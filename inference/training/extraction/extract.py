@@ -16,9 +16,9 @@ from safetensors import SafetensorError
 from scipy.cluster.hierarchy import DisjointSet
 
 from inference.errors import InputError
-from inference.training.cohort import Member
-from inference.training.extract_case import Extracted, Method, extract_member
-from inference.training.extract_pool import run_isolated
+from inference.training.cohorts.cohort import Member
+from inference.training.extraction.case import Extracted, Method, extract_member
+from inference.training.extraction.pool import run_isolated
 
 __all__ = ["Extracted", "Extraction", "Method", "extract_cohort"]
 

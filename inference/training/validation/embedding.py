@@ -8,9 +8,9 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from inference.models.bundle import Bundle
-from inference.training.cohort import Member
-from inference.training.measured import Measured
-from inference.training.regression import standardised
+from inference.training.cohorts.cohort import Member
+from inference.training.extraction.measured import Measured
+from inference.training.stats.regression import standardised
 
 LEAST_CASES = 10
 MOST_CASES = 2000  # A seeded sample of a larger cohort shows as much.

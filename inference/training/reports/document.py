@@ -14,8 +14,8 @@ from typing import Any
 
 from inference.errors import InputError
 from inference.tables import Value, write_table
-from inference.training.cohort import Exclusion
-from inference.training.roc import Estimate
+from inference.training.cohorts.cohort import Exclusion
+from inference.training.stats.roc import Estimate
 
 REPORT_FILE = "report.html"
 PREDICTIONS_FILE = "predictions.csv"

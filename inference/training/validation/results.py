@@ -11,19 +11,24 @@ import numpy as np
 from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.models.logistic import Term, Transform
-from inference.training import roc
-from inference.training.agreement import (
+from inference.training.cohorts.cohort import Exclusion
+from inference.training.cohorts.outcome import TimeToEvent
+from inference.training.extraction.table import AGREEMENT_COLUMNS
+from inference.training.stats import roc
+from inference.training.stats.agreement import (
     BlandAltman,
     bland_altman,
     fleiss_kappa,
     intraclass_correlation,
 )
-from inference.training.calibration import Calibrated, assess
-from inference.training.cohort import Exclusion
-from inference.training.extract_table import AGREEMENT_COLUMNS
-from inference.training.outcome import TimeToEvent
-from inference.training.predictors import Kind, Panel, Predictor
-from inference.training.prognosis import HIGH_RISK_IPI, RiskGroups, matched_cutoff, risk_groups
+from inference.training.stats.calibration import Calibrated, assess
+from inference.training.validation.predictors import Kind, Panel, Predictor
+from inference.training.validation.prognosis import (
+    HIGH_RISK_IPI,
+    RiskGroups,
+    matched_cutoff,
+    risk_groups,
+)
 
 MAX_SITES = 50
 NO_SITE = "Not stated"

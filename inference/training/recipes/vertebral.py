@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
-from inference.training.regression import Fit, fit_logistic, spread, standardised
-from inference.training.samples import Samples
+from inference.training.recipes.samples import Samples
+from inference.training.stats.regression import Fit, fit_logistic, spread, standardised
 
 REPEATS = 10
 EVENTS_PER_VARIABLE = (10, 5, 15, 20)  # The first is the paper's choice.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from inference.training.roc import Z_95, Estimate
+from inference.training.stats.roc import Z_95, Estimate
 
 
 @dataclass(frozen=True)

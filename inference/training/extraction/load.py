@@ -10,10 +10,10 @@ from pathlib import Path
 from inference.case import Case, Contour
 from inference.errors import Decline
 from inference.files import case_from_files, read_paths
-from inference.load import file_lesions, case_from_nifti
+from inference.load import case_from_nifti, file_lesions
 from inference.pipeline import Need, Route
 from inference.routing import RoutingSettings
-from inference.training.cohort import Member
+from inference.training.cohorts.cohort import Member
 
 _IMAGE_FILES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 

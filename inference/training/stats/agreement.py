@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.training.roc import Z_95
+from inference.training.stats.roc import Z_95
 
 
 @dataclass(frozen=True)

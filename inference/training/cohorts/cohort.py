@@ -13,7 +13,7 @@ from inference.cells import fold, is_blank, is_number, parse_count, parse_number
 from inference.clinical import ACCESSION, STUDY_UID, clinical_columns, clinical_of, identifier
 from inference.errors import InputError
 from inference.tables import Row, Table, Value, read_table
-from inference.training.outcome import FollowUp, Labels, NoOutcome, TimeToEvent
+from inference.training.cohorts.outcome import FollowUp, Labels, NoOutcome, TimeToEvent
 
 IMAGES = ("pet", "ct", "t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
 """Columns that name a NIfTI or NRRD file; they are the keys of `Case.volumes`."""

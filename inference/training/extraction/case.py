@@ -18,8 +18,8 @@ from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import ModelInputs, Route, Settings
 from inference.routing import RoutingSettings
-from inference.training.cohort import Member
-from inference.training.extract_load import load_member
+from inference.training.cohorts.cohort import Member
+from inference.training.extraction.load import load_member
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,12 @@ from scipy.special import expit
 from inference.models.bundle import Bundle
 from inference.models.describe import describe
 from inference.tables import Value
-from inference.training import plots, roc, sinonasal, vertebral
-from inference.training.document import (
+from inference.training.cohorts.splits import labels_of
+from inference.training.recipes import sinonasal, vertebral
+from inference.training.recipes.logistic import Trained
+from inference.training.recipes.train import Training
+from inference.training.reports import plots
+from inference.training.reports.document import (
     Document,
     Grid,
     Plot,
@@ -24,17 +28,15 @@ from inference.training.document import (
     number,
     p_value,
 )
-from inference.training.networks_splits import labels_of
-from inference.training.recipes import Trained
-from inference.training.train import Training
-from inference.training.validation import coefficients, performance
-from inference.training.validation_report import (
+from inference.training.reports.validation import (
     auc_grid,
     calibration,
     roc_plots,
     thresholds,
     weight_plots,
 )
+from inference.training.stats import roc
+from inference.training.validation.results import coefficients, performance
 
 MOST_FREQUENT = 25
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logit
 
 from inference.models.bundle import Calibration
-from inference.training.regression import newton
-from inference.training.roc import Z_95, Estimate, has_both_classes, proportion
+from inference.training.stats.regression import newton
+from inference.training.stats.roc import Z_95, Estimate, has_both_classes, proportion
 
 LEAST_SLOPE = 1e-3
 """A model that ranks no better than chance gives the prevalence."""

@@ -12,10 +12,10 @@ from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.models.card import Hashes
 from inference.pipeline import ModelInputs
-from inference.training.cohort import Cohort, Exclusion, Member
-from inference.training.columns import feature_columns, radiomic_columns, read_features
-from inference.training.extract import Extracted, Extraction
-from inference.training.extract_table import AGREEMENT_COLUMNS, read_extraction
+from inference.training.cohorts.cohort import Cohort, Exclusion, Member
+from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
+from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.table import AGREEMENT_COLUMNS, read_extraction
 
 _LEAST_FEATURES_THAT_IDENTIFY = 3
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from inference.models.describe import auc_text
 from inference.tables import Value
-from inference.training import plots, roc
-from inference.training.document import (
+from inference.training.cohorts.splits import labels_of
+from inference.training.reports import plots
+from inference.training.reports.document import (
     Document,
     Grid,
     Plot,
@@ -22,12 +23,12 @@ from inference.training.document import (
     number,
     p_value,
 )
-from inference.training.embedding import embed
-from inference.training.networks_splits import labels_of
-from inference.training.predictors import IPI, Kind, Panel
-from inference.training.prognosis import RiskGroups
-from inference.training.survival import KaplanMeier
-from inference.training.validation import Comparison, Performance, Validation, sites_of
+from inference.training.stats import roc
+from inference.training.stats.survival import KaplanMeier
+from inference.training.validation.embedding import embed
+from inference.training.validation.predictors import IPI, Kind, Panel
+from inference.training.validation.prognosis import RiskGroups
+from inference.training.validation.results import Comparison, Performance, Validation, sites_of
 
 MOST_WEIGHTS = 40
 _ENDPOINTS = {"progression": "Free of progression", "survival": "Overall survival"}

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.lymphoma.indices import ipi_range
-from inference.training.cohort import Member
-from inference.training.measured import Measured
-from inference.training.outcome import HORIZON_MONTHS, TimeToEvent
-from inference.training.roc import Estimate, has_both_classes
-from inference.training.survival import KaplanMeier, LogRank, kaplan_meier, log_rank
+from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.outcome import HORIZON_MONTHS, TimeToEvent
+from inference.training.extraction.measured import Measured
+from inference.training.stats.roc import Estimate, has_both_classes
+from inference.training.stats.survival import KaplanMeier, LogRank, kaplan_meier, log_rank
 
 HIGH_RISK_IPI = 4
 

@@ -14,9 +14,9 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from inference.training.regression import Fit, fit_logistic, standardised
-from inference.training.roc import auc
-from inference.training.samples import Samples
+from inference.training.recipes.samples import Samples
+from inference.training.stats.regression import Fit, fit_logistic, standardised
+from inference.training.stats.roc import auc
 
 COMBINED = "Combined"
 SEQUENCES = ("t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")

@@ -9,7 +9,7 @@ import numpy as np
 
 from inference.cells import is_blank, is_number
 from inference.tables import Row, Table
-from inference.training.cohort import Cohort
+from inference.training.cohorts.cohort import Cohort
 
 _RADIOMIC = re.compile(r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_[A-Z0-9]")
 _ABOUT_THE_CASE = re.compile(

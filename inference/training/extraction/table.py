@@ -15,8 +15,8 @@ from inference.errors import InputError
 from inference.models.bundle import read_toml
 from inference.models.record import Record
 from inference.tables import Value, write_table
-from inference.training.cohort import Cohort
-from inference.training.extract import Extraction, read_cases
+from inference.training.cohorts.cohort import Cohort
+from inference.training.extraction.extract import Extraction, read_cases
 
 RECORD_FILE = "extraction.toml"
 AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")

@@ -15,19 +15,19 @@ from inference.models.bundle import Bundle, Calibration, load_weights
 from inference.models.card import Card
 from inference.models.graph import Network
 from inference.models.serving import ServedNetwork
-from inference.training import networks_splits as splits
-from inference.training.calibration import calibrate
-from inference.training.cohort import Member
-from inference.training.extract import Extraction
-from inference.training.networks_fit import Arrays, Stage, Trainer, device_named
-from inference.training.networks_options import (
+from inference.training.cohorts import splits
+from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.splits import Members, labels_of
+from inference.training.extraction.extract import Extraction
+from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, device_named
+from inference.training.recipes.networks_options import (
     NETWORK_RECIPES,
     NetworkOptions,
     NetworkRecipe,
     fine_tuning,
 )
-from inference.training.networks_splits import Members, labels_of
-from inference.training.roc import auc, has_both_classes
+from inference.training.stats.calibration import calibrate
+from inference.training.stats.roc import auc, has_both_classes
 
 
 @dataclass(frozen=True)

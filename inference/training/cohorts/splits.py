@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from inference.errors import InputError
-from inference.training.cohort import Member
+from inference.training.cohorts.cohort import Member
 
 Members = Sequence[Member]
 

@@ -15,12 +15,10 @@ from inference.models.bundle import Bundle
 from inference.models.logistic import Transform
 from inference.models.predict import predict
 from inference.pipeline import all_routes
-from inference.training.cohort import Member
-from inference.training.measured import Measured
-from inference.training.networks_options import NETWORK_RECIPES, NetworkOptions
-from inference.training.networks_splits import hold_out, labels_of
-from inference.training.prognosis import HIGH_RISK_IPI, ipi_of, matched_cutoff
-from inference.training.recipes import (
+from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.splits import hold_out, labels_of
+from inference.training.extraction.measured import Measured
+from inference.training.recipes.logistic import (
     RECIPES,
     Progress,
     Recipe,
@@ -28,8 +26,10 @@ from inference.training.recipes import (
     new_bundle,
     train_logistic,
 )
-from inference.training.roc import auc, has_both_classes
-from inference.training.samples import Samples
+from inference.training.recipes.networks_options import NETWORK_RECIPES, NetworkOptions
+from inference.training.recipes.samples import Samples
+from inference.training.stats.roc import auc, has_both_classes
+from inference.training.validation.prognosis import HIGH_RISK_IPI, ipi_of, matched_cutoff
 
 MOST_MISSING = 0.1
 """A case that lacks more of the features is left out. Otherwise it is the features that go."""
@@ -90,7 +90,7 @@ def fit_network_recipe(
             f"The recipe {recipe} needs images: give a cohort file that names them, or a table "
             "that `features` wrote, with its .cases folder."
         )
-    from inference.training.networks import train_network  # torch takes seconds to import.
+    from inference.training.recipes.networks import train_network  # torch takes seconds to import.
 
     measured = measured.without(lambda m: None if measured.extracted(m) else "it has no images")
     measured.require_cases()

@@ -14,10 +14,10 @@ from inference.errors import Decline, InputError
 from inference.models.bundle import Bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
-from inference.training.cohort import Cohort, Exclusion, Member
-from inference.training.measured import Measure, Measured, with_inputs
-from inference.training.networks_splits import labels_of
-from inference.training.prognosis import HIGH_RISK_IPI, ipi_of
+from inference.training.cohorts.cohort import Cohort, Exclusion, Member
+from inference.training.cohorts.splits import labels_of
+from inference.training.extraction.measured import Measure, Measured, with_inputs
+from inference.training.validation.prognosis import HIGH_RISK_IPI, ipi_of
 
 IPI = "IPI"
 

@@ -12,9 +12,9 @@ from torch import nn
 from inference.errors import InputError
 from inference.models.graph import Network
 from inference.models.module import NetworkModule, batch, best_device
-from inference.training.cohort import Member
-from inference.training.networks_options import NetworkRecipe
-from inference.training.networks_splits import labels_of
+from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.splits import labels_of
+from inference.training.recipes.networks_options import NetworkRecipe
 
 Arrays = Mapping[str, np.ndarray]
 

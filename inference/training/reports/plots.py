@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from inference.training import roc
-from inference.training.agreement import BlandAltman
-from inference.training.calibration import Calibrated
-from inference.training.outcome import HORIZON_MONTHS
-from inference.training.survival import KaplanMeier
+from inference.training.cohorts.outcome import HORIZON_MONTHS
+from inference.training.stats import roc
+from inference.training.stats.agreement import BlandAltman
+from inference.training.stats.calibration import Calibrated
+from inference.training.stats.survival import KaplanMeier
 
 # Okabe and Ito's, which colour-blind readers can tell apart
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")

@@ -1,0 +1,1 @@
+"""A cohort file's cases, outcomes and feature columns, and their division into sides."""

@@ -1,0 +1,1 @@
+"""A cohort's model inputs, measured by the serving pipeline or read from a table."""

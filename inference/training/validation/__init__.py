@@ -1,0 +1,1 @@
+"""Bundles, readers and IPI compared on an outside cohort."""
