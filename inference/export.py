@@ -10,13 +10,13 @@ from pathlib import Path
 
 from inference.errors import Decline
 from inference.files import Files
-from inference.imaging.contours import is_drawn_on, lies_on, read_rois
+from inference.imaging.contours import Target, is_drawn_on, lies_on, read_rois
 from inference.imaging.header import Header
 from inference.imaging.nifti import write_nifti
 from inference.imaging.reader import read_image
 from inference.imaging.series import Kind, Series
 from inference.imaging.volume import Grid, Volume
-from inference.inspection import Entry, roi_name
+from inference.inspection import Entry
 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|]|^\.+')
 _LONGEST_PART_BYTES = 100
@@ -75,8 +75,9 @@ def _write_contours(
         entry.notes.append("No NIfTI file: no volume lies in its frame of reference.")
     for series in [one for one in under if is_drawn_on(contour, one.header)] or under:
         try:
-            for outcome in read_rois(files.read(contour.sop_uid), series.header, grids[series]):
-                name = roi_name(outcome.roi)
+            target = Target(series.headers, grids[series])
+            for outcome in read_rois(files.read(contour.sop_uid), [target]):
+                name = outcome.roi.label
                 if outcome.mask:
                     entry.nifti.append(folder.write(outcome.mask, series.uid, name))
                 else:

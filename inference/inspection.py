@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from inference.files import Files
-from inference.imaging.roi import Roi
 from inference.imaging.series import Kind, Series, describe
 from inference.routing import Action, Decision, RoutingSettings
 from inference.routing.mr import sequence_of
@@ -93,9 +92,5 @@ def _rois(series: Series, lesion_names: Sequence[str]) -> tuple[RoiEntry, ...]:
     entries = []
     for facts in filter(None, (header.contour for header in series.headers)):
         lesions = set(facts.lesions(lesion_names))
-        entries += [RoiEntry(roi_name(roi), roi in lesions) for roi in facts.rois]
+        entries += [RoiEntry(roi.label, roi in lesions) for roi in facts.rois]
     return tuple(entries)
-
-
-def roi_name(roi: Roi) -> str:
-    return roi.name or f"ROI {roi.number}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from inference.errors import Decline
 from inference.imaging.elements import Buffer
 from inference.imaging.header import Header, header_of
 from inference.imaging.instance import open_instance
+from inference.imaging.layers import lie_in_slices, paint, share_outside
 from inference.imaging.roi import Roi
 from inference.imaging.rtstruct import StructureSet
 from inference.imaging.segmentation import Segmentation
@@ -20,6 +21,8 @@ class Outcome:
     roi: Roi
     mask: Volume | None  # Not empty
     reason: str = ""  # Why there is no mask, as a clause: "it has no contour"
+    target: int = 0  # Which of the targets the mask is on
+    share_outside: float = 0.0  # How much of the ROI lies beyond that image
 
 
 def is_drawn_on(contour: Header, image: Header) -> bool:
@@ -34,16 +37,18 @@ def lies_on(contour: Header, image: Header) -> bool:
     return is_drawn_on(contour, image)
 
 
-def image_for(contour: Header, images: Mapping[str, Header]) -> str | None:
-    """The key of the image that it was drawn on, or else of the first that it lies on."""
-    keys = [key for key, image in images.items() if lies_on(contour, image)]
-    return max(keys, key=lambda key: is_drawn_on(contour, images[key]), default=None)
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A series on which ROIs can be placed."""
+
+    headers: Sequence[Header]  # The first is a typical one.
+    grid: Grid
 
 
 def read_rois(
-    data: Buffer, image: Header, grid: Grid, rois: Sequence[Roi] | None = None
+    data: Buffer, targets: Sequence[Target], rois: Sequence[Roi] | None = None
 ) -> Iterator[Outcome]:
-    """An outcome for each of `rois`, or for every ROI, on the `grid` of the series of `image`.
+    """An outcome for each of `rois`, or for every ROI, on the target that it was drawn on.
 
     Raises `Decline` if the object as a whole cannot be read.
     """
@@ -56,14 +61,36 @@ def read_rois(
         drawing = Segmentation(instance) if is_seg else StructureSet(instance.elements)
     except Decline as why:
         raise Decline(f"The {header.modality} cannot be read: {why}. Export it again.") from why
+    named = [one for one in targets if is_drawn_on(header, one.headers[0])]
     for roi in header.contour.rois if rois is None else rois:
         try:
-            if len({roi.frame_of_reference_uid, image.frame_of_reference_uid} - {""}) > 1:
-                raise Decline("it is in another frame of reference")
-            mask = drawing.mask(roi.number, grid, is_drawn_on(header, image))
+            target = _target_of(roi, drawing, named or targets)
+            layers, thickness_mm = drawing.layers(roi.number, target.grid, bool(named))
+            mask = paint(layers, thickness_mm, target.grid)
             if not mask.array.any():
                 raise Decline("it covers no voxel of the image")
         except Decline as why:
             yield Outcome(roi, None, str(why).rstrip("."))
         else:
-            yield Outcome(roi, mask)
+            yield Outcome(roi, mask, "", targets.index(target), share_outside(layers, target.grid))
+
+
+def _target_of(roi: Roi, drawing: Segmentation | StructureSet, targets: Sequence[Target]) -> Target:
+    """Anonymisers break references, and one RTSTRUCT can hold the ROIs of several series."""
+    own = [
+        one
+        for one in targets
+        if len({roi.frame_of_reference_uid, one.headers[0].frame_of_reference_uid} - {""}) < 2
+    ]
+    if not own:
+        raise Decline("it is in another frame of reference")
+    if len(own) == 1:
+        return own[0]
+    uids, points = drawing.image_uids(roi.number), drawing.points_lps(roi.number)
+    return max(
+        own,
+        key=lambda one: (
+            any(header.sop_uid in uids for header in one.headers),
+            lie_in_slices(points, one.grid),
+        ),
+    )

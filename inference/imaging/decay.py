@@ -124,7 +124,12 @@ def injection_of(pet: PetParameters, zone: str) -> Moment:
     given = [moment for moment in moments if moment and moment.seconds]
     if not given:
         raise Decline(f"The injection time, {_INJECTION}, is missing or zero. {CURE}")
-    if abs(given[0].after(given[-1])) > _MOST_SPREAD_S:
+    apart_s = given[-1].after(given[0])
+    # The time alone is on the scanner's clock, like the scan's times; the other may be in UTC.
+    is_other_zone = _zone_s(date_time) is not None and _zone_s(zone) is None
+    if is_other_zone and abs(math.remainder(apart_s, _HOUR_S / 4)) < _SAME_TIME_S:
+        return given[0].plus(apart_s)
+    if abs(apart_s) > _MOST_SPREAD_S:
         raise Decline(
             f"{_INJECTION} is {given[1]}, but RadiopharmaceuticalStartDateTime (0018,1078) is "
             f"{given[0]}. {CURE}"

@@ -291,7 +291,8 @@ def _numbers(raw: bytes, vr: bytes, order: str) -> tuple[float, ...]:
         if code := _BINARY.get(vr):
             values = tuple(value for (value,) in struct.iter_unpack(order + code, raw))
         else:
-            values = tuple(map(float, raw.rstrip(b"\0").split(b"\\")))
+            # Some writers follow their locale, and use a decimal comma.
+            values = tuple(map(float, raw.rstrip(b"\0").replace(b",", b".").split(b"\\")))
     except (ValueError, struct.error):
         return ()
     return values if all(map(math.isfinite, values)) else ()

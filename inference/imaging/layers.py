@@ -37,6 +37,24 @@ def layer(mask: np.ndarray, axes: np.ndarray, origin: np.ndarray, normal: np.nda
     return Volume(mask[None], Grid((1, *mask.shape), affine))
 
 
+def share_outside(layers: Sequence[Volume], grid: Grid) -> float:
+    """How much of the layers lies beyond the grid, by an even sample of each."""
+    outside = whole = 0.0
+    for one in layers:
+        if len(places := np.flatnonzero(one.array)):
+            sample = np.unravel_index(places[:: len(places) // 200 + 1], one.grid.shape)
+            index = grid.to_index(one.grid.to_patient(np.transpose(sample)))
+            is_outside = (np.abs(index + 0.5 - np.divide(grid.shape, 2)) * 2 > grid.shape).any(1)
+            outside += is_outside.mean() * len(places)
+            whole += len(places)
+    return float(outside / whole) if whole else 0.0
+
+
+def lie_in_slices(points: np.ndarray, grid: Grid) -> bool:
+    index = grid.to_index(points)[:, 0]
+    return bool((np.abs(index - index.round()) * grid.spacing_mm[0] <= _SAME_PLANE_MM).all())
+
+
 def paint(layers: Sequence[Volume], thickness_mm: float, grid: Grid) -> Volume:
     """A voxel is inside if its centre is inside the nearest layer, as thick as its slice was."""
     mask = np.zeros(grid.shape, bool)

@@ -26,7 +26,7 @@ _NATIVE = {
 _PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
     uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEGExtended12Bit: "gdcm",
+    uid.JPEGExtended12Bit: "gdcm",  # At 8 bits only
     uid.JPEGLossless: "gdcm",
     uid.JPEGLosslessSV1: "gdcm",
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -104,10 +104,11 @@ def _native(data: Buffer, layout: _Layout, order: str, number: int) -> np.ndarra
 
 
 def _decoded(instance: Instance, layout: _Layout, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-    if instance.transfer_syntax not in _PLUGINS:
+    is_deep_jpeg = instance.transfer_syntax == uid.JPEGExtended12Bit and layout.bits_stored > 8
+    if instance.transfer_syntax not in _PLUGINS or is_deep_jpeg:
         raise Decline(
-            f"The transfer syntax {instance.transfer_syntax[:64]} cannot be decoded. Send the "
-            "series uncompressed."
+            f"The transfer syntax {uid.UID(instance.transfer_syntax[:64], 0).name} cannot be "
+            "decoded. Send the series uncompressed."
         )
     syntax, data = uid.UID(instance.transfer_syntax), bytes(_whole(instance))
     options: dict[str, Any] = layout._asdict() | {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,23 +24,31 @@ _NEVER_KINDS = re.compile(
     r"|(treated|irrad) volume|dose region|registration|brachy.*"
 )
 _NEVER = re.compile(
-    r"^(set aside|doubtful)|[cip]tv|prv|o?edem|oed[eè]m|[öœ]d[eè]m|necros|peri ?(tum|lesion)"
+    r"^(set aside|doubtful)|[cip]tv|prv|edem|\b[oœ]dem|ne[ck]ros|peri ?(tum|lesion)"
+    r"|(tumou?r|lesion) ?free|(\bnon?|minus|sub|excl[a-z]*|without) ?gtv"
+    r"|\b(minus|excl[a-z]*|without) (tumou?r|lesion)"
     r"|(planning|clinical|internal) target|\b(margin|ring|shell|rim|bed|cavity|expan\w*|isodose"
     r"|normal|healthy|non? ?(tumou?r|lesion)|background|bg|reference|ref|blood ?pool|physio\w*)\b"
 )
 _LESION = re.compile(
-    r"gtv|tumou?r|l[eéä]sion|neoplas|metasta|lymphom|myelom|melanom|sar[ck]om|[ck]ar[cz]inom"
-    r"|plasmacytom|\b(t?mtv|mass|mets?|nodules?|cancer)\b"
+    r"gtv|tum(ou?|eu)r|l(a?e|a)sion|lesao|neoplas|metasta|l[iy](mph|nf|mf)om|m[iy]elom|melanom"
+    r"|sar[ck]om|[ck]ar[cz]inom|[ckz]ytom|blastom|gliom|meningiom|schwannom|papillom"
+    r"|raumforderung|опухол|肿瘤|腫瘍|病灶|病変|종양"
+    r"|\b(t?mtv|mass[ae]?|masa|mets?|nodul[eo]s?|cancer)\b"
+)
+# "Tumour without oedema" is the tumour.
+_QUALIFIER = re.compile(
+    r" (without|w o|excl[a-z]*|minus|no|ohne|sans) (o?edem|odem|ne[ck]ros)\w*"
+    r"| (with|incl[a-z]*) ne[ck]ros\w*"
 )
 _ORGANS = (
     r"(body|external|skin|outline|patient|brain|brainstem|heart|liver|spleen|lungs?|kidneys?"
+    r"|o?esophagus|trachea|stomach|mandible|chest ?wall"
     r"|bladder|bowel|rectum|aorta|mediastinum|bones?|muscle|parotids?|breasts?|(spinal ?)?cord)"
 )
 _ORGAN = re.compile(rf"((l|r|left|right|whole) )?{_ORGANS}( (l|r|left|right))?")
 # AAPM TG-263 writes an organ without its tumour as `Lungs-GTV`. `GTV+5` has a margin.
-_DERIVED = re.compile(
-    rf"({_ORGANS}\w*\s*-|minus|sub|excl[a-z]*|without)[\s_]*gtv|gtv[a-z_ ]*\+\s*\d|\+\s*\d+\s*[mc]m"
-)
+_DERIVED = re.compile(rf"{_ORGANS}\w*\s*-[\s_]*gtv|gtv[a-z_ ]*\+\s*\d|\+\s*\d+\s*[mc]m")
 _GENERIC = re.compile(
     r"((new|untitled|unnamed|seg|segment|segmentation|roi|voi|region|label|contour|structure"
     r"|mask|finding|none|tissue|undefined|unknown) ?)*"
@@ -61,9 +70,13 @@ class Roi:
     automatic: bool = False
     frame_of_reference_uid: str = ""  # An RTSTRUCT can hold ROIs of several.
 
+    @property
+    def label(self) -> str:
+        return self.name or f"ROI {self.number}"
+
     def meaning(self, lesion_names: Sequence[str] = ()) -> Meaning:
         """`lesion_names` are a site's own, in any case; `*` stands for any text."""
-        name, kind = _words(self.name), _words(self.kind)
+        name, kind = _QUALIFIER.sub("", _words(self.name)), _words(self.kind)
         if (
             _NEVER.search(name)
             or _NEVER.search(kind)
@@ -97,6 +110,10 @@ class ContourFacts:
 
     def has_lesion(self, lesion_names: Sequence[str] = ()) -> bool:
         return bool(self.lesions(lesion_names))
+
+
+def quoted(rois: Sequence[Roi]) -> str:
+    return ", ".join(f'"{roi.label}"' for roi in rois[:5]) + ", …" * (len(rois) > 5)
 
 
 def read_seg_facts(elements: Elements) -> ContourFacts:
@@ -170,4 +187,6 @@ def _created(elements: Elements, own: str) -> str:
 
 
 def _words(text: str) -> str:
-    return re.sub(r"[\W\d_]+", " ", text.lower()).strip()
+    """Without digits and the accents of Latin letters."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.lower()))
+    return re.sub(r"[\W\d_]+", " ", unicodedata.normalize("NFC", plain)).strip()

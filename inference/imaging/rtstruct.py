@@ -9,7 +9,7 @@ import numpy as np
 
 from inference.errors import Decline
 from inference.imaging.elements import Elements
-from inference.imaging.layers import heights_mm, layer, paint, slice_step_mm, step_along
+from inference.imaging.layers import heights_mm, layer, slice_step_mm, step_along
 from inference.imaging.volume import Grid, Volume
 
 _MOST_CONTOUR_BYTES = 16 << 20
@@ -22,8 +22,15 @@ class StructureSet:
         for item in elements.items("ROIContourSequence"):
             self._items[item.integer("ReferencedROINumber")].append(item)
 
-    def mask(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> Volume:
-        """Raises `Decline` if the ROI encloses nothing or is damaged."""
+    def image_uids(self, number: int) -> set[str]:
+        images = (i for one in self._contours(number) for i in one.items("ContourImageSequence"))
+        return {image.text("ReferencedSOPInstanceUID") for image in images}
+
+    def points_lps(self, number: int) -> np.ndarray:
+        return np.concatenate(self._polygons(number))
+
+    def layers(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> tuple[list[Volume], float]:
+        """And their thickness in mm. Raises `Decline` if the ROI encloses nothing or is damaged."""
         polygons = self._polygons(number)
         normal = _common_normal(polygons, grid)
         axes = _raster_axes(normal, grid)
@@ -36,10 +43,13 @@ class StructureSet:
             by_plane[heights[np.abs(heights - height).argmin()]].append(polygon)
         layers = [_fill(own, height, axes, normal, grid) for height, own in by_plane.items()]
         step_mm = None if is_drawn_on_grid else slice_step_mm(heights)
-        return paint([one for one in layers if one], step_mm or step_along(grid, normal), grid)
+        return [one for one in layers if one], step_mm or step_along(grid, normal)
+
+    def _contours(self, number: int) -> list[Elements]:
+        return [one for item in self._items[number] for one in item.items("ContourSequence")]
 
     def _polygons(self, number: int) -> list[np.ndarray]:
-        contours = [c for item in self._items[number] for c in item.items("ContourSequence")]
+        contours = self._contours(number)
         if not contours:
             raise Decline("it has no contour")
         polygons = {}  # By their bytes, since a repeated one would cancel itself out

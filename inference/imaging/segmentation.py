@@ -9,7 +9,7 @@ import numpy as np
 from inference.errors import Decline
 from inference.imaging.frames import frame_views, read_frame
 from inference.imaging.instance import Instance
-from inference.imaging.layers import heights_mm, layer, paint, slice_step_mm, step_along
+from inference.imaging.layers import heights_mm, layer, slice_step_mm, step_along
 from inference.imaging.pixels import stored_frames
 from inference.imaging.stacks import plane_axes, plane_normal
 from inference.imaging.volume import Grid, Volume, bounding_box
@@ -40,7 +40,18 @@ class Segmentation:
         for number, view in enumerate(views):
             self._numbers[view.integer("ReferencedSegmentNumber")].append(number)
 
-    def mask(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> Volume:
+    def image_uids(self, number: int) -> set[str]:
+        """None that would tell more than the object's reference to its series does."""
+        return set()
+
+    def points_lps(self, number: int) -> np.ndarray:
+        """Three corners of each frame."""
+        plane = self._frames[0].plane
+        corners = np.array([(0, 0), (plane.rows, 0), (0, plane.columns)]) @ plane_axes(plane).T
+        return np.concatenate([corners + frame.position for frame in self._frames])
+
+    def layers(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> tuple[list[Volume], float]:
+        """And their thickness in mm."""
         numbers = range(len(self._frames)) if self._is_label_map else self._numbers[number]
         layers = []
         for place, stored in zip(numbers, stored_frames(self._instance, numbers), strict=True):
@@ -52,7 +63,7 @@ class Segmentation:
                 layers.append(layer(inside[box].copy(), axes, origin, self._normal))
         if not layers:
             raise Decline("it is empty")
-        return paint(layers, self._thickness_mm(grid, is_drawn_on_grid), grid)
+        return layers, self._thickness_mm(grid, is_drawn_on_grid)
 
     def _thickness_mm(self, grid: Grid, is_drawn_on_grid: bool) -> float:
         """Empty frames are often left out, so the frames' own distance may be several slices."""

@@ -74,6 +74,11 @@ def looks_like_suv(pet: Volume) -> bool:
 def _from_activity(timings: Sequence[Timing], pet: PetParameters) -> Calibration:
     weight_kg = _weight_kg(pet)
     dose_mbq = (pet.dose_bq or 0) / 1e6
+    if 0 < dose_mbq < 1e-3:
+        raise Decline(
+            f"RadionuclideTotalDose (0018,1074) is {pet.dose_bq:g}, which may be mCi or MBq. It "
+            f"must be in Bq. {CURE}"
+        )
     _require(dose_mbq, DOSE_MBQ, "RadionuclideTotalDose (0018,1074)", "MBq")
     undecayed = weight_kg / dose_mbq / 1000
     basis = f"SUVbw from {weight_kg:g} kg and {dose_mbq:.1f} MBq"

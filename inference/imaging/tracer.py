@@ -54,7 +54,8 @@ AMBIGUOUS = "ambiguous"
 """The header names two tracers, or a tracer and a nuclide that is not its own."""
 _TRACERS = {
     FDG: _Tracer(
-        r"f?fdg|flu(oro|or)? ?(2 )?de(s?)oxy ?(d )?gl[uy][ck]ose|deoxy.{0,12}fluoro.{0,3}glucose",
+        r"f?fdg|flu(oro|or)? ?(2 )?d[eé]s?o(x|ss)[iy] ?(d )?gl[iuy][ck]os(e|a|io)"
+        r"|deoxy.{0,12}fluoro.{0,3}glucose",
         ("35321007", "C-B1031", "Y-X1743"),
     ),
     "florbetaben": _Tracer(

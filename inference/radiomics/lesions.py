@@ -50,6 +50,11 @@ class Drawing:
         x, y, z = self.points_lps[np.vecdot(offsets, offsets).argmin()].tolist()
         return x, y, z
 
+    @property
+    def has_gap(self) -> bool:
+        """Whether an empty slice, row or column of voxels runs right through it."""
+        return not all(self.mask.array.any(axes).all() for axes in ((1, 2), (0, 2), (0, 1)))
+
     def part_on(self, grid: Grid) -> tuple[Box, np.ndarray]:
         """The box of `grid` that this drawing reaches into, which may be empty, and its mask."""
         own = self.mask.grid

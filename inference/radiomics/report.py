@@ -75,7 +75,7 @@ def findings_of(
         measurements=(*size, *_features(measured.features)),
         conclusions=(Conclusion("model", "Model", "No model is installed"),) if lacks_model else (),
         predictions=tuple(prediction for _, prediction in given),
-        checks=tuple(_checks(measured, answers)),
+        checks=tuple(_checks(lesion, measured, answers)),
         lesions=(Lesion(lesion.name, lesion.newest.inner_point_lps, size),),
         segments=(Segment(lesion.name, Role.LESION, lesion.newest.contour.mask, automatic=False),),
         pages=(lesion_page(lesion.name, pictures, measured, given),),
@@ -120,7 +120,14 @@ def _caption(lesion: DrawnLesion, sequence: str) -> str:
     return f"{sequence_label(sequence)} ({'drawn' if sequence in lesion.drawings else 'carried'})"
 
 
-def _checks(measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
+def _checks(lesion: DrawnLesion, measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
+    for sequence, drawing in lesion.drawings.items():
+        if drawing.has_gap:
+            detail = (
+                "It is in separate pieces, which are measured as one. Fill in skipped slices, "
+                "erase stray marks, and give each lesion a contour of its own."
+            )
+            yield Check(f"Contour on {sequence_label(sequence)}", False, detail)
     for sequence, reason in measured.reasons.items():
         yield Check(f"Features of {sequence_label(sequence)}", False, reason)
     for sequence, share in measured.kept.items():

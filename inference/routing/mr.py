@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from inference.imaging.mr_sequence import MrParameters, Recognition, recognise
+from inference.imaging.roi import Roi, quoted
 from inference.imaging.series import Series
 from inference.imaging.stacks import counted
 from inference.pipeline import Need
@@ -139,11 +140,19 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
         )
     if not has_contour and turn.route.contours is Need.REQUIRED:
         whats.append("a lesion contour (SEG or RTSTRUCT) in the images' frame of reference")
+        if unknown := _unknown_rois(turn.study):
+            cures.append(f"Not known to be a lesion: {quoted(unknown)}.")
         cures.append(
             'Send a contour with "lesion" or "GTV" in its name, or add its name to '
             "routing.lesion_names."
         )
     return turn.lack(", and ".join(whats), " ".join(cures), uids)
+
+
+def _unknown_rois(study: Study) -> list[Roi]:
+    objects = (header.contour for series in study.series for header in series.headers)
+    names = study.settings.lesion_names
+    return [roi for one in objects if one and not one.has_lesion(names) for roi in one.rois]
 
 
 def _pass_over(

@@ -167,4 +167,6 @@ def _untaken_contour(series: Series, study: Study) -> Decision:
     images = [one.header for one in study.series if one.kind is Kind.IMAGE]
     if any(lies_on(contour, image) for contour in contours for image in images):
         return ignore(series, "No route is taking the images of its frame of reference.")
-    return study.wait_in_silence(None, "the images of its frame of reference", (series.uid,))
+    return study.wait_in_silence(
+        None, "the images of its study and frame of reference", (series.uid,)
+    )

@@ -9,7 +9,7 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from dicom_node.demo.protocols import dataset
-from inference.imaging.contours import read_rois
+from inference.imaging.contours import Target, read_rois
 from inference.imaging.nifti import read_nifti
 from inference.imaging.roi import ContourFacts, Roi
 from inference.imaging.volume import Grid, Volume
@@ -31,7 +31,7 @@ FORMS = ["RTSTRUCT", "SEG"]
 
 def outcomes(contour, slices):
     image = image_of(slices)
-    return list(read_rois(encode(contour), image.series.header, image.volume.grid))
+    return list(read_rois(encode(contour), [Target(image.series.headers, image.volume.grid)]))
 
 
 def dice(a, b):
@@ -177,6 +177,8 @@ def lesions(*rois, names=()):
     [
         *zip(["GTV", "GTVp", "gtv_n2", "GTV-1", "GTV 1+2", "PET-GTV", "Tumour", "Läsion 3"]),
         *zip(["Liver lesion", "Vertebral body metastasis", "Counted lesions", "TMTV"]),
+        *zip(["Tumeur", "Lesión", "Lesão", "Laesion", "Métastase", "Raumforderung", "Glioma"]),
+        *zip(["Опухоль", "肿瘤1", "종양", "Tumor without edema", "Tumor incl. necrosis", "Masse"]),
         ("GTV_Mass", "ORGAN"),
         ("Left neck", "GTV"),
         ("Segment_2", "Neoplasm, Primary"),
@@ -192,6 +194,8 @@ def test_lesions(roi):
     [
         *zip(["BODY", "External", "Liver", "Parotid_L", "LN_Neck_II", "Tumor bed", "Lungs-GTV"]),
         *zip(["Brain minus GTV", "GTV+5mm", "Peritumoral", "Non-tumor", "Liver reference"]),
+        *zip(["Tumor-free marrow", "Liver minus tumor", "Liver_noGTV", "Esophagus-GTV"]),
+        *zip(["Tumor + edema", "Tumor with oedema", "Œdème tumoral", "Tumornekrose", "Masseter"]),
         ("GTV_Edema", "GTV"),
         ("Ödem", "GTV"),
         ("PTV_tumor", "GTV"),
@@ -221,3 +225,13 @@ def test_an_unnamed_segment_counts_only_alone():
 def test_a_site_adds_names_but_not_margins():
     rois = zip(["Herd 1", "herd [2]", "Herd PTV", "Liver"])
     assert lesions(*rois, names=["HERD ?", "Herd [2]", "Herd P*"]) == ["Herd 1", "herd [2]"]
+
+
+def test_a_pet_lesion_that_reaches_beyond_the_image_fails_a_check():
+    *slices, contour = study(masks=[lesion()])
+    kept = [one for one in slices if one.ImagePositionPatient[2] > 107]
+    case = load({"pet": change(kept, NumberOfSlices=len(kept))}, [contour])
+    assert case.contours[0].mask.array.sum() == lesion().array.sum() * 2 / 3
+    assert [check.detail for check in case.checks if not check.passed] == [
+        '33% of "Lesion 1" lies beyond the image, and is not measured.'
+    ]

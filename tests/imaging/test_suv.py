@@ -104,6 +104,7 @@ def test_the_basis_names_time_dose_and_weight():
         {"RadiopharmaceuticalStartTime": None},
         {"RadiopharmaceuticalStartDateTime": "19600101100000"},
         {"RadiopharmaceuticalStartDateTime": "20250115000000"},
+        {"RadiopharmaceuticalStartDateTime": "20250115043000+0000"},  # StartTime is local.
         {"SeriesDate": "19000101", "AcquisitionDate": ""},
         {
             "RadiopharmaceuticalStartDateTime": "20250115090000+0000",
@@ -208,3 +209,9 @@ def test_back_computed_times_that_disagree_are_declined():
 def test_times_with_colons_are_read():
     files = [encode(one) for one in change(study(), SeriesTime="110000.0")]
     assert_same(image_of([d.replace(b"110000.0", b"11:00:00") for d in files]).volume, phantom())
+
+
+def test_a_decimal_comma():
+    slices = [encode(one).replace(b"80.5", b"80,5") for one in ones(PatientWeight="80.5")]
+    assert b"80,5" in slices[0]
+    assert factors(slices) == pytest.approx(AT_ONE_HOUR * 80.5 / 80, rel=1e-3)

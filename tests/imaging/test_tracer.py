@@ -4,7 +4,8 @@ from inference.imaging.tracer import recognise_nuclide, recognise_tracer
 
 SPELLINGS = {
     "fdg": "FDG|18F-FDG|[18F]FDG|F18FDG|Fluorodeoxyglucose F^18^|fludeoxyglucose F 18"
-    "|FDG -- fluorodeoxyglucose|2-deoxy-2-[18F]fluoro-D-glucose|Fluordesoxyglukose",
+    "|FDG -- fluorodeoxyglucose|2-deoxy-2-[18F]fluoro-D-glucose|Fluordesoxyglukose"
+    "|Fluorodésoxyglucose|Fluorodesossiglucosio|Fluorodesoxiglucosa",
     "florbetaben": "FBB|Neuraceq|BAY94-9172|18F-Florbetaben",
     "florbetapir": "AV45|AV-45|Amyvid|florbetapir|FBP",
     "flutemetamol": "FMM|Vizamyl|GE-067|Flutemetamol F^18^",

@@ -13,6 +13,7 @@ from inference.case import LESION_LABEL
 from inference.figures import Role
 from inference.findings import Segment
 from inference.imaging.instance import open_instance
+from inference.imaging.layers import paint
 from inference.imaging.segmentation import Segmentation
 from inference.imaging.volume import Grid, Volume
 from reporting.envelope import Envelope
@@ -166,4 +167,4 @@ def test_our_own_reader_gets_the_same_mask_back():
     """That is how an unedited SEG is recognised when a viewer returns it."""
     mask = blob()
     returned = Segmentation(open_instance(seg_of(lesion(mask)).data))
-    assert returned.mask(1, GRID, is_drawn_on_grid=True).digest() == mask.digest()
+    assert paint(*returned.layers(1, GRID, is_drawn_on_grid=True), GRID).digest() == mask.digest()
