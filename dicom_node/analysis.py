@@ -1,8 +1,10 @@
 """Runs the node's jobs on files, with no network and no ledger."""
 
 import json
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,10 @@ from dicom_node.work.clinical import variables
 from dicom_node.work.job import Job, Outcome, Read, Spec, failure_reason, run_job
 from inference.case import Clinical
 from inference.clinical import read_clinical
-from inference.files import Files, read_paths
+from inference.files import Files, read_paths, shortened
 from inference.imaging.header import Header
-from inference.routing import Action, parse_requests
+from inference.routing import Action, Decision, parse_requests
+from reporting import Result
 
 
 def analyze_files(
@@ -36,8 +39,9 @@ def analyze_files(
             say(f"Left out: {problem}")
     files = read_paths(paths)
     out.mkdir(parents=True, exist_ok=True)
-    for skipped in files.skipped:
-        say(f"Skipped {skipped.name}: {skipped.reason}")
+    with redirect_stdout(sys.stderr):
+        for line in files.remarks():
+            say(line)
 
     planned = list(_plan(files, route, tracer, config))
     entries: list[dict[str, Any]] = []
@@ -53,12 +57,15 @@ def analyze_files(
         if outcome.revision is None:
             say(f"{spec.manifest.route}: not taken. {outcome.reason}")
             continue
-        names = _write(outcome, out / f"{spec.manifest.route}-{outcome.revision.uid_seed[:8]}")
-        for summary in outcome.summaries:
+        # The names derive from the job's key, so no other study's results are overwritten.
+        stem = f"{spec.manifest.route}-{outcome.revision.uid_seed[:8]}"
+        reports = _by_report(outcome.results)
+        for part, (summary, results) in enumerate(zip(outcome.summaries, reports, strict=True), 1):
+            names = _write(results, out, f"{stem}-{part}" if len(reports) > 1 else stem)
             entries.append(summary | {"study_uid": header.study_uid, "files": names})
             say(f"{summary['route']}: {summary['headline']}")
-        for name in names:
-            say(f"  {out / name}")
+            for name in names:
+                say(f"  {out / name}")
     (out / "findings.json").write_text(json.dumps(entries, indent=2, allow_nan=False), "utf-8")
     say(f"Wrote {out / 'findings.json'}" if entries else "Nothing was reported.")
     return any(entry["status"] == "reported" for entry in entries)
@@ -73,8 +80,20 @@ def _plan(
         if manifest := decision.manifest:
             reason = decision.reason if decision.action is Action.DECLINE else None
             yield headers[manifest.identity_uid], Spec(manifest, reason)
-    for reason in dict.fromkeys(each.reason for each in decisions if not each.manifest):
-        say(f"Not taken: {reason}")
+    _tell_untaken(files, decisions)
+
+
+def _tell_untaken(files: Files, decisions: Sequence[Decision]) -> None:
+    series = {header.series_uid: header for header in files.headers}
+    by_reason = defaultdict(list)
+    for decision in (one for one in decisions if not one.manifest):
+        for header in (series[uid] for uid in decision.series_uids):
+            parts = (header.modality, header.series_number, header.series_description)
+            by_reason[decision.reason].append(" ".join(str(part) for part in parts if part))
+    for reason, names in by_reason.items():
+        say(f"Not taken. {reason}")
+        for name in shortened(names):
+            say(f"  {name}")
 
 
 def _is_earlier(other: Header, other_spec: Spec, header: Header, spec: Spec) -> bool:
@@ -95,13 +114,23 @@ def _run(job: Job, read: Read) -> Outcome:
         return run_job(replace(job, spec=replace(job.spec, decline=reason)), read)
 
 
-def _write(outcome: Outcome, stem: Path) -> list[str]:
-    """The names derive from the job's key, so no other study's results are overwritten."""
+def _by_report(results: Sequence[Result]) -> list[list[Result]]:
+    """Each lesion's report starts with a series of captures."""
+    reports: list[list[Result]] = []
+    for result in results:
+        is_known = reports and reports[-1][0].series_uid == result.series_uid
+        if result.kind == "capture" and not is_known:
+            reports.append([])
+        reports[-1].append(result)
+    return reports
+
+
+def _write(results: Sequence[Result], out: Path, stem: str) -> list[str]:
     names, counts = [], Counter[str]()
-    for result in outcome.results:
+    for result in results:
         counts[result.kind] += 1
         for suffix, data in (("dcm", result.data), ("png", result.png)):
             if data:
-                names.append(f"{stem.name}-{result.kind}-{counts[result.kind]}.{suffix}")
-                stem.with_name(names[-1]).write_bytes(data)
+                names.append(f"{stem}-{result.kind}-{counts[result.kind]}.{suffix}")
+                (out / names[-1]).write_bytes(data)
     return names

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 2 << 30
 MAX_ZIP_BYTES = 32 << 30  # Expanded
 MAX_ZIP_FILES = 200_000
+_MOST_LISTED = 20
+_INDEX = "DICOMDIR"
 _START_BYTES = 132
 _ZIP_START = b"PK"
 _READ_ERRORS = (OSError, EOFError, BadZipFile, zlib.error, NotImplementedError, UnicodeError)
@@ -31,9 +34,6 @@ _READ_ERRORS = (OSError, EOFError, BadZipFile, zlib.error, NotImplementedError, 
 class Skipped:
     name: str
     reason: str
-
-    def __str__(self) -> str:
-        return f"{self.name}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ class Files:
         self.skipped: list[Skipped] = []
         self._found: dict[str, tuple[Header, _Place]] = {}
         self._ambiguous: set[str] = set()
+        self._folders: set[Path] = set()
         self._zip = lru_cache(maxsize=4)(ZipFile)
 
     @property
@@ -72,6 +73,16 @@ class Files:
             studies[header.study_uid].append(header)
         return dict(studies)
 
+    def remarks(self) -> list[str]:
+        """Lines for the user on what was skipped."""
+        by_reason = defaultdict(list)
+        for one in self.skipped:
+            by_reason[one.reason].append(one.name)
+        lines = []
+        for reason, names in by_reason.items():
+            lines += [f"Skipped. {reason}", *(f"  {name}" for name in shortened(names))]
+        return lines if self._found else [*lines, "There is no DICOM object among these files."]
+
     def decisions(
         self, settings: RoutingSettings, route: str | None = None, tracer: str | None = None
     ) -> list[Decision]:
@@ -88,6 +99,8 @@ class Files:
         ]
 
     def add(self, path: Path) -> None:
+        if path.name.upper() == _INDEX and path.is_file():
+            path = path.parent  # It is an index of the files below it.
         if not path.is_dir():
             self._add(_Place(path))
             return
@@ -96,14 +109,13 @@ class Files:
             self.skipped.append(Skipped(error.filename, f"It cannot be read: {_cause(error)}."))
 
         # Cohorts are often folders of links, so those are followed, but only once.
-        seen = set()
         for folder, folders, names in os.walk(path, onerror=skip, followlinks=True):
-            if (real := Path(folder).resolve()) in seen:
+            if (real := Path(folder).resolve()) in self._folders:
                 folders.clear()
                 continue
-            seen.add(real)
+            self._folders.add(real)
             folders.sort()
-            for name in sorted(names):
+            for name in sorted(name for name in names if name.upper() != _INDEX):
                 self._add(_Place(Path(folder, name)))
 
     def _add(self, place: _Place) -> None:
@@ -149,7 +161,8 @@ class Files:
                 f"{path} holds more than {MAX_ZIP_FILES:,} files or expands to more than "
                 f"{MAX_ZIP_BYTES >> 30} GB. Unpack it, and give the folder."
             )
-        return (member for member in members if not member.filename.endswith("/"))
+        names = (member.filename.rpartition("/")[2].upper() for member in members)
+        return compress(members, (name not in ("", _INDEX) for name in names))
 
     def _open(self, place: _Place) -> IO[bytes]:
         if place.member is None:
@@ -199,6 +212,11 @@ def case_from_files(
         reasons = [one.reason for one in decisions if one.action is Action.DECLINE]
         raise Decline(reasons[0] if reasons else "There is no DICOM image among the files.")
     return load_case(manifests[0], files.read, settings.lesion_names)[0]
+
+
+def shortened(names: list[str]) -> list[str]:
+    rest = len(names) - _MOST_LISTED
+    return [*names[:_MOST_LISTED], f"and {rest} more"] if rest > 1 else names
 
 
 def _cause(error: Exception) -> str:

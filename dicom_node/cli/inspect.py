@@ -14,11 +14,8 @@ from dicom_node.cli.options import ConfigFile
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from inference.files import Skipped
     from inference.imaging.series import Series
     from inference.inspection import Entry
-
-_MOST_LISTED = 20
 
 
 def inspect(
@@ -55,9 +52,8 @@ def inspect(
         _print_tables(entries)
         if nifti:
             print(f"NIfTI files written to {nifti}: {sum(len(e.nifti) for e in entries.values())}")
-    _print_skipped(files.skipped)
-    if not entries:
-        print("There is no DICOM object among these files.", file=sys.stderr)
+    if remarks := files.remarks():
+        print(_lines(remarks), file=sys.stderr)
 
 
 def _print_tables(entries: Mapping[Series, Entry]) -> None:
@@ -83,29 +79,17 @@ def _print_tables(entries: Mapping[Series, Entry]) -> None:
 
 
 def _cells(entry: Entry) -> list[list[str]]:
+    from inference.files import shortened
+
     kind = " ".join(filter(None, (entry.modality, entry.tracer, entry.sequence)))
     size = " × ".join(map(str, reversed(entry.shape or ())))
     rois = [roi.name + " (lesion)" * roi.is_lesion for roi in entry.contours]
     return [
         ["" if entry.series_number is None else str(entry.series_number)],
-        [f"{kind}: {entry.description}" if entry.description else kind, size, *_shortened(rois)],
+        [f"{kind}: {entry.description}" if entry.description else kind, size, *shortened(rois)],
         [entry.route or "none", "declines" * (entry.action == "decline")],
         [entry.reason, *entry.notes],
     ]
-
-
-def _print_skipped(skipped: Sequence[Skipped]) -> None:
-    by_reason = defaultdict(list)
-    for one in skipped:
-        by_reason[one.reason].append(one.name)
-    for reason, names in by_reason.items():
-        lines = [f"Skipped. {reason}", *(f"  {name}" for name in _shortened(names))]
-        print(_lines(lines), file=sys.stderr)
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    rest = len(lines) - _MOST_LISTED
-    return [*lines[:_MOST_LISTED], f"and {rest} more"] if rest > 1 else lines
 
 
 def _lines(lines: Sequence[str]) -> str:
