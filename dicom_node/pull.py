@@ -89,6 +89,9 @@ def pull_studies(
             continue
         with ledger.transaction():
             study_id = studies.ensure(ledger, study.uid)
+            if not events.timeline(ledger, study_id, 1):  # The first image changes this.
+                reason = "It was pulled, and nothing has come."
+                ledger.update("studies", study_id, state=studies.State.IGNORED, reason=reason)
             events.record(ledger, study_id, "pulled", f"from {name}", order.actor)
             ledger.update("studies", study_id, hold=order.hold)
             if studies.request(ledger, study_id, order.actor, requests.routes, requests.tracer):

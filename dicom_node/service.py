@@ -81,6 +81,8 @@ class Service:
         gc.freeze()  # What is loaded by now stays, and need not be searched for garbage.
         receiver.start()
         stack.callback(receiver.stop)
+        if not config.destinations:  # As when it is started in a folder without config.toml
+            logs.warning("no destination is configured, so results stay on the node")
         node = config.node
         logs.info(
             "listening", ae_title=node.ae_title, host=node.host, port=node.port, version=__version__

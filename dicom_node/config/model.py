@@ -52,6 +52,12 @@ class Config(Settings):
         return self
 
     @model_validator(mode="after")
+    def _ports_differ(self) -> Self:
+        if self.console and self.console.port == self.node.port:
+            raise ValueError(f"console.port and node.port are both {self.node.port}; change one")
+        return self
+
+    @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         _require("delivery.routes", self.delivery.routes, all_routes())
         _require("results.route_numbers", self.results.route_numbers, all_routes())

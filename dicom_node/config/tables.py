@@ -91,10 +91,16 @@ class Destination(Settings):
                 raise ValueError(
                     f"{absent[0]} is missing; give ae_title, host and port, or url for DICOMweb"
                 )
+            if re.fullmatch(r"[^:]+:\d+|.*/.*", str(self.host)):
+                raise ValueError(
+                    "host should be only a name or an IP address; port has its own key"
+                )
         elif any(dimse.values()) or self.tls:
             raise ValueError("give either url, or ae_title, host, port and tls")
         elif (url := urlsplit(self.url)).scheme not in ("http", "https") or not url.hostname:
             raise ValueError("url should start with https:// or http:// and name a host")
+        elif url.port == 0:  # Asking raises for a port that is no number.
+            raise ValueError("url's port should be 1 to 65535")
         elif url.username:
             raise ValueError("url should hold no password; use authorization_file")
         return self

@@ -31,6 +31,7 @@ def show(study_id: int) -> ResponseReturnValue:
     events.record_view(ledger, study_id, "viewed", "", actor())
     rows = revisions.of_study(ledger, study_id)
     latest = {row["slot"]: row["id"] for row in reversed(rows)}
+    live = jobs.slots(ledger, study_id)
     entries = [e for e in outbox.of_study(ledger, study_id) if e["detail"] != outbox.SUPERSEDED]
     taken = set(studies.routes(ledger, study_id))
     is_due = study["due_at"] is not None and study["due_at"] <= time.time()
@@ -41,12 +42,14 @@ def show(study_id: int) -> ResponseReturnValue:
         revisions=[
             dict(row)
             | {
-                "is_current": latest[row["slot"]] == row["id"],
+                "is_current": latest[row["slot"]] == row["id"] and row["slot"] in live,
+                "is_superseded": latest[row["slot"]] != row["id"],
                 "findings": json.loads(row["findings"]),
                 "pictures": [o for o in revisions.objects(ledger, row["id"]) if _has_picture(o)],
             }
             for row in rows
         ],
+        newest=rows[0]["id"] if rows else 0,
         decisions=json.loads(study["decisions"]),
         requests=json.loads(study["requests"]),
         clinical=json.loads(study["clinical"]),
@@ -97,7 +100,12 @@ def set_clinical(study_id: int) -> ResponseReturnValue:
 
 @pages.post("/<any(release, withdraw, retry):action>")
 def deliver(study_id: int, action: str) -> ResponseReturnValue:
-    getattr(outbox, action)(node().ledger, _study(study_id)["id"], actor())
+    ledger, seen = node().ledger, request.args.get("seen", type=int)
+    with ledger.transaction():
+        made = revisions.of_study(ledger, _study(study_id)["id"])
+        if action == "release" and seen is not None and any(row["id"] > seen for row in made):
+            return _done(study_id, "Nothing was released: a newer result has come. Look at it.")
+        getattr(outbox, action)(ledger, study_id, actor())
     return _done(study_id, "Withdrawn." if action == "withdraw" else "Sending.")
 
 

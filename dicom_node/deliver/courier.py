@@ -31,14 +31,18 @@ class Courier:
         self._ledger, self._delivery, self._name = ledger, config.delivery, name
         self._connector = connector(config, name)
         self._was_unreachable = True  # So that the first success hurries what a restart left.
+        self._answered: list[tuple[Row, Answer]] = []  # Until the ledger has them
         self.loop = Loop(f"courier {name}", self._step)
         outbox.hurry(ledger, name)
 
     def _step(self) -> bool:
-        entries = [e for e in outbox.due(self._ledger, self._name, _BATCH) if self._is_kept(e)]
-        if not entries:
+        self._settle()  # If the disk is full, nothing is sent again meanwhile.
+        entries = outbox.due(self._ledger, self._name, _BATCH)
+        if self._was_unreachable:  # A new revision must not overtake one with a longer back-off.
+            entries = outbox.with_earlier(self._ledger, self._name, entries)
+        if not (entries := list(filter(self._is_kept, entries))):
             return False
-        answered: list[tuple[Row, Answer]] = []
+        answered = self._answered
         try:
             answers = self._connector.send(
                 {entry["sop_class_uid"] for entry in entries},
@@ -46,17 +50,21 @@ class Courier:
             )
             for place, answer in enumerate(answers):
                 answered.append((entries[place], answer))
-            if self._was_unreachable:
-                outbox.hurry(self._ledger, self._name)
-            self._was_unreachable = False
         except Unreachable as error:
             logs.warning("destination unreachable", destination=self._name, cause=str(error))
             answered += [
                 (entry, Answer(Verdict.LATER, str(error))) for entry in entries[len(answered) :]
             ]
             self._was_unreachable = True
-        finally:
-            self._settle(answered)
+        except Exception as error:  # One damaged object must not hold up those behind it.
+            logs.fault("sending failed", destination=self._name)
+            answer = Answer(Verdict.LATER, f"an internal error ({type(error).__name__})")
+            answered += [(entry, answer) for entry in entries[len(answered) :][:1]]
+        else:
+            if self._was_unreachable:
+                outbox.hurry(self._ledger, self._name)
+            self._was_unreachable = False
+        self._settle()
         return not self._was_unreachable
 
     def _is_kept(self, entry: Row) -> bool:
@@ -66,15 +74,18 @@ class Courier:
         self._ledger.update("outbox", entry["id"], state=Sent.REFUSED, detail="its file is gone")
         return False
 
-    def _settle(self, answered: list[tuple[Row, Answer]]) -> None:
+    def _settle(self) -> None:
+        if not self._answered:
+            return
         ended: Tally[tuple[int, Sent]] = Tally()
         with self._ledger.transaction():
-            for entry, answer in answered:
+            for entry, answer in self._answered:
                 refusals = entry["refusals"] + (answer.verdict is Verdict.REFUSED)
                 state = Sent.REFUSED if refusals >= _REFUSALS else Sent.PENDING
                 state = Sent.STORED if answer.verdict is Verdict.STORED else state
-                if state is Sent.PENDING and outbox.state_of(self._ledger, entry["id"]) != state:
-                    continue  # It was withdrawn meanwhile.
+                is_withdrawn = outbox.state_of(self._ledger, entry["id"]) == Sent.WITHDRAWN
+                if is_withdrawn and state is not Sent.STORED:
+                    continue
                 pause_s = self._delivery.first_retry_s * 2 ** min(entry["tries"], 30)
                 self._ledger.update(
                     "outbox",
@@ -92,3 +103,4 @@ class Courier:
                 events.record(self._ledger, study_id, state, f"{count} objects", self._name)
                 log = logs.info if state is Sent.STORED else logs.warning
                 log(f"objects {state}", study=study_id, destination=self._name, objects=count)
+        self._answered = []

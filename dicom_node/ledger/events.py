@@ -26,6 +26,11 @@ def record_view(ledger: Ledger, study_id: int | None, action: str, detail: str, 
         record(ledger, study_id, action, detail, actor)
 
 
+def first_at(ledger: Ledger, study_id: int) -> float:
+    sql = "SELECT at FROM events WHERE study_id = ? ORDER BY id LIMIT 1"
+    return ledger.value(sql, study_id) or time.time()
+
+
 def timeline(ledger: Ledger, study_id: int, limit: int) -> list[Row]:
     sql = "SELECT * FROM events WHERE study_id = ? ORDER BY id DESC LIMIT ?"
     return ledger.rows(sql, study_id, limit)

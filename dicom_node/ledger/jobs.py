@@ -14,13 +14,21 @@ def in_slot(ledger: Ledger, study_id: int, slot: str) -> Row | None:
     return ledger.row("SELECT * FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot)
 
 
+def slots(ledger: Ledger, study_id: int) -> set[str]:
+    return set(ledger.column("SELECT slot FROM jobs WHERE study_id = ?", study_id))
+
+
+def drop(ledger: Ledger, study_id: int, slot: str) -> int:
+    return ledger.run("DELETE FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot)
+
+
 def get(ledger: Ledger, job_id: int) -> Row | None:
     """None if the job's inputs have changed since."""
     return ledger.row("SELECT * FROM jobs WHERE id = ?", job_id)
 
 
 def enqueue(ledger: Ledger, study_id: int, slot: str, route: str, key: str, spec: str) -> None:
-    ledger.run("DELETE FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot)
+    drop(ledger, study_id, slot)
     ledger.insert("jobs", study_id=study_id, slot=slot, route=route, input_key=key, spec=spec)
 
 

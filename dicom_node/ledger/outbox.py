@@ -12,10 +12,11 @@ class Sent(StrEnum):
     PENDING = "pending"
     STORED = "stored"
     REFUSED = "refused"  # For good
-    WITHDRAWN = "withdrawn"  # By somebody, or by a later revision while it was held
+    WITHDRAWN = "withdrawn"  # By somebody, or since it went out of date or its file was removed
 
 
 SUPERSEDED = "superseded"
+_UNSENT = (Sent.HELD, Sent.PENDING, Sent.REFUSED)
 _ENTRIES = """SELECT outbox.*, o.kind, o.sop_class_uid, o.sop_uid, o.file, o.start, o.size,
                      r.route, r.number AS revision
               FROM outbox JOIN objects o ON o.id = object_id
@@ -35,7 +36,30 @@ def add(ledger: Ledger, study_id: int, object_id: int, destination: str, state: 
 
 def due(ledger: Ledger, destination: str, limit: int) -> list[Row]:
     sql = f"{_ENTRIES} WHERE state = 'pending' AND destination = ? AND due_at <= ?"
-    return ledger.rows(f"{sql} ORDER BY due_at LIMIT ?", destination, time.time(), limit)
+    return ledger.rows(f"{sql} ORDER BY due_at, outbox.id LIMIT ?", destination, time.time(), limit)
+
+
+def with_earlier(ledger: Ledger, destination: str, entries: list[Row]) -> list[Row]:
+    """These, and all else that their studies have pending, in the order in which it was made."""
+    studies = {entry["study_id"] for entry in entries}
+    return [
+        entry
+        for study_id in sorted(studies)
+        for entry in reversed(of_study(ledger, study_id))
+        if (entry["state"], entry["destination"]) == (Sent.PENDING, destination)
+    ]
+
+
+def kept_back(ledger: Ledger, study_id: int, revision_id: int) -> dict[str, Sent]:
+    """The destinations for which a revision's latest capture is held or withdrawn."""
+    rows = ledger.rows(
+        f"""{_ENTRIES} WHERE outbox.study_id = ? AND r.id = ? AND o.kind = 'capture'
+            ORDER BY outbox.id""",
+        study_id,
+        revision_id,
+    )
+    states = {row["destination"]: Sent(row["state"]) for row in rows}
+    return {name: state for name, state in states.items() if state in (Sent.HELD, Sent.WITHDRAWN)}
 
 
 def state_of(ledger: Ledger, entry_id: int) -> str:
@@ -75,25 +99,29 @@ def withdraw(ledger: Ledger, study_id: int, actor: str) -> None:
 
 
 def withdraw_superseded(ledger: Ledger, study_id: int, slot: str) -> None:
-    ledger.run(
-        """UPDATE outbox SET state = 'withdrawn', detail = ?3
-           WHERE study_id = ?1 AND state = 'held' AND object_id IN (
-               SELECT o.id FROM objects o JOIN revisions r ON r.id = o.revision_id
-               WHERE r.study_id = ?1 AND r.slot = ?2)""",
-        study_id,
-        slot,
-        SUPERSEDED,
-    )
+    """What is pending still goes, since its successor refers to it."""
+    _withdraw_slot(ledger, study_id, slot, (Sent.HELD, Sent.REFUSED), SUPERSEDED)
+
+
+def withdraw_out_of_date(ledger: Ledger, study_id: int, slot: str) -> int:
+    """All that is unsent of a slot in which no successor will come."""
+    return _withdraw_slot(ledger, study_id, slot, _UNSENT, "out of date")
+
+
+def _withdraw_slot(
+    ledger: Ledger, study_id: int, slot: str, states: tuple[Sent, ...], detail: str
+) -> int:
+    sql = """UPDATE outbox SET state = 'withdrawn', detail = ?4
+             WHERE study_id = ?1 AND state = ?3 AND object_id IN (
+                 SELECT o.id FROM objects o JOIN revisions r ON r.id = o.revision_id
+                 WHERE r.study_id = ?1 AND r.slot = ?2)"""
+    return sum(ledger.run(sql, study_id, slot, state, detail) for state in states)
 
 
 def hurry(ledger: Ledger, destination: str) -> None:
     """End the back-off of all that waits for the destination."""
-    ledger.run(
-        """UPDATE outbox SET due_at = ?1
-           WHERE state = 'pending' AND destination = ?2 AND due_at > ?1""",
-        time.time(),
-        destination,
-    )
+    sql = "UPDATE outbox SET due_at = ? WHERE state = 'pending' AND destination = ?"
+    ledger.run(sql, time.time(), destination)
 
 
 def retry(ledger: Ledger, study_id: int | None, actor: str) -> int:
@@ -101,8 +129,7 @@ def retry(ledger: Ledger, study_id: int | None, actor: str) -> int:
     with ledger.transaction():
         count = ledger.run(
             """UPDATE outbox SET state = 'pending', tries = 0, refusals = 0, due_at = ?1
-               WHERE state IN ('pending', 'refused') AND coalesce(study_id = ?2, 1)
-                     AND (SELECT file FROM objects WHERE id = object_id) IS NOT NULL""",
+               WHERE state IN ('pending', 'refused') AND coalesce(study_id = ?2, 1)""",
             time.time(),
             study_id,
         )

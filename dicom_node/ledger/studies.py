@@ -123,6 +123,13 @@ def set_clinical(ledger: Ledger, study_id: int, values: Mapping[str, object], ac
         look_again(ledger, study_id, time.time())
 
 
+def forget_clinical(ledger: Ledger, study: Row) -> None:
+    """The study has become another patient's."""
+    if study["clinical"] != "{}":
+        ledger.update("studies", study["id"], clinical="{}", clinical_from_file="{}")
+        events.record(ledger, study["id"], "dropped the clinical variables", "another patient")
+
+
 def has_earlier_scan(ledger: Ledger, study: Row, route: str) -> bool:
     """Without both dates, the study that came first counts as the earlier."""
     return bool(

@@ -12,7 +12,6 @@ from dicom_node.ledger import studies
 from dicom_node.ledger.database import Ledger
 from inference.case import Clinical
 from inference.clinical import read_clinical
-from inference.errors import InputError
 
 _SETTLE_S = 1.0  # A file that is still being saved may end within a row.
 
@@ -26,30 +25,34 @@ def variables(known: Mapping[str, Clinical], accession: str, study_uid: str) -> 
 class ClinicalWatch:
     def __init__(self, ledger: Ledger, path: Path | None) -> None:
         self._ledger, self._path = ledger, path
-        self._stamp: tuple[int, int] | None = None
+        self._stamp: tuple[int, ...] | None = None
         self._known: Mapping[str, Clinical] = {}
+        self._entered = self._known  # It lags while the ledger cannot be written.
 
     def refresh(self) -> None:
-        if self._path is None or not self._path.exists():
+        """Whatever is wrong with the file, studies are still analysed."""
+        if self._path is None:
             return
-        stat = self._path.stat()
-        stamp = (stat.st_mtime_ns, stat.st_size)
-        if stamp == self._stamp or 0 <= time.time() - stat.st_mtime < _SETTLE_S:
-            return
+        stamp: tuple[int, ...] = ()
         try:
+            stat = self._path.stat()
+            stamp = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
+            if stamp == self._stamp or 0 <= time.time() - stat.st_mtime < _SETTLE_S:
+                return
             known = read_clinical(self._path)
-        except (InputError, OSError):  # The message may quote a cell; `check` shows it.
-            logs.warning("the clinical file cannot be read; run `dicom-node check`")
+        except Exception:  # The message may quote a cell; `check` shows it.
+            if stamp != self._stamp:
+                logs.warning("the clinical file cannot be read; run `dicom-node check`")
             self._stamp = stamp
             return
         if known.problems:
             logs.warning("clinical rows left out; run `dicom-node check`", rows=len(known.problems))
-        before, self._known = self._known, known
+        self._known = known
         with self._ledger.transaction():
-            for key in (key for key in known if known[key] != before.get(key)):
+            for key in (key for key in known if known[key] != self._entered.get(key)):
                 for study_id in studies.matching(self._ledger, key):
                     self.apply(study_id)
-        self._stamp = stamp
+        self._stamp, self._entered = stamp, known
 
     def apply(self, study_id: int) -> None:
         """Only changed cells are taken, so a later entry in the console stands.

@@ -79,14 +79,14 @@ def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[A
     is_asked = _enter_requests(ledger, study_id, inputs)
     has_failed = bool(inputs) and jobs.forget_failures(ledger, study_id)
     if changed:
-        _describe(ledger, study_id, inputs[-1].header)
+        _describe(ledger, study_id, inputs)
     if is_asked or has_failed or any(_may_be_whole(ledger, study_id, h) for h in changed.values()):
         studies.look_again(ledger, study_id, time.time())
-    elif changed:
+    elif inputs:  # The same instances may meet other settings or models than last time.
         soonest_s = min(config.routing.quiet_s, config.routing.gap_s)
         studies.look_again(ledger, study_id, time.time() + soonest_s)
-    elif not inputs and not studies.get(ledger, study_id)["patient_key"]:
-        _describe(ledger, study_id, arrivals[-1].header)
+    elif not studies.get(ledger, study_id)["patient_key"]:
+        _describe(ledger, study_id, arrivals)
         ledger.update("studies", study_id, state=State.IGNORED, reason="Only results came.")
 
 
@@ -148,13 +148,24 @@ def _enter_requests(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> b
     return is_asked
 
 
-def _describe(ledger: Ledger, study_id: int, header: Header) -> None:
+def _describe(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> None:
+    """Images name the study: a viewer's contour may lack the issuer, or be another patient's."""
+    ledger.run(
+        """UPDATE studies SET state = 'receiving', reason = ''
+           WHERE id = ? AND state NOT IN ('queued', 'running')""",
+        study_id,
+    )
+    study = studies.get(ledger, study_id)
+    header = next((a.header for a in reversed(arrivals) if a.header.is_image), arrivals[-1].header)
+    if not header.is_image and (study["patient_id"] or study["patient_name"]):
+        return
+    if study["patient_id"] not in ("", header.patient_id):
+        studies.forget_clinical(ledger, study)
     salt = ledger.value("SELECT salt FROM node")
     ledger.run(
         """UPDATE studies SET patient_key = ?, patient_id = ?, patient_name = ?,
                accession = coalesce(nullif(?, ''), accession), date = coalesce(nullif(?, ''), date),
-               description = coalesce(nullif(?, ''), description),
-               state = iif(state IN ('queued', 'running'), state, 'receiving'), reason = ''
+               description = coalesce(nullif(?, ''), description)
            WHERE id = ?""",
         keys.digest(salt, header.patient_id, header.issuer) if header.patient_id else "",
         *(header.patient_id, header.patient_name, header.accession, header.study_date),

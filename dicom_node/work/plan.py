@@ -4,12 +4,13 @@ import json
 import time
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from dicom_node import logs
 from dicom_node.config.model import Config
-from dicom_node.ledger import events, jobs, revisions, studies
+from dicom_node.ledger import events, jobs, outbox, revisions, studies
 from dicom_node.ledger.database import Ledger, Row
 from dicom_node.work import keys
 from dicom_node.work.job import Job, Spec
@@ -39,7 +40,11 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     digests = {row["sop_uid"]: row["digest"] for row in rows}
     for decision in decisions:
         if decision.action in (Action.RUN, Action.DECLINE):
-            _queue(ledger, config, study, decision, digests)
+            patients = {other.slot for other in decisions if other.route == decision.route}
+            # Of two patients in one study, nothing says whose the variables are.
+            clinical = json.loads(study["clinical"]) if len(patients) == 1 else {}
+            _queue(ledger, config, study, decision, digests, clinical)
+    _retire(ledger, study, {decision.slot for decision in decisions})
     _note(ledger, study, decisions)
     waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
     ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
@@ -49,7 +54,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 def _timing(ledger: Ledger, study: Row) -> Timing:
     now = time.time()
     series = ledger.rows("SELECT * FROM series WHERE study_id = ?", study["id"])
-    arrived = date.fromtimestamp(min(row["received_at"] for row in series))
+    arrived = date.fromtimestamp(events.first_at(ledger, study["id"]))
     return Timing(
         idle_s={row["uid"]: max(now - row["received_at"], 0) for row in series},
         corrected=frozenset(row["uid"] for row in series if row["corrected"]),
@@ -61,7 +66,12 @@ def _timing(ledger: Ledger, study: Row) -> Timing:
 
 
 def _queue(
-    ledger: Ledger, config: Config, study: Row, decision: Decision, digests: dict[str, str]
+    ledger: Ledger,
+    config: Config,
+    study: Row,
+    decision: Decision,
+    digests: dict[str, str],
+    clinical: dict[str, Any],
 ) -> None:
     """Queue a job unless the slot's last one had the very same inputs."""
     assert decision.manifest
@@ -73,7 +83,7 @@ def _queue(
         spec = replace(spec, decline=decision.reason)
     elif route.takes_clinical:
         earlier = studies.has_earlier_scan(ledger, study, route.name)
-        spec = replace(spec, clinical=json.loads(study["clinical"]), has_earlier_scan=earlier)
+        spec = replace(spec, clinical=clinical, has_earlier_scan=earlier)
     job, text = Job.of(spec, config, "", None), SPEC.dump_json(spec).decode()
     input_key = keys.digest(
         text,
@@ -92,10 +102,26 @@ def _queue(
             studies.look_again(ledger, other, time.time())  # This may be its earlier scan.
 
 
+def _retire(ledger: Ledger, study: Row, decided: set[str]) -> None:
+    """End the slots that routing no longer names, as after a corrected patient or tracer."""
+    latest = {row["slot"]: row for row in reversed(revisions.of_study(ledger, study["id"]))}
+    for slot in (latest.keys() | jobs.slots(ledger, study["id"])) - decided:
+        if (current := latest.get(slot)) and _predates_purge(study, current):
+            continue
+        if outbox.withdraw_out_of_date(ledger, study["id"], slot):
+            ledger.update("revisions", latest[slot]["id"], key="")  # Should the slot come back
+        if jobs.drop(ledger, study["id"], slot) and current:
+            events.record(ledger, study["id"], "out of date", f"the {current['route']} result")
+
+
+def _predates_purge(study: Row, revision: Row) -> bool:
+    return revision["created_at"] < (study["purged_at"] or 0)
+
+
 def _is_stray(study: Row, current: Row | None, route: str) -> bool:
     """A part of a study that retention removed, sent again, must not undo the study's report."""
     is_reported = current is not None and current["route"] == route and not current["declined"]
-    return bool(current and is_reported and current["created_at"] < (study["purged_at"] or 0))
+    return bool(current and is_reported and _predates_purge(study, current))
 
 
 def _note(ledger: Ledger, study: Row, decisions: list[Decision]) -> None:

@@ -79,6 +79,8 @@ def _enter_objects(
 ) -> None:
     release = config.delivery.release(job["route"])
     is_held = release is Release.ON_RELEASE or studies.get(ledger, job["study_id"])["hold"]
+    usual = Sent.HELD if is_held else Sent.PENDING
+    kept_back = outbox.kept_back(ledger, job["study_id"], revision_id)  # For a late page
     start = 0
     for result in outcome.results:
         object_id = ledger.insert(
@@ -97,5 +99,4 @@ def _enter_objects(
         start += len(result.data) + len(result.png or b"")
         for name, destination in config.destinations.items():
             if release is not Release.NEVER and destination.takes(job["route"], result.kind):
-                state = Sent.HELD if is_held else Sent.PENDING
-                outbox.add(ledger, job["study_id"], object_id, name, state)
+                outbox.add(ledger, job["study_id"], object_id, name, kept_back.get(name, usual))

@@ -31,10 +31,20 @@ class DaskExecutor:
         self._client: Any = None
 
     def prepare(self, bundles: Sequence[Bundle]) -> None:
+        try:
+            if not self._client or self._client.status != "running":
+                self._connect()
+            count = self.worker_count()
+        except (OSError, RuntimeError):
+            raise Unavailable(
+                "the Dask scheduler does not answer; check work.dask_scheduler and work.dask_tls"
+            ) from None
+        if not count:
+            raise Unavailable("Dask has no worker; start one with `dask worker`")
+
+    def _connect(self) -> None:
         from distributed import Client, Security
 
-        if self._client and self._client.status == "running":
-            return
         self.close()
         address, security = str(self._config.work.dask_scheduler), None
         if (tls := self._config.work.dask_tls) and address.startswith("tls"):
@@ -44,12 +54,7 @@ class DaskExecutor:
                 tls_client_cert=str(tls.certificate),
                 tls_client_key=str(tls.private_key),
             )
-        try:
-            self._client = Client(address, security=security, set_as_default=False, timeout=5)
-        except (OSError, RuntimeError):
-            raise Unavailable(
-                "the Dask scheduler does not answer; check work.dask_scheduler"
-            ) from None
+        self._client = Client(address, security=security, set_as_default=False, timeout=5)
 
     def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> Outcome:
         from distributed import KilledWorker
@@ -76,7 +81,7 @@ class DaskExecutor:
             raise Unavailable("the Dask scheduler was lost") from None
 
     def worker_count(self) -> int:
-        return len(self._client.nthreads())
+        return len(self._client.nthreads(callback_timeout=5))
 
     def close(self) -> None:
         if self._client:

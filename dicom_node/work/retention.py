@@ -5,7 +5,7 @@ import time
 from dicom_node import logs
 from dicom_node.config.tables import Retention
 from dicom_node.disk import free_gb
-from dicom_node.ledger import events, revisions, trash
+from dicom_node.ledger import events, outbox, revisions, trash
 from dicom_node.ledger.database import Ledger
 from dicom_node.work.index import discard_segment
 
@@ -36,7 +36,7 @@ def sweep(ledger: Ledger, retention: Retention, since: float) -> None:
     trash.empty(ledger)
     while _purge_oldest(ledger, time.time() - retention.days * 86400, "older than retention.days"):
         pass
-    while free_gb(ledger.data_dir) < retention.keep_free_gb:
+    while free_gb(ledger.data_dir) < max(retention.keep_free_gb, retention.refuse_below_gb):
         if not _purge_oldest(ledger, time.time() - retention.grace_min * 60, "the disk is filling"):
             break
 
@@ -53,6 +53,7 @@ def _purge_oldest(ledger: Ledger, before: float, why: str) -> bool:
         for file in ledger.column(f"SELECT DISTINCT file FROM objects WHERE {own}", study_id):
             trash.put(ledger, revisions.FOLDER, file)
         ledger.run(f"UPDATE objects SET file = NULL WHERE {own}", study_id)
+        outbox.withdraw(ledger, study_id, events.NODE)  # What was refused cannot be retried now.
         for table in ("instances", "series"):
             ledger.run(f"DELETE FROM {table} WHERE study_id = ?", study_id)
         ledger.update("studies", study_id, has_files=False, purged_at=time.time())

@@ -18,6 +18,8 @@ from dicom_node.work.job import Job, failure_reason, usable_bundles
 from dicom_node.work.plan import SPEC
 from dicom_node.work.process import Executor, JobFailed, Unavailable
 
+_IDLE_CHECK_S = 5
+
 _jobs = Counter("dicom_node_jobs", "Tries of jobs, by how they ended", ["route", "outcome"])
 _seconds = Histogram("dicom_node_job_seconds", "Time in the worker", ["route"])
 
@@ -28,25 +30,32 @@ class Runner:
     ) -> None:
         self._ledger, self._config, self._on_published = ledger, config, on_published
         self.executor = executor
-        self.is_ready = False
+        self.is_ready, self._problem, self._prepared_at = False, "", 0.0
         self._claimed: Row | None = None
         self.loop = Loop("runner", self._step)
 
     def _step(self) -> bool:
         self._hand_back()
         try:
-            if not self.is_ready or jobs.oldest_queued(self._ledger):
-                self.executor.prepare(usable_bundles(self._config.models_dir)[0])
-                self.is_ready = True
+            self._prepare()
             if not (claim := self._claim()):
                 return False
             self._run(*claim)
         except Unavailable as error:
-            self.is_ready = False
-            if not self.loop.stopping.is_set():
+            if not self.loop.stopping.is_set() and str(error) != self._problem:
                 logs.warning("no worker", cause=str(error))
+            self.is_ready, self._problem = False, str(error)
             self.loop.stopping.wait(1)
         return True
+
+    def _prepare(self) -> None:
+        """An idle worker can be lost too, which `/healthz` must tell before a study comes."""
+        if not self.is_ready or jobs.oldest_queued(self._ledger):
+            self._bundles = usable_bundles(self._config.models_dir)[0]
+        elif time.monotonic() - self._prepared_at < _IDLE_CHECK_S:
+            return
+        self.executor.prepare(self._bundles)
+        self.is_ready, self._problem, self._prepared_at = True, "", time.monotonic()
 
     def _claim(self) -> tuple[Row, Job, dict[str, Location]] | None:
         ledger = self._ledger

@@ -28,6 +28,12 @@ def load(tmp_path, text):
         ('[node]\nae_title = "MUCH-TOO-LONG-A-TITLE"', ["node.ae_title", "1 to 16"]),
         ('[node]\nhost = "0.0.0.0"', ["node.host", "[senders.NAME]"]),
         ("[node]\ntls = true", ["node.tls", "[tls]"]),
+        ("[console]\nport = 11112", ["console.port", "node.port"]),
+        (
+            PACS.replace("host = ", 'host = "pacs:104" #') + "port = 1",
+            ["destinations.pacs", "host"],
+        ),
+        ('[destinations.web]\nurl = "http://pacs:web/"', ["destinations.web", "Port"]),
         ("node = 3", ["node should be a table"]),
         (PACS, ["destinations.pacs", "port is missing"]),
         (PACS + "prot = 1", ["destinations.pacs.prot", "Did you mean port?"]),

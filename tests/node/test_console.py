@@ -159,9 +159,13 @@ def test_a_user_reroutes_completes_and_releases_a_study_in_chromium(node, pacs, 
     browser.save_screenshot(tmp_path / "study.png")
     assert not of_study(pacs.received, study)
 
-    submit("form[action$=release] button")
+    node.sql("UPDATE studies SET clinical = '{}', due_at = 1 WHERE id = ?", number)
+    node.settle()
+    submit("form[action*=release] button")  # Of a page that shows an older revision
+    assert not of_study(pacs.received, study)
+    submit("form[action*=release] button")
     (report,) = of_kind(of_study(pacs.received, study), "sr")
-    assert "lymphoma SR r3" in report.SeriesDescription
+    assert "lymphoma SR r4" in report.SeriesDescription
     submit("a[href='/audit']")
     for action in ("viewed", "requested lymphoma", "set clinical variables stage = 3", "released"):
         assert f"admin (console) {action}" in find("table").text

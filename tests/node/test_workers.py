@@ -134,4 +134,8 @@ def test_dask_over_tls_gives_the_same_findings_and_survives_a_killed_worker(
         sql = "SELECT key, findings FROM revisions WHERE route = 'fdg'"
         assert remote.sql(sql) == node.sql(sql)
         assert json.loads(remote.sql(sql)[0]["findings"])[0]["measurements"]["tmtv_ml"] > 0
+
+        for process in cluster[1:]:
+            process.kill()
+        wait_until(lambda: remote.http.get("/healthz").status_code == 503, step_s=0.2)
     assert study[0].PatientID not in (tmp_path / "dask.log").read_text() + remote.log

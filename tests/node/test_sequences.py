@@ -1,0 +1,156 @@
+"""Corrections, outages and changed settings, in the orders that could send a stale result."""
+
+import json
+import sqlite3
+from pathlib import Path
+
+import pytest
+from pydicom.uid import generate_uid
+
+from dicom_node.config.model import Config
+from dicom_node.deliver.courier import Courier
+from dicom_node.demo.pacs import Pacs, free_port
+from dicom_node.ledger import outbox
+from dicom_node.ledger.database import Ledger
+from dicom_node.work import retention
+from dicom_node.work.clinical import ClinicalWatch
+from tests.node.harness import Node, destination, wait_until
+from tests.node.studies import of_kind, of_study, pet_study
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    """Its PACS is down unless a test starts one, and only a new object is tried soon."""
+    port = free_port()
+    delivery = {"first_retry_s": 3600, "longest_retry_s": 3600}
+    routing = {"quiet_s": 0.3, "gap_s": 1, "skip_phantoms": True}
+    with Node(tmp_path_factory.mktemp("node"), port, delivery=delivery, routing=routing) as running:
+        running.pacs_port = port
+        yield running
+
+
+def send(node, study):
+    """The study's row, once all is analysed and tried."""
+    sends = "SELECT 1 FROM events WHERE action = 'sent'"
+    before = len(node.sql(sends))
+    node.send(study)
+    wait_until(lambda: len(node.sql(sends)) > before)
+    sql = """SELECT 1 FROM segments WHERE NOT closed UNION SELECT 1 FROM studies WHERE due_at
+             UNION SELECT 1 FROM jobs WHERE state IN ('queued', 'running')
+             UNION SELECT 1 FROM outbox WHERE state = 'pending' AND NOT tries"""
+    wait_until(lambda: not node.sql(sql), lambda: node.log)
+    return node.study(study)
+
+
+def changed(study, **values):
+    for dataset in study:
+        dataset.update(values)
+    return study
+
+
+def delivered(node, study):
+    """What the PACS gets of the study when it is back."""
+    with Pacs(node.pacs_port) as pacs:
+        outbox.retry(Ledger(node.data_dir), None, "test")
+        node.settle()
+    return of_study(pacs.received, study)
+
+
+def test_a_result_that_is_unsent_when_its_patient_is_corrected_is_never_sent(node):
+    study = pet_study(1)
+    right = study[0].PatientID
+    row = send(node, changed(study, PatientID="WRONG"))
+    node.sql("UPDATE studies SET clinical = '{\"stage\": 4}' WHERE id = ?", row["id"])
+    row = send(node, changed(study, PatientID=right))
+    assert (row["state"], json.loads(row["clinical"])) == ("reported", {})
+    assert {result.PatientID for result in delivered(node, study)} == {right}
+
+    send(node, changed(study, PatientID="WRONG"))  # It was right after all.
+    assert [result.PatientID for result in of_kind(delivered(node, study), "sr")] == ["WRONG"]
+
+
+def test_another_patients_report_does_not_rename_the_study(node):
+    study = pet_study(2)
+    before = send(node, study)
+    stray = changed(pet_study(2)[:1], PatientID="OTHER", AccessionNumber="X", Modality="SR")
+    changed(stray, SOPClassUID="1.2.840.10008.5.1.4.1.1.88.11", SeriesInstanceUID=generate_uid())
+    del stray[0].PixelData, stray[0].Rows
+    after = send(node, changed(stray, SOPInstanceUID=generate_uid()))
+    for name in ("patient_id", "patient_key", "accession", "state"):
+        assert after[name] == before[name]
+
+
+def test_after_an_outage_revisions_arrive_in_their_order(node):
+    study = pet_study(3)
+    send(node, study)
+    with Pacs(node.pacs_port) as pacs:
+        send(node, changed(study, PatientWeight=99))
+        node.settle()
+    names = [report.SeriesDescription for report in of_kind(of_study(pacs.received, study), "sr")]
+    assert ["r2" in name for name in names] == [False, True]
+
+
+def test_retry_sends_no_refused_object_that_has_been_superseded(node):
+    study = pet_study(4)
+    node.sql("UPDATE outbox SET state = 'refused' WHERE study_id = ?", send(node, study)["id"])
+    send(node, changed(study, PatientWeight=99))
+    (report,) = of_kind(delivered(node, study), "sr")
+    assert "r2" in report.SeriesDescription
+
+
+def test_a_late_ct_does_not_send_a_result_that_somebody_withdrew(node):
+    study = pet_study(5)
+    outbox.withdraw(Ledger(node.data_dir), send(node, study)["id"], "test")
+    send(node, pet_study(5, "CT"))
+    assert node.sql("SELECT 1 FROM events WHERE action = 'added the fused capture'")
+    assert not delivered(node, study)
+
+
+def test_a_study_sent_again_meets_the_changed_settings(node):
+    study = changed(pet_study(6), PatientName="Phantom^Paul")
+    assert send(node, study)["state"] == "ignored"
+    node.stop()
+    node.configure(routing={"skip_phantoms": False})
+    node.start()
+    assert send(node, study)["state"] == "reported"
+
+
+def test_answers_that_a_full_disk_keeps_from_the_ledger_cause_no_second_send(node, monkeypatch):
+    study = pet_study(7)
+    send(node, study)
+    node.stop()
+    with Pacs() as pacs:
+        ledger = Ledger(node.data_dir)
+        config = Config.model_validate({"destinations": {"pacs": destination(pacs.port)}})
+        courier = Courier(ledger, config, "pacs")
+
+        def refuse(*_, **__):
+            raise sqlite3.OperationalError("database or disk is full")
+
+        with monkeypatch.context() as full:
+            full.setattr(ledger, "update", refuse)
+            for _ in range(2):
+                with pytest.raises(sqlite3.OperationalError):
+                    courier._step()
+        courier._step()
+    assert len(of_kind(of_study(pacs.received, study), "sr")) == 1
+    assert not outbox.unsettled(ledger)
+
+    # Refusing must not begin before retention does, and a removed file is owed to nobody.
+    node.sql("UPDATE outbox SET state = 'refused'")
+    limits = {"keep_free_gb": 0, "refuse_below_gb": 1e9, "grace_min": 0}
+    retention.sweep(ledger, Config.model_validate({"retention": limits}).retention, 0)
+    assert not node.study(study)["has_files"]
+    assert not outbox.unsettled(ledger)
+
+
+def test_a_clinical_file_on_a_lost_share_holds_up_no_study(tmp_path, monkeypatch, caplog):
+    def refuse(*_, **__):
+        raise OSError(116, "Stale file handle")
+
+    watch = ClinicalWatch(Ledger(tmp_path, create=True), tmp_path / "clinical.csv")
+    with monkeypatch.context() as lost:
+        lost.setattr(Path, "stat", refuse)
+        watch.refresh()
+        watch.refresh()
+    assert caplog.text.count("clinical file cannot be read") == 1
