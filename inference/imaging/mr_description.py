@@ -85,7 +85,8 @@ _BEFORE = _words(rf"""
     basale?, w/?o, c-$, -c$, 平扫, 単純, 造影前
 """)
 _AFTER = _words(r"""
-    postx?(?! (foss|op)), post (c|con|contrast|gad[a-z]*|gd), pg, gd, gad, gado[a-z]*, ce, km, mdc
+    postx?(?! (foss|nasal|op|surg|biops|radi[aot]|chemo|treat|therap))
+    post (c|con|contrast|gad[a-z]*|gd), pg, gd, gad, gado[a-z]*, ce, km, mdc
     cte, (?<!\d)(?<!\d\s)cm, inj[a-z]*, [ck]ontrast[a-z]*, w/ c, with con, контраст
     增强, 造影, 조영, arterial, art, portal, venous, (?<!no\s)delay[a-z]*, tardi[a-z]*
     dotarem, gada?o?vist, magnevist, multihance, prohance, omniscan, eovist, primovist
@@ -94,8 +95,8 @@ _PLUS_AGENT = re.compile(r"\+\s?[ck](?![a-z])|(?<![a-z])c\+|\+$")
 _LATER_PHASE = _words(r"ph([2-9]|\d\d)(?!\d), [2-9](nd|rd|th) pass")
 _ELAPSED = _words(r"[a-z]*\d+ (min|sec)[a-z]*")  # Elsewhere it is how long the scan takes.
 _DYNAMIC = _words(r"dyn[a-z]*, dinam[a-z]*, dce, multi phase, mph, ph\d+, twist, disco, 动态")
-# "T1-T6" and "C7-T1" are levels of the spine.
-_VERTEBRAE = re.compile(r"(?<![a-z])(?!t1 ?- ?t2(?!\d))[ct]\d\d? ?- ?[tl]\d\d?")
+# "T1-T6", "C7-T1" and "C+T" are levels of the spine.
+_VERTEBRAE = re.compile(r"(?<![a-z])((?!t1 ?- ?t2(?!\d))[ct]\d\d? ?- ?[tl]\d\d?|c\+t(?![a-z0-9]))")
 
 
 def read_description(text: str) -> Description:

@@ -134,6 +134,8 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
     whats, cures = [], []
     if lacking or not there:
         whats.append(f"{listed(lacking or ['MR'])} images")
+        if there:
+            cures.append(f"It has {listed(_TITLES[name] for name in _TITLES if name in there)}.")
         cures.append(
             "Send the missing series, in the contour's frame of reference. If one is there but "
             "was not recognised, add its description to routing.sequences."

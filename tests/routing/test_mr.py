@@ -68,6 +68,7 @@ def test_a_requested_route_says_what_it_lacks_and_declines_at_its_deadline():
     for decision in (waiting, late):
         assert "fat-suppressed T2 images" in decision.reason
         assert "lesion contour" in decision.reason
+    assert "It has T1 and T2." in late.reason
     assert "lesion contour" not in only(route(study + contour(9, on=1), SPINE)).reason
 
     study += mr(3, "t2fs") + contour(9, on=1)
