@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,13 @@ from inference.lymphoma.route import INPUT_FIELD, OUTPUT_FIELD
 from inference.lymphoma.voxels import Voxels
 
 CURE = "Correct `segmenter` under [pipelines.lymphoma], or remove it, and retry the study."
+# Its input closes however this process ends, even when it is killed and can tidy nothing itself.
+GUARD = """
+import os, shutil, signal, sys
+sys.stdin.read()
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+os.killpg(0, signal.SIGKILL)
+"""
 
 
 def segment_outside(pet: Volume, command: Sequence[str], limit_s: float) -> Voxels:
@@ -28,7 +36,7 @@ def segment_outside(pet: Volume, command: Sequence[str], limit_s: float) -> Voxe
             word.replace(INPUT_FIELD, str(source)).replace(OUTPUT_FIELD, str(target))
             for word in command
         ]
-        _run(arguments, limit_s, Path(folder, "log"))
+        _run(arguments, limit_s, Path(folder))
         try:
             output = read_nifti(target)
         except InputError as error:
@@ -40,25 +48,38 @@ def segment_outside(pet: Volume, command: Sequence[str], limit_s: float) -> Voxe
     return lesions
 
 
-def _run(arguments: Sequence[str], limit_s: float, log: Path) -> None:
-    try:
-        with log.open("wb") as sink:
-            process = subprocess.Popen(
-                arguments, stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, process_group=0
+def _run(arguments: Sequence[str], limit_s: float, folder: Path) -> None:
+    log = folder / "log"
+    with _process_group(folder) as group, log.open("wb") as sink:
+        try:
+            status = subprocess.call(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                process_group=group,
+                timeout=limit_s,
             )
-    except OSError as error:
-        raise Decline(f"The segmenter could not be started: {error.strerror}. {CURE}") from error
-    try:
-        status = process.wait(limit_s)
-    except subprocess.TimeoutExpired:
-        raise Decline(
-            f"The segmenter was stopped after {limit_s:g} s. Raise `segmenter_limit_s` under "
-            "[pipelines.lymphoma], and retry the study."
-        ) from None
-    finally:
-        with suppress(ProcessLookupError):  # A wrapper script leaves its children otherwise.
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        except OSError as error:
+            raise Decline(
+                f"The segmenter could not be started: {error.strerror}. {CURE}"
+            ) from error
+        except subprocess.TimeoutExpired:
+            raise Decline(
+                f"The segmenter was stopped after {limit_s:g} s. Raise `segmenter_limit_s` under "
+                "[pipelines.lymphoma], and retry the study."
+            ) from None
     if status:
         said = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
         raise Decline(f"The segmenter failed with status {status} ({said or 'no message'}). {CURE}")
+
+
+@contextmanager
+def _process_group(folder: Path) -> Iterator[int]:
+    """A group that ends whole, a wrapper script's children too, with the block or this process."""
+    command = (sys.executable, "-I", "-S", "-c", GUARD, str(folder))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
+        try:
+            yield guard.pid
+        finally:
+            os.killpg(guard.pid, signal.SIGKILL)

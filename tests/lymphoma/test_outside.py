@@ -1,3 +1,7 @@
+import os
+import select
+import signal
+import subprocess
 import sys
 import tempfile
 
@@ -13,6 +17,12 @@ THRESHOLDER = """
 import sys, nibabel
 image = nibabel.as_closest_canonical(nibabel.load(sys.argv[1]))
 nibabel.Nifti1Image((image.get_fdata() > 2).astype("uint8"), image.affine).to_filename(sys.argv[2])
+"""
+WORKER = """
+import sys, numpy
+from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.outside import segment_outside
+segment_outside(Volume(numpy.ones((2, 2, 2)), Grid.axial((2, 2, 2), (4, 4, 4))), sys.argv[1:], 60)
 """
 
 
@@ -47,9 +57,35 @@ def test_a_failure_declines(command, reason):
         report(SCAN, segmenter=command)
 
 
-def test_it_is_stopped_at_the_limit():
-    with pytest.raises(Decline, match=r"stopped after 0\.2 s"):
-        report(SCAN, segmenter=python("import time; time.sleep(600)"), segmenter_limit_s=0.2)
+@pytest.fixture
+def wrapper(tmp_path_factory):
+    """A script with a child, and a way to hear it: b"up", and then b"" once both have ended."""
+    fifo = tmp_path_factory.mktemp("wrapper") / "fifo"
+    os.mkfifo(fifo)
+    script = 'exec >"$0"; sleep 60 & printf up; wait'
+    with os.fdopen(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as pipe:
+        yield (
+            ("sh", "-c", script, str(fifo), "{input}", "{output}"),
+            lambda: pipe.read(2) if select.select([pipe], [], [], 30)[0] else None,
+        )
+
+
+def test_it_is_stopped_whole_at_the_limit(wrapper):
+    command, hear = wrapper
+    with pytest.raises(Decline, match=r"stopped after 0\.5 s"):
+        report(SCAN, segmenter=command, segmenter_limit_s=0.5)
+    assert (hear(), hear()) == (b"up", b"")
+
+
+def test_it_ends_with_a_worker_that_is_killed(wrapper, tmp_path):
+    command, hear = wrapper
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        (sys.executable, "-c", WORKER, *command), env=environment, process_group=0
+    ) as worker:
+        heard = hear()
+        os.killpg(worker.pid, signal.SIGKILL)
+    assert (heard, hear()) == (b"up", b"")
 
 
 def test_a_command_must_name_both_files():
