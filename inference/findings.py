@@ -115,6 +115,7 @@ class Findings:
     pages: tuple[Page, ...] = ()
     provenance: tuple[str, ...] = ()  # Method, SUV basis and the contours used, a line each
     contours_used: tuple[int, ...] = ()  # Places in `Case.contours`; these enter the job's key.
+    tabulates_demonstration: bool = False  # A synthetic bundle gave a table, and no prediction.
 
     @property
     def declined(self) -> bool:
@@ -122,4 +123,4 @@ class Findings:
 
     @property
     def demonstration(self) -> bool:
-        return any(prediction.demonstration for prediction in self.predictions)
+        return self.tabulates_demonstration or any(one.demonstration for one in self.predictions)

@@ -34,6 +34,7 @@ class Prognosis:
     predictions: list[Prediction] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    tabulates_demonstration: bool = False
 
 
 def withheld(reasons: Sequence[str]) -> Prognosis:
@@ -134,6 +135,7 @@ def _add_model_table(
     header = (variable.capitalize(), "Probability" if answer.calibrated else "Score", "Group")
     table = tuple((", ".join(names), *cells) for cells, names in rows.items())
     result.tables.append(Table(title, header, table))
+    result.tabulates_demonstration |= bundle.synthetic
     said = "; ".join(f"{variable} {names}: {value} ({group})" for names, value, group in table)
     text = f"{demonstration}{header[1]} by {variable}, which is not known. {said}"
     result.conclusions.append(Conclusion(bundle.name, f"{bundle.name} {bundle.version}", text))

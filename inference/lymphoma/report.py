@@ -81,6 +81,7 @@ def findings(case: Case, analysis: Analysis, quality: Quality, outlook: Prognosi
         pages=tuple(captures),
         provenance=tuple(filter(None, (_method(analysis), case.pet.basis))),
         contours_used=analysis.review.places,
+        tabulates_demonstration=outlook.tabulates_demonstration,
     )
 
 

@@ -121,6 +121,13 @@ def test_a_model_is_tabulated_over_an_unknown_status():
     assert values == ["0.27", "0.50", "0.73", "0.88", "0.95"]
 
 
+@pytest.mark.parametrize("synthetic", [False, True])
+def test_a_synthetic_model_that_is_only_tabulated_is_a_demonstration(synthetic):
+    findings = report(changed(), [model({"performance_status": 1}, synthetic=synthetic)])
+    assert not findings.predictions
+    assert findings.demonstration == synthetic
+
+
 def test_a_model_that_lacks_an_input_says_so():
     findings = report(changed(), [model({"ldh_raised": 1})])
     assert "Model example" in failed(findings)
