@@ -10,44 +10,17 @@ from collections.abc import Iterable
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 _PLAIN = re.compile(r"-?\d+\.\d{4,}(e[-+]\d+)?")
-_BLANKS = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "nan",
-    "null",
-    "unknown",
-    "missing",
-    "-",
-    "–",
-    "—",
-    "?",
-    ".",
-}
-_YES = {
-    "1",
-    "yes",
-    "y",
-    "true",
-    "t",
-    "positive",
-    "pos",
-    "+",
-    "ja",
-    "oui",
-    "si",
-    "sí",
-    "wahr",
-    "vrai",
-}
+_BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "unknown", "missing", *"-–—?."}
+_YES = {"1", "yes", "y", "true", "t", "positive", "pos", "+", "ja", "oui", "si", "sí"}
+_YES |= {"wahr", "vrai"}
 _NO = {"0", "no", "n", "false", "f", "negative", "neg", "nein", "nee", "non", "falsch", "faux"}
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+"
-    return re.compile(rf"[-+]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
+    """Thousands are grouped by one mark throughout, and never beside an exponent."""
+    grouped = rf"[1-9]\d{{0,2}}([{group} '’])\d{{3}}(?:\1\d{{3}})*(?:[{decimal}]\d*)?"
+    plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+    return re.compile(rf"[-+]?(?:{plain}|{grouped})")
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -56,6 +29,11 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 def fold(name: str) -> str:
     """A heading or word without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def words(heading: str) -> list[str]:
+    """Those of "FollowUp_days2" are follow, up, days and 2."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", heading)]
 
 
 def is_blank(text: str) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import multimode
 from typing import Any, NamedTuple, TypeVar
 
-from charset_normalizer import from_bytes
+from ftfy import guess_bytes
 
 from inference.cells import THOUSANDS_OR_DECIMAL, decimal_marks, fold, is_blank, parse_number
 from inference.errors import InputError
@@ -183,12 +183,17 @@ def _too_many_cells(path: Path) -> InputError:
     return InputError(f"{path.name} has more than {MAX_CELLS:,} cells. Split it.")
 
 
+def _no_table(path: Path) -> InputError:
+    return InputError(f"{path.name} is neither CSV nor xlsx. Save it as xlsx or as CSV UTF-8.")
+
+
 def _read_csv(path: Path, data: bytes, wanted: set[str]) -> tuple[list[_Line], str]:
-    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
-    match = max(matches, key=lambda reading: reading.multi_byte_usage, default=None)
-    text = str(match)
-    if match is None or "\0" in text.partition("\n")[0]:
-        raise InputError(f"{path.name} is neither CSV nor xlsx. Save it as xlsx or as CSV UTF-8.")
+    try:
+        text = guess_bytes(data)[0].removeprefix("\ufeff")
+    except UnicodeError:
+        raise _no_table(path) from None
+    if "\0" in text.partition("\n")[0]:
+        raise _no_table(path)
     physical = io.StringIO(text, newline="").readlines()
 
     def fit(delimiter: str) -> tuple[int, int]:

@@ -29,7 +29,7 @@ def content(path, headings=()):
         "id,site,tmtv_ml\n007,Zürich,1234.5\n010,Köln,0.25\n",
         "ID;Site;TMTV (mL)\r\n007;Zürich;1234,5\r\n010;Köln;0,25",
         "sep=;\nid;site;tmtv_ml\n007;Zürich;1.234,5\n010;Köln;2,5E-01\n",
-        "id\tsite\ttmtv_ml\r007\tZürich\t1 234,5\r010\tKöln\t,25\r",
+        "id\tsite\ttmtv_ml\n007\tZürich\t1\xa0234,5\n010\tKöln\t,25\n",
         'Cohort, 2024\n\nid,site,tmtv_ml\n007,Zürich,"1,234.5"\n,,\n010,Köln,0.25\nTotal,,9\n',
         "Cohort;;\n;;\nid;site;tmtv_ml;\n 007 ; Zürich ;1234,5;\n\n'010;Köln;0,25;\n",
         ',id,site,tmtv_ml\n0,"=""007""",Zürich,1234.5\n,id,site,tmtv_ml\n1,010,Köln,0.25\n',
@@ -37,6 +37,17 @@ def content(path, headings=()):
 )
 def test_csv_as_spreadsheets_save_it(text, headings, encoding):
     assert content(save(text, encoding=encoding), headings) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "mac-roman"])
+def test_csv_of_excel_for_mac(encoding):
+    text = "id,site,tmtv_ml\r007,Zürich,1234.5\r010,Köln,0.25\r"
+    assert content(save(text, encoding=encoding)) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_short_utf_8_is_not_taken_for_windows_1252(encoding):
+    assert content(save('"id";site;tmtv_ml\n1;≥2;−1,5\n', encoding=encoding)) == [("1", "≥2", -1.5)]
 
 
 def test_xlsx_with_a_cover_sheet_a_title_and_formatted_ids():
@@ -60,6 +71,8 @@ def test_xlsx_with_a_cover_sheet_a_title_and_formatted_ids():
         ("a;b\n1,234;2,5\n", 1.234),
         ("a;b\n1.234;2,5\n", 1234),
         ("a;b\n1.234;2.5\n", 1.234),
+        ("a;b\n5.675E+01;2\n", 56.75),
+        ("a;b\n2 345,125;2\n", 2345.125),
         ("a;b\n1.234;2,5\n0.5;1\n", 1.234),
     ],
 )
@@ -109,6 +122,7 @@ def test_two_columns_of_one_name_matter_only_if_it_is_asked_for():
     [
         (b"", "is empty"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(100), "neither CSV nor xlsx"),
+        (b"\xff\xfea\0b", "neither CSV nor xlsx"),
         (b"PK\x03\x04 cut off", "Save it again"),
     ],
 )
