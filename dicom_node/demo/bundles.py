@@ -16,15 +16,16 @@ from inference.models.bundle import Bundle, save_bundle
 from inference.pipeline import ModelInputs, Route, Settings, all_routes
 
 PHANTOMS = {
-    "lymphoma": "body",
+    "fdg": "body",
     "amyloid": "brain",
     "mr": "mr",
+    "lymphoma": "body",
     "spine-mr": "mr",
     "sinonasal-mr": "mr",
 }
-"""The module that makes synthetic patients, for each route that runs models."""
+"""The module that makes synthetic patients, for each route, in the order of the demo."""
 
-_RECIPES = ("pet", "spine-mr", "sinonasal-mr")
+RECIPE_OF = {"lymphoma": "pet", "spine-mr": "spine-mr", "sinonasal-mr": "sinonasal-mr"}
 _UNFILTERED = {"wavelet": "none", "log_sigma_mm": ()}
 _MR_FEATURES = ("firstorder_MeanAbsoluteDeviation", "firstorder_Kurtosis", "glcm_Correlation")
 """Few enough that a handful of patients can choose among them."""
@@ -49,11 +50,7 @@ def complete_case(route: str, tracer: str | None) -> Case:
     return replace(case, volumes=volumes, tracer=tracer, clinical=clinical, pet=pet)
 
 
-def train_demo_bundles(models_dir: Path) -> list[Bundle]:
-    return [_train(name, models_dir) for name in _RECIPES]
-
-
-def _train(name: str, models_dir: Path) -> Bundle:
+def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
     from inference.training.recipes.logistic import LEAST_PATIENTS, RECIPES, train_logistic
     from inference.training.recipes.samples import Samples
 

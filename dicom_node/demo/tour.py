@@ -1,15 +1,17 @@
 """The demo: a node and a PACS on loopback, and a synthetic study for each route."""
 
 import json
+import signal
 import tempfile
 import time
+from multiprocessing import get_context
 from pathlib import Path
 
 from pydicom import Dataset
 
 from dicom_node.config.model import Config
-from dicom_node.demo import body, brain, mr, pacs
-from dicom_node.demo.bundles import train_demo_bundles
+from dicom_node.demo import pacs
+from dicom_node.demo.bundles import PHANTOMS, RECIPE_OF, phantom, train_demo_bundle
 from dicom_node.demo.writer import to_dicom
 from dicom_node.ledger import revisions, studies
 from dicom_node.ledger.database import Ledger
@@ -17,14 +19,6 @@ from dicom_node.service import Service
 from dicom_node.terminal import say
 from inference.pipeline import all_routes
 
-_PHANTOMS = {
-    "fdg": body,
-    "lymphoma": body,
-    "amyloid": brain,
-    "mr": mr,
-    "spine-mr": mr,
-    "sinonasal-mr": mr,
-}
 _FIRST_SEED = 9000  # No demonstration model has seen these patients.
 _PATIENCE_S = 300
 
@@ -44,21 +38,28 @@ def run_demo(out: Path) -> bool:
                 "retention": {"keep_free_gb": 0, "refuse_below_gb": 0.1},
             }
         )
-        with Service(config):
+        # The models are trained on another core, while the routes that need none are shown.
+        leave_interrupts_to_us = (signal.SIGINT, signal.SIG_IGN)
+        trainer = get_context("spawn").Pool(1, signal.signal, leave_interrupts_to_us)
+        with trainer, Service(config):
             say(f"A node is on {pacs.HOST}:{config.node.port}, and a PACS on port {archive.port}.")
-            say("Training small DEMONSTRATION models on synthetic patients...")
-            train_demo_bundles(config.models_dir)
-            reported = [
-                _show(route, seed, config, archive, out)
-                for seed, route in enumerate(_PHANTOMS, _FIRST_SEED)
-            ]
+            say("Small DEMONSTRATION models are being trained on synthetic patients.")
+            models = {
+                route: trainer.apply_async(train_demo_bundle, (recipe, config.models_dir))
+                for route, recipe in RECIPE_OF.items()
+            }
+            reported = []
+            for seed, route in enumerate(PHANTOMS, _FIRST_SEED):
+                study = to_dicom(phantom(route, seed), seed)
+                if route in models:
+                    models[route].get(_PATIENCE_S)
+                reported.append(_show(route, study, config, archive, out))
     print()
     say(f"The patients are synthetic. Try `dicom-node inspect {out / 'fdg' / 'study'}` next.")
     return all(reported)
 
 
-def _show(route: str, seed: int, config: Config, archive: pacs.Pacs, out: Path) -> bool:
-    study = to_dicom(_PHANTOMS[route].case(route, seed), seed)
+def _show(route: str, study: list[Dataset], config: Config, archive: pacs.Pacs, out: Path) -> bool:
     # With its CT first, a PET comes back fused at once; with its contour last, so does an MR.
     study.sort(key=lambda dataset: ["CT", "PT", "MR", "RTSTRUCT", "SEG"].index(dataset.Modality))
     called = config.node.ae_title if all_routes()[route].automatic else route.upper()

@@ -4,9 +4,8 @@ from inference.models.predict import predict
 from inference.pipeline import all_routes
 
 
-def test_a_demo_bundle_is_marked_and_tells_new_phantoms_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr(bundles, "_RECIPES", ["spine-mr"])  # The demo's own test trains them all.
-    bundles.train_demo_bundles(tmp_path)
+def test_a_demo_bundle_is_marked_and_tells_new_phantoms_apart(tmp_path):
+    bundles.train_demo_bundle("spine-mr", tmp_path)
     (bundle,) = installed(tmp_path)
     route = all_routes()[bundle.route]
     myeloma, metastasis = (
