@@ -115,7 +115,9 @@ def train(
     if as_json:
         typer.echo(json.dumps({**document.results, "report": str(report)}, indent=2))
     else:
-        typer.echo(f"{_summary(bundle)}\nBundle: {out}\nReport: {report}")
+        fitted = (m for m in training.measured.members if m.id not in training.held_out)
+        patients = len({member.patient for member in fitted})
+        typer.echo(f"{_summary(bundle, patients)}\nBundle: {out}\nReport: {report}")
 
 
 def _identity(name: str | None, version: str, out: Path) -> dict[str, Any]:
@@ -129,13 +131,14 @@ def _identity(name: str | None, version: str, out: Path) -> dict[str, Any]:
     return {"name": name, "version": version}
 
 
-def _summary(bundle: "Bundle") -> str:
+def _summary(bundle: "Bundle", patients: int) -> str:
     from inference.models.describe import auc_text
 
     card = bundle.card
     lines = [
         "DEMONSTRATION: it runs on synthetic patients only." * bundle.synthetic,
-        f"{card.cases} cases, {card.events} of them with {bundle.outcome.label}.",
+        f"{card.cases} cases of {patients} patients; {card.events} with {bundle.outcome.label}.",
+        f"Features: {', '.join(bundle.inputs)}." * (not bundle.is_network),
         f"Cross-validated AUC {auc_text(bundle)} ({card.cv_method}).",
         f"Held-out AUC {card.held_out_auc:.2f}." if card.held_out_auc is not None else "",
         f"At the threshold {bundle.threshold:.3g}: sensitivity {card.sensitivity:.2f}, "

@@ -44,7 +44,7 @@ def validate(
     models = [find_bundle(name, site.models_dir) for name in bundles]
     route = models[0].route
     panel = convene(
-        read_cohort(table, route, id_column, label_column, positive),
+        read_cohort(table, route, id_column, label_column, positive, outcome=models[0].outcome),
         models,
         lambda cases, pins: measure(cases, route, site, cases_folder(table), tracer, pins, workers),
         skip_seen,

@@ -2,6 +2,7 @@ import pytest
 
 from inference.case import Clinical
 from inference.errors import InputError
+from inference.models.bundle import Outcome
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.cohorts.columns import feature_columns
 from inference.training.cohorts.outcome import TimeToEvent
@@ -85,6 +86,7 @@ def test_labels_and_readers_calls(route, labels, positive):
         ("id,label,split\na,1,2\n", {}, "Write train or test"),
         ("id,Target\na,1\n", {"label_column": "Targte"}, 'Did you mean "Target"'),
         pytest.param("id,label\n" + "a,1\n" * 10_001, {}, "more than 10,000 cases", id="large"),
+        ("id,outcome,diagnosis\na,1,mm\n", {}, 'has "outcome" and "diagnosis"'),
         ("id,x\na,1\n", {}, "has no outcome"),
         ("id,label\na,\n", {}, "no case that can be used"),
     ],
@@ -94,10 +96,65 @@ def test_mistakes_name_their_cure(text, options, message):
         read_cohort(save(text), "spine-mr", **options)
 
 
+@pytest.mark.parametrize(
+    ("route", "heading"),
+    [
+        ("spine-mr", "Metastasis"),
+        ("spine-mr", "Dx (0=myeloma 1=metastasis)"),
+        ("sinonasal-mr", "is_lymphoma"),
+        ("lymphoma", "ProgressionFree"),
+        ("lymphoma", "EFS24"),
+        ("amyloid", "amyloid_negative"),
+        ("amyloid", "Amyloid (0=yes 1=no)"),
+    ],
+)
+def test_a_yes_that_may_be_the_negative_class_must_be_explained(route, heading):
+    table = save(f"id,{heading}\na,1\nb,0\n")
+    with pytest.raises(InputError, match="may be either class"):
+        read_cohort(table, route, label_column=heading)
+    cohort = read_cohort(table, route, label_column=heading, positive="0")
+    assert [member.label for member in cohort.members] == [0, 1]
+
+
+@pytest.mark.parametrize("heading", ["Myeloma (yes/no)", "pos/neg", "Target"])
+def test_a_yes_under_a_plain_heading_is_positive(heading):
+    cohort = read_cohort(save(f"id,{heading}\na,1\nb,0\n"), "spine-mr", label_column=heading)
+    assert [member.label for member in cohort.members] == [1, 0]
+
+
+def test_labels_follow_a_typed_model_that_predicts_the_other_class():
+    outcome = Outcome(label="metastasis", positive="metastasis", negative="myeloma")
+    cohort = read_cohort(save("id,label\na,Mets\nb,MM\n"), "spine-mr", outcome=outcome)
+    assert [member.label for member in cohort.members] == [1, 0]
+    with pytest.raises(InputError, match="label of metastasis with --positive"):
+        read_cohort(save("id,label\na,1\nb,0\n"), "spine-mr", outcome=outcome)
+
+
+def test_signs_and_ratings_are_not_read_as_the_labels_codes():
+    text = "id,label,sign_a,reader_1,reader_2\na,1,1,5,myeloma\nb,2,0,1,mets\nc,2,0,2,mets\n"
+    members = read_cohort(save(text), "spine-mr", positive="1").members
+    assert [list(m.calls.values()) for m in members] == [[1, 5, 1], [0, 1, 0], [0, 2, 0]]
+    members = read_cohort(save(text.replace("a,1,1", "a,3,1")), positive="2").members
+    assert [member.calls["sign_a"] for member in members] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(("heading", "cell"), [("diagnosis", "DLBCL"), ("outcome", "0")])
+def test_follow_up_goes_before_a_column_that_only_might_be_the_label(heading, cell):
+    table = save(f"id,{heading},progressed,ttp_months\na,{cell},yes,5\n")
+    assert read_cohort(table, "lymphoma").members[0].label == 1
+
+
+@pytest.mark.parametrize("heading", ["Patient No.", "PatID", "subject_number", "PatientName"])
+def test_headings_of_the_patient(heading):
+    cohort = read_cohort(save(f"id,{heading},label\na,P1,1\nb,p1,1\n"))
+    assert [member.patient for member in cohort.members] == ["p1", "p1"]
+
+
 def test_nothing_about_the_outcome_is_a_feature():
     leaks = ["FollowUp_days", "OS months", "os_event", "Reader1", "sign_t1", "Site", "fold", "died"]
     rows = [
         {"": n, "Serial": 10 + 2 * n, "Code": f"c{n}", "Dx": n % 2, "malignant": 1 - n % 2}
+        | {"Dx code": n % 2 + 1 if n else "", "Lfd": 100 * (n % 2) + n, "Lp": n if n != 3 else ""}
         | dict.fromkeys(leaks, n % 3 // 2)
         | {"tf_GLCM_contrast": n * n % 7 + 0.5, "volume": 9 - n, "comment": "text"}
         for n in range(8)

@@ -14,7 +14,7 @@ from inference.training.recipes import sinonasal, vertebral
 from inference.training.recipes.logistic import RECIPES, train_logistic
 from inference.training.recipes.samples import Samples
 from inference.training.stats.regression import PRIOR_SD, fit_logistic, standardised
-from tests.training.cohorts import radiomic_rows, read_rows, results, save_rows
+from tests.training.cohorts import radiomic_rows, results
 
 RADIOMICS = ["spine-mr", "sinonasal-mr"]
 
@@ -119,11 +119,7 @@ def test_the_smallest_cohort_even_if_separable(recipe):
 
 @pytest.mark.parametrize("recipe", RADIOMICS)
 def test_a_published_table(recipe, testdata):
-    """WORC published 0.83. `benchmarks.recipes` runs both tables in full."""
+    """WORC published 0.83. `benchmarks.recipes` runs both tables in full, and shuffled."""
     table = testdata("feature-tables") / "WORC-Lipo.csv"
-    options = ("--id", "ID", "--label", "Target", "--out", "model", "--repeats")
-    assert results("train", recipe, table, *options, 2)["cv_auc"] >= 0.80
-    rows = read_rows(table)
-    labels = np.random.default_rng(0).permutation([row["Target"] for row in rows])
-    shuffled = save_rows([row | {"Target": new} for row, new in zip(rows, labels, strict=True)])
-    assert results("train", recipe, shuffled, *options, 1)["cv_auc"] == pytest.approx(0.5, abs=0.15)
+    options = ("--id", "ID", "--label", "Target", "--out", "model", "--repeats", 2)
+    assert results("train", recipe, table, *options)["cv_auc"] >= 0.80

@@ -44,6 +44,14 @@ def test_the_seed_decides_the_bundle():
     assert sums[0] == sums[1] != sums[2]
 
 
+def test_rows_that_were_pasted_twice_are_one_patient():
+    noise = radiomic_rows(3, 40, features=100, shift=0)
+    table = save_rows([row | {"id": row["id"] + copy} for row in noise for copy in "ab"])
+    told = command("train", "spine-mr", table, "--out", "model", "--repeats", 1)
+    assert "80 cases of 40 patients" in told
+    assert load_bundle(Path("model")).card.cv_auc < 0.65
+
+
 def test_test_rows_have_no_part_in_the_model():
     rows = [
         row | {"split": "test" if place >= 100 else "train"}
@@ -77,6 +85,7 @@ def test_the_radiomics_recipes_write_their_papers_comparisons(recipe, models, pl
     assert told["cv_auc"] > 0.8
     assert [case["row"] for case in told["excluded"]] == [2]
     assert "t1_original_glcm_F3" not in told["inputs"]
+    assert "t1_original_glcm_F3" in told["notes"][0]
     assert len(told["comparison"]) == models
     assert list(Path("model.report/tables-and-plots").glob(plot))
 

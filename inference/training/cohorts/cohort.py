@@ -9,22 +9,31 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from inference.case import Clinical
-from inference.cells import fold, is_blank, is_number, parse_count, parse_number, yes_or_no
+from inference.cells import fold, is_blank, parse_count
 from inference.clinical import ACCESSION, STUDY_UID, clinical_columns, clinical_of, identifier
 from inference.errors import InputError
+from inference.models.bundle import Outcome
+from inference.models.outcomes import OUTCOMES
 from inference.tables import Row, Table, Value, read_table
-from inference.training.cohorts.outcome import FollowUp, Labels, NoOutcome, TimeToEvent
+from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
+from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
 
 IMAGES = ("pet", "ct", "t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
 """Columns that name a NIfTI or NRRD file; they are the keys of `Case.volumes`."""
 
 MAX_CASES = 10_000
 
-_PATIENT = ("patient", "patient id", "subject", "subject id", "mrn")
+_PERSONS = ("patient", "subject", "participant")
+_NUMBERS = ("id", "no", "nr", "num", "number", "code")
+_PATIENT = (
+    *_PERSONS,
+    *(f"{who} {number}" for who in (*_PERSONS, "pat", "pt", "patienten") for number in _NUMBERS),
+    *("mrn", "pid"),
+)
 _HEADINGS: Mapping[str, tuple[str, ...]] = {
     "id": ("id", "case", "case id", *_PATIENT, *ACCESSION, *STUDY_UID),
-    "patient": _PATIENT,
-    "label": ("label", "outcome", "target", "class", "diagnosis"),
+    "patient": (*_PATIENT, "patient name"),
+    "label": LABEL_HEADINGS,
     "dicom": ("dicom", "dicom folder", "dicom path", "folder", "path", "study folder"),
     "mask": ("mask", "masks", "contour", "contours"),
     "reference_mask": ("reference mask", "reference masks"),
@@ -38,7 +47,6 @@ _HEADINGS: Mapping[str, tuple[str, ...]] = {
     **{name: (name,) for name in IMAGES},
 }
 _FILES = ("dicom", "mask", "reference_mask", "second_mask", *IMAGES)
-_CALL = re.compile(r"(reader|sign)(?![a-z])", re.IGNORECASE)
 _TRAIN = {"train", "training", "development", "dev"}
 _TEST = {"test", "testing", "validation", "val", "holdout", "heldout", "internal", "external"}
 _ERRORS_SHOWN = 10
@@ -110,23 +118,31 @@ def read_cohort(
     label_column: str | None = None,
     positive: str | None = None,
     need_labels: bool = True,
+    outcome: Outcome | None = None,
 ) -> Cohort:
     """Read a cohort file or a feature table. Paths in it start at its own folder.
 
     A case with no ID or outcome is excluded. A value that can't be understood is an error.
+    `outcome` is that of the model to be tested; without one, it is the route's.
     """
     chosen = {role: name for role, name in (("id", id_column), ("label", label_column)) if name}
     known = [name for names in _HEADINGS.values() for name in names]
     table = read_table(path, [*chosen.values(), *known])
     if len(table.rows) > MAX_CASES:
         raise InputError(f"{path.name} has more than {MAX_CASES:,} cases. Take a sample of them.")
-    reader = _Reader(table, route, chosen, positive, need_labels)
+    roles = _roles(table, chosen)
+    answers = (
+        Answers(table, roles, route, outcome or OUTCOMES.get(route), positive, bool(label_column))
+        if need_labels
+        else None
+    )
+    reader = _Reader(table, route, roles, answers)
     members, excluded, errors = [], [], []
     for row in table.rows:
         try:
             members.append(reader.member(row))
         except NoOutcome as reason:
-            excluded.append(Exclusion(row.number, row[reader.roles["id"]], str(reason)))
+            excluded.append(Exclusion(row.number, row[roles["id"]], str(reason)))
         except InputError as error:
             errors.append(str(error))
     errors += _contradictions(table, members)
@@ -136,48 +152,19 @@ def read_cohort(
     if not members:
         why = f" Row {excluded[0].row}: {excluded[0].reason}." if excluded else ""
         raise InputError(f"{path.name} has no case that can be used.{why}")
-    return Cohort(table, tuple(members), tuple(excluded), reader.roles)
+    return Cohort(table, tuple(members), tuple(excluded), roles)
 
 
 class _Reader:
     def __init__(
-        self,
-        table: Table,
-        route: str,
-        chosen: Mapping[str, str],
-        positive: str | None,
-        need_labels: bool,
+        self, table: Table, route: str, roles: Mapping[str, str], answers: Answers | None
     ) -> None:
         self.folder = table.path.resolve().parent
-        self.need_labels = need_labels
+        self.roles = roles
+        self.answers = answers
         self.follow_up = FollowUp(table)
-        self.roles = _roles(table, chosen)
         # Other routes' tables may stage other diseases in other ways.
         self.clinical = clinical_columns(table) if route in ("", "fdg", "lymphoma") else {}
-        self.labels = Labels.of(table, self.roles.get("label"), route, positive)
-        self.calls = [
-            column
-            for column in table.columns
-            if _CALL.match(column)
-            and column not in self.roles.values()
-            # A column "reader" may hold names.
-            and any(self._is_call(row[column]) for row in table.rows if not row.fault)
-        ]
-        self.with_plus = {
-            column
-            for column in (*self.calls, self.roles.get("label"))
-            if any(row[column] == "+" for row in table.rows if not row.fault)
-        }
-        # "Progressed" alone, beside its time, may have come after more than two years.
-        self.from_follow_up = bool(self.follow_up.progressed and self.follow_up.times) and (
-            self.roles.get("label") in (None, self.follow_up.progressed)
-            and route in ("", "lymphoma")
-        )
-        if need_labels and "label" not in self.roles and not self.from_follow_up:
-            raise InputError(
-                f"{table.path.name} has no outcome. Name its column with --label, or for "
-                'lymphoma give the columns "progressed" and "progression_months".'
-            )
 
     def member(self, row: Row) -> Member:
         def text(role: str) -> str:
@@ -194,7 +181,7 @@ class _Reader:
             row=row.number,
             id=case_id,
             patient=(text("patient") or case_id).casefold(),
-            label=self._label(row) if self.need_labels else None,
+            label=self.answers.label(row) if self.answers else None,
             dicom=self._path(text("dicom")) if text("dicom") else None,
             images={name: self._path(text(name)) for name in IMAGES if _is_file_name(text(name))},
             masks=paths("mask"),
@@ -207,50 +194,13 @@ class _Reader:
             survival=self.follow_up.survival(row),
             site=text("site"),
             held_out=row.parse(self.roles.get("split"), _held_out),
-            calls=self._calls(row) if self.need_labels else {},
+            calls=self.answers.calls(row) if self.answers else {},
             accession=text("accession"),
             study_uid=text("study_uid"),
         )
 
     def _path(self, name: str) -> Path:
         return self.folder / name.replace("\\", "/")
-
-    def _label(self, row: Row) -> int:
-        if self.from_follow_up:
-            return self.follow_up.progressed_in_two_years(row)
-        if self._is_minus(row, self.roles["label"]):
-            return 0
-        label = row.parse(self.roles["label"], self.labels.parse)
-        if label is None:
-            raise NoOutcome("no label")
-        return label
-
-    def _is_call(self, text: str) -> bool:
-        return is_number(text) or yes_or_no(text) is not None or self.labels.get(text) is not None
-
-    def _is_minus(self, row: Row, column: str) -> bool:
-        """A dash is a blank, except in a column of plus signs."""
-        return column in self.with_plus and row[column] in ("-", "–", "−")
-
-    def _calls(self, row: Row) -> dict[str, float]:
-        """A class, yes or no, or a score that rises with the positive class."""
-
-        def call(column: str) -> float | None:
-            if self._is_minus(row, column):
-                return 0
-            if re.search(r"\d", row[column]) and self.labels.takes_yes_no:
-                return row.value(column)
-            named = self.labels.get(row[column])
-            return row.parse(column, _flag_or_score) if named is None else named
-
-        return {
-            column: float(score) for column in self.calls if (score := call(column)) is not None
-        }
-
-
-def _flag_or_score(text: str) -> float:
-    flag = yes_or_no(text)
-    return parse_number(text) if flag is None else flag
 
 
 def _roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.cells import is_blank, is_number
+from inference.cells import is_blank, is_number, words
 from inference.tables import Row, Table
 from inference.training.cohorts.cohort import Cohort
 
@@ -41,7 +41,7 @@ def feature_columns(cohort: Cohort) -> list[str]:
         column
         for column in cohort.table.columns
         if column not in cohort.roles.values()
-        and not _ABOUT_THE_CASE.search(_words(column))
+        and not _ABOUT_THE_CASE.search(" ".join(words(column)))
         and _is_measurement([row[column] for row in rows], labels)
     ]
 
@@ -65,17 +65,19 @@ def _value(row: Row, column: str | None) -> float | None:
     return None if _NOT_A_VALUE.fullmatch(row[column]) else row.value(column)
 
 
-def _words(heading: str) -> str:
-    """ "FollowUp_days2" is "follow up days 2"."""
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", heading)).lower()
-
-
 def _is_measurement(cells: Sequence[str], labels: Sequence[int | None]) -> bool:
-    filled = [cell for cell in cells if not is_blank(cell)]
-    if sum(map(is_number, filled)) <= len(filled) / 2:
+    filled = [pair for pair in zip(cells, labels, strict=True) if not is_blank(pair[0])]
+    if sum(is_number(cell) for cell, _ in filled) <= len(filled) / 2:
         return False
-    copies_label = len(set(filled)) == len(set(zip(cells, labels, strict=True))) == 2
-    counts_rows = all(map(str.isdecimal, cells)) and bool(
-        np.all(np.diff([float(cell) for cell in cells]) > 0)
+    if len({cell for cell, _ in filled}) == len(set(filled)) == 2:  # A copy of the label
+        return False
+    if not all(cell.isdecimal() for cell, _ in filled):
+        return True
+    numbers, classes = np.array([(float(cell), label) for cell, label in filled], dtype=float).T
+    first, second = numbers[classes == 1], numbers[classes == 0]
+    counts_rows = np.all(np.diff(numbers) > 0)
+    # Such as codes of subtypes, or serial numbers that were given out class by class
+    tells_class = all(map(len, (first, second))) and (
+        first.min() > second.max() or second.min() > first.max()
     )
-    return not copies_label and not counts_rows
+    return not counts_rows and not tells_class

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import multimode
 
-from inference.cells import fold, is_blank, parse_flag, yes_or_no
+from inference.cells import fold, is_blank, parse_flag, words, yes_or_no
 from inference.errors import InputError
-from inference.models.outcomes import OUTCOMES
+from inference.models.bundle import Outcome
 from inference.tables import Row, Table
 
 HORIZON_MONTHS = 24.0
@@ -29,6 +29,9 @@ _CLASS_WORDS: Mapping[str, tuple[set[str], set[str]]] = {
     "sinonasal-mr": ({"melanoma", "mucosalmelanoma", "snmm"}, {"lymphoma", "snl"}),
     "lymphoma": ({"progression", "progressed", "relapse"}, {"noprogression", "remission"}),
 }
+# A yes under a heading with one of these may well be the negative class.
+_OPPOSITE = {"free", "no", "non", "not", "without", "neg", "negative", "normal", "alive"}
+_OPPOSITE |= {"pfs", "efs", "cr", "responder", "response", "censored"}
 
 
 class NoOutcome(Exception):
@@ -50,22 +53,28 @@ class Labels:
     takes_yes_no: bool
 
     @classmethod
-    def of(cls, table: Table, column: str | None, route: str, positive: str | None) -> Labels:
-        """`positive` is the site's word for the class that the route's models predict."""
-        yes, no = _CLASS_WORDS.get(route, (set(), set()))
+    def of(
+        cls,
+        table: Table,
+        column: str | None,
+        route: str,
+        outcome: Outcome | None,
+        positive: str | None,
+    ) -> Labels:
+        """`positive` is the site's word for the class whose probability the model gives."""
+        yes, no = _class_words(route, outcome)
         if positive is None:
-            return cls(frozenset(yes), frozenset(no), takes_yes_no=True)
-        if _word(positive) in no:
+            return cls(yes, no, not _is_yes_in_doubt(column or "", route, yes, no))
+        if outcome and _word(positive) in no:
             raise InputError(
-                f"A model of {route} gives the probability of {OUTCOMES[route].label}. "
+                f"The model gives the probability of {outcome.label}. "
                 "Name that class with --positive."
             )
-        words = [_word(row[column]) for row in table.rows if not is_blank(row[column])]
-        if _word(positive) not in words:
+        given = [_word(row[column]) for row in table.rows if not is_blank(row[column])]
+        if _word(positive) not in given:
             raise InputError(f'No row of {table.path.name} has the label "{positive}".')
-        others = [word for word in words if word != _word(positive)]
-        negative = frozenset(multimode(others)[:1])
-        return cls(frozenset([_word(positive)]), negative, takes_yes_no=False)
+        negative = frozenset(multimode(word for word in given if word != _word(positive))[:1])
+        return cls((yes | {_word(positive)}) - negative, no | negative, takes_yes_no=False)
 
     def get(self, text: str) -> int | None:
         word = _word(text)
@@ -74,15 +83,25 @@ class Labels:
         flag = yes_or_no(text) if self.takes_yes_no else None
         return None if flag is None else int(flag)
 
-    def parse(self, text: str) -> int:
-        label = self.get(text)
-        if label is not None:
-            return label
-        if self.takes_yes_no:
-            raise ValueError(
-                "is not a known label. Write 1 or 0, or name the positive class with --positive."
-            )
-        raise ValueError("is a third class. A model tells two classes apart.")
+
+def _class_words(route: str, outcome: Outcome | None) -> tuple[frozenset[str], frozenset[str]]:
+    """A typed model may predict the other class, or classes of its own."""
+    yes, no = map(frozenset, _CLASS_WORDS.get(route, ((), ())))
+    if outcome is None or route in ("lymphoma", "amyloid") or _word(outcome.positive) in yes:
+        return yes, no
+    if _word(outcome.positive) in no:
+        return no, yes
+    return frozenset([_word(outcome.positive)]), frozenset([_word(outcome.negative)])
+
+
+def _is_yes_in_doubt(heading: str, route: str, yes: frozenset[str], no: frozenset[str]) -> bool:
+    """As under the heading "metastasis", or for a model that does not predict the usual class."""
+    named = set(words(heading))
+    if named & {"yes", "pos", "positive"}:  # "Progression (yes/no)"
+        named -= {"no", "neg", "negative"}
+    if named & (_OPPOSITE | no) or re.search(r"0(yes|pos)", fold(heading)):
+        return True
+    return route in _CLASS_WORDS and yes != _CLASS_WORDS[route][0] and not named & yes
 
 
 def _word(text: str) -> str:
@@ -102,11 +121,6 @@ class FollowUp:
             for unit, months in _MONTHS_IN.items():
                 if column := table.find(*(f"{stem} {unit}" for stem in stems)):
                     self.times.setdefault(kind, (column, months))
-
-    @property
-    def columns(self) -> list[str]:
-        flags = [column for column in (self.progressed, self.died) if column]
-        return flags + [column for column, _ in self.times.values()]
 
     def progression(self, row: Row) -> TimeToEvent | None:
         if not self.times:
@@ -134,7 +148,7 @@ class FollowUp:
         """With the exclusions of Ferrández et al., doi 10.2967/jnumed.124.268191."""
         progression = self.progression(row)
         if progression is None:
-            raise NoOutcome("no follow-up: whether or when it progressed is not given")
+            raise NoOutcome('no follow-up: it needs "progressed" and "progression_months"')
         if progression.happened:
             return int(progression.months <= HORIZON_MONTHS)
         # Two years are 730 or 731 days.

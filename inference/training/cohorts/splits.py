@@ -1,12 +1,13 @@
-"""Which cases a network is fitted on, selected on and tested on. A patient is never divided."""
+"""Which cases a model is fitted on, selected on and tested on. A patient is never divided."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
+from scipy.cluster.hierarchy import DisjointSet
 
 from inference.errors import InputError
 from inference.training.cohorts.cohort import Member
@@ -16,6 +17,17 @@ Members = Sequence[Member]
 
 def labels_of(members: Members) -> np.ndarray:
     return np.array([member.label for member in members], dtype=int)
+
+
+def linked(members: Members, signs: Callable[[Member], Iterable[str | None]]) -> list[Member]:
+    """Cases that share any sign become one `patient`."""
+    patients = DisjointSet(member.patient for member in members)
+    for member in members:
+        for sign in filter(None, signs(member)):
+            patients.add(sign)
+            patients.merge(member.patient, sign)
+    names: dict[str, str] = {}
+    return [replace(m, patient=names.setdefault(patients[m.patient], m.patient)) for m in members]
 
 
 def hold_out(members: Members, by_default: bool, seed: int) -> tuple[Members, Members]:
@@ -29,7 +41,7 @@ def hold_out(members: Members, by_default: bool, seed: int) -> tuple[Members, Me
         if member.patient in rows:
             raise InputError(
                 f"Rows {rows[member.patient]} and {member.row} are one patient's, or the same "
-                "images, on both sides of the split. Move them to one side."
+                "images or values, on both sides of the split. Move them to one side."
             )
     return developed, tested
 
@@ -42,6 +54,8 @@ def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Member
             f"Dividing the cohort into {count} parts needs {2 * count} patients of each class, "
             f"and there are {patients[0]} positive and {patients[1]} negative ones."
         )
+    from sklearn.model_selection import StratifiedGroupKFold  # `features` needs no sklearn.
+
     labels = labels_of(members)
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed % 2**32)
     return [

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError
-from scipy.cluster.hierarchy import DisjointSet
 
 from inference.errors import InputError
 from inference.training.cohorts.cohort import Member
+from inference.training.cohorts.splits import linked
 from inference.training.extraction.case import Extracted, Method, extract_member
 from inference.training.extraction.pool import run_isolated
 
@@ -58,14 +58,7 @@ class Extraction:
     def measured(self, members: Sequence[Member]) -> list[Member]:
         """Those with inputs. Cases that share images or a DICOM patient become one `patient`."""
         kept = [member for member in members if member.id in self.cases]
-        patients = DisjointSet()
-        for member in kept:
-            case = self.cases[member.id]
-            for sign in filter(None, (member.patient, case.content, case.patient)):
-                patients.add(sign)
-                patients.merge(member.patient, sign)
-        names: dict[str, str] = {}
-        return [replace(m, patient=names.setdefault(patients[m.patient], m.patient)) for m in kept]
+        return linked(kept, lambda m: (self.cases[m.id].content, self.cases[m.id].patient))
 
 
 def extract_cohort(

@@ -66,12 +66,20 @@ class Measured:
             return "images, DICOM patient or feature values"
         return "ID" if any(map(bundle.has_seen_id, _names(member))) else None
 
+    def values_digest(self, member: Member, names: Sequence[str]) -> str | None:
+        """None unless these features are enough to know a case by. Counts and grades are not."""
+        features = self.features[member.id]
+        if len(names) < _LEAST_FEATURES_THAT_IDENTIFY or not all(n in features for n in names):
+            return None
+        values = [features[name] for name in sorted(names)]
+        if all(float(value).is_integer() for value in values):
+            return None
+        return hashlib.sha256(" ".join(f"{value:.6g}" for value in values).encode()).hexdigest()
+
     def _digests(self, member: Member, bundle: Bundle) -> list[str]:
-        case, features = self.extracted(member), self.features[member.id]
+        case = self.extracted(member)
         digests = [case.content, case.patient or ""] if case else []
-        values = [f"{features[name]:.6g}" for name in sorted(bundle.inputs) if name in features]
-        if len(values) == len(bundle.inputs) >= _LEAST_FEATURES_THAT_IDENTIFY:
-            digests.append(hashlib.sha256(" ".join(values).encode()).hexdigest())
+        digests.append(self.values_digest(member, bundle.inputs) or "")
         return [digest for digest in digests if digest]
 
 
@@ -116,8 +124,8 @@ def _joined(
     cohort: Cohort, features: Mapping[str, Mapping[str, float]], extraction: Extraction | None
 ) -> Measured:
     # The images may show that two rows are one patient's.
-    linked = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
-    members = tuple(linked.get(member.id, member) for member in cohort.members)
+    joined = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
+    members = tuple(joined.get(member.id, member) for member in cohort.members)
     failures = extraction.failures if extraction else {}
     measured = Measured(members, cohort.excluded, features, extraction)
     return measured.without(lambda m: None if m.id in features else failures[m.id])

@@ -16,7 +16,7 @@ from inference.models.logistic import Transform
 from inference.models.predict import predict
 from inference.pipeline import all_routes
 from inference.training.cohorts.cohort import Member
-from inference.training.cohorts.splits import hold_out, labels_of
+from inference.training.cohorts.splits import hold_out, labels_of, linked
 from inference.training.extraction.measured import Measured
 from inference.training.recipes.logistic import (
     RECIPES,
@@ -61,7 +61,11 @@ def fit_logistic_recipe(
     progress: Progress,
     **about: Any,
 ) -> Training:
+    offered = {name for member in measured.members for name in measured.features[member.id]}
     measured, names = _complete_cases(recipe, measured)
+    # A row that was pasted twice would be on both sides of a fold.
+    members = linked(measured.members, lambda member: [measured.values_digest(member, names)])
+    measured = replace(measured, members=tuple(members))
     developed, tested = hold_out(measured.members, by_default=False, seed=seed)
     values = np.array([[measured.features[m.id][name] for name in names] for m in developed])
     samples = Samples(names, values, labels_of(developed), np.array([m.patient for m in developed]))
@@ -74,7 +78,9 @@ def fit_logistic_recipe(
         held_out={m.id: predict(trained.bundle, measured.inputs(m, False)).value for m in tested},
         logistic=trained,
     )
-    return _finished(training, developed, about)
+    unused = [] if recipe.forms else sorted(offered - set(names))
+    notes = [f"Features left out, as some cases lack them: {_some(unused)}."] if unused else []
+    return _finished(training, developed, about, notes)
 
 
 def fit_network_recipe(
@@ -128,8 +134,7 @@ def _complete_cases(recipe: Recipe, measured: Measured) -> tuple[Measured, tuple
         known = _known(measured, member)
         lacking = [name for name in wanted if name not in known]
         if len(lacking) > (0 if recipe.forms else MOST_MISSING * len(wanted)):
-            more = f" and {len(lacking) - 3} more" if len(lacking) > 3 else ""
-            return f"it lacks {', '.join(lacking[:3])}{more}"
+            return f"it lacks {_some(lacking)}"
         return "it has no avid lesion" if any(known[name] <= 0 for name in positive) else None
 
     measured = measured.without(reason)
@@ -140,18 +145,26 @@ def _complete_cases(recipe: Recipe, measured: Measured) -> tuple[Measured, tuple
     return measured, tuple(name for name in wanted if name in common)
 
 
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
 def _known(measured: Measured, member: Member) -> dict[str, float]:
     return {name: value for name, value in measured.features[member.id].items() if isfinite(value)}
 
 
 def _finished(
-    training: Training, developed: Sequence[Member], about: Mapping[str, Any]
+    training: Training,
+    developed: Sequence[Member],
+    about: Mapping[str, Any],
+    notes: Sequence[str] = (),
 ) -> Training:
     """With all that the bundle says of its cohort."""
     bundle, measured = training.bundle, training.measured
     tested = [member for member in measured.members if member.id in training.held_out]
     labels, scores = labels_of(tested), np.array([training.held_out[m.id] for m in tested])
     card: dict[str, Any] = {
+        "notes": (*bundle.card.notes, *notes),
         "held_out_cases": len(tested) or None,
         "held_out_auc": auc(labels, scores) if has_both_classes(labels) else None,
     }
@@ -167,7 +180,7 @@ def _finished(
             "preprocessing": extraction.preprocessing,
         }
     else:
-        card["notes"] = (
+        card["notes"] += (
             "Its features were measured elsewhere. Validate it on images before you serve it: "
             "the node's settings may give other values.",
         )

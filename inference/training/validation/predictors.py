@@ -14,6 +14,7 @@ from inference.errors import Decline, InputError
 from inference.models.bundle import Bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
+from inference.training.cohorts.answers import is_sign
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.splits import labels_of
 from inference.training.extraction.measured import Measure, Measured, with_inputs
@@ -162,7 +163,7 @@ def _calls(members: Sequence[Member]) -> list[Predictor]:
     for heading in dict.fromkeys(heading for member in members for heading in member.calls):
         scores = _scores(members, {member.id: member.calls.get(heading) for member in members})
         is_yes_no = np.isin(scores[~np.isnan(scores)], (0, 1)).all()
-        kind = Kind.SIGN if heading.lower().startswith("sign") else Kind.READER
+        kind = Kind.SIGN if is_sign(heading) else Kind.READER
         predictors.append(Predictor(heading, kind, scores, 0.5 if is_yes_no else None))
     return predictors
 
