@@ -48,7 +48,7 @@ class Site:
     ) -> None:
         method = site_method(self.settings)
         kept = calibration.read_calibration(out, method.identity).tracers if out.exists() else {}
-        subjects = read_subjects(table, folder, id_column, value_column)
+        subjects = read_subjects(table, folder, id_column, value_column, self.tracer)
         for path in sorted(set(find_scans(folder)) - {subject.scan for subject in subjects}):
             typer.echo(f"{path.name} is left out: the table has no value for it.", err=True)
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ class Site:
         if level == 1:
             found = calibration.level1(ours, published, [subject.is_young for subject in used])
         else:
-            found = calibration.level2(ours, published)
+            found = calibration.level2(ours, published, TRACERS[self.tracer])
         lines = {**kept, self.tracer: found}
         calibration.write_calibration(
             calibration.Calibration(method=method.identity, tracers=lines), out

@@ -11,12 +11,14 @@ import numpy as np
 import tomli_w
 from pydantic import Field
 
-from inference.amyloid.centiloid import Line
+from inference.amyloid.centiloid import Line, Tracer
 from inference.errors import InputError
 from inference.pipeline import Settings
 
 LEAST_SCANS = 25
 LEAST_YOUNG = 10
+MOST_DEPARTURE = 25
+"""Centiloids from the published line. PiB scans given as an F-18 tracer's depart by about 40."""
 
 
 class Calibrated(Settings):
@@ -47,7 +49,12 @@ def level1(suvr: Sequence[float], published: Sequence[float], young: Sequence[bo
             f"Level 1 has {is_young.sum()} young controls and {(~is_young).sum()} patients. It "
             f"needs {LEAST_SCANS} scans, {LEAST_YOUNG} of each kind: give all 79 of GAAIN's."
         )
-    line = Line.through(ours[is_young].mean(), ours[~is_young].mean())
+    # The groups' published means are 0 and 100 only while none of the 79 scans is left out.
+    suvr_means, centiloid_means = (
+        [values[is_young].mean(), values[~is_young].mean()]
+        for values in (ours, np.array(published))
+    )
+    line = Line(*np.polyfit(suvr_means, centiloid_means, 1).tolist())
     slope, intercept, r_squared = _regress(published, [line(value) for value in ours])
     if not (line.slope > 0 and abs(slope - 1) <= 0.02 and abs(intercept) <= 2 and r_squared > 0.98):
         raise InputError(
@@ -58,7 +65,7 @@ def level1(suvr: Sequence[float], published: Sequence[float], young: Sequence[bo
     return _calibrated(1, line, len(ours), r_squared)
 
 
-def level2(suvr: Sequence[float], pib_centiloid: Sequence[float]) -> Calibrated:
+def level2(suvr: Sequence[float], pib_centiloid: Sequence[float], tracer: Tracer) -> Calibrated:
     """Regresses our SUVR on the same people's standard PiB values, and inverts the line."""
     if len(suvr) < LEAST_SCANS:
         raise InputError(f"Level 2 needs {LEAST_SCANS} usable scans, and there are {len(suvr)}.")
@@ -73,7 +80,15 @@ def level2(suvr: Sequence[float], pib_centiloid: Sequence[float]) -> Calibrated:
             f"Level 2 failed, so nothing was stored: R² is {r_squared:.3f} (must be over 0.70, "
             "with SUVR rising). Check that each scan belongs to its row and to this tracer."
         )
-    return _calibrated(2, Line.through(intercept, intercept + 100 * slope), len(suvr), r_squared)
+    anchors = intercept, intercept + 100 * slope
+    line = Line.through(*anchors)
+    if max(abs(line(anchor) - tracer.line(anchor)) for anchor in anchors) > MOST_DEPARTURE:
+        raise InputError(
+            f"Level 2 failed, so nothing was stored: {line} lies over {MOST_DEPARTURE} Centiloids "
+            f"from the published {tracer.line}. Check that the scans are of {tracer.label}: "
+            "GAAIN's sets hold two PETs of each person."
+        )
+    return _calibrated(2, line, len(suvr), r_squared)
 
 
 def read_calibration(path: Path, method: str) -> Calibration:

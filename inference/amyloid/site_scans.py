@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.measure import Normalised, normalise
 from inference.amyloid.site import Method
 from inference.case import PET
@@ -46,11 +47,13 @@ def normalise_scan(scan: Path, tracer: str, method: Method, routing: RoutingSett
     return normalise(case_from_files([scan], "amyloid", tracer, routing), method)
 
 
-def read_subjects(path: Path, folder: Path, id_column: str, value_column: str) -> list[Subject]:
+def read_subjects(
+    path: Path, folder: Path, id_column: str, value_column: str, tracer: str
+) -> list[Subject]:
     """The rows whose ID is in a scan's name. One table may list several tracers' subjects."""
     table, scans = read_table(path, (id_column, value_column)), find_scans(folder)
     ids, values = _column(table, id_column, "--id"), _column(table, value_column, "--centiloid")
-    group = table.find("group")
+    group, tracers = table.find("group"), table.find("tracer")
     subjects: dict[Path, Subject] = {}
     for row in table.rows:
         found = _named(row[ids], scans, folder)
@@ -63,6 +66,11 @@ def read_subjects(path: Path, folder: Path, id_column: str, value_column: str) -
             continue
         if found[0] in subjects:
             raise InputError(f"{row.place()} and an earlier row both fit {found[0].name}.")
+        # Everyone has had PiB, beside the tracer of their row.
+        if (listed := row[tracers].lower()) in TRACERS and tracer not in (listed, "pib"):
+            raise InputError(
+                f"{row.place()} says {listed}, not {tracer}. Check --tracer and the folder."
+            )
         # GAAIN's young controls are YC101, Y1001 or YHV_001, or stand in the group "young".
         is_young = (row[group] or row[ids]).lower().startswith("y")
         subjects[found[0]] = Subject(found[0], centiloid, is_young)

@@ -50,8 +50,9 @@ def command(monkeypatch, tmp_path):
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
-def test_level1_reproduces_the_published_pib_line(testdata):
-    rows = read_table(testdata("amyloid") / "gaain_pib_level1.csv").rows
+@pytest.mark.parametrize("every", [1, 2], ids=["all scans", "half of them"])
+def test_level1_reproduces_the_published_pib_line(testdata, every):
+    rows = read_table(testdata("amyloid") / "gaain_pib_level1.csv").rows[::every]
     found = calibration.level1(
         [row.value("suvr_wc") for row in rows],
         [row.value("cl_wc") for row in rows],
@@ -64,11 +65,26 @@ def test_level1_reproduces_the_published_pib_line(testdata):
 def test_level2_reproduces_each_published_line(testdata, tracer):
     table = read_table(testdata("amyloid") / "gaain_f18_head_to_head.csv")
     rows = [row for row in table.rows if row["tracer"].lower() == tracer]
-    found = calibration.level2(
-        [row.value("f18_suvr_wcb") for row in rows], [row.value("pib_cl") for row in rows]
-    )
+    suvrs, published = ([row.value(name) for row in rows] for name in ("f18_suvr_wcb", "pib_cl"))
+    found = calibration.level2(suvrs, published, TRACERS[tracer])
     for suvr in (1, 1.6):
         assert found.line(suvr) == pytest.approx(TRACERS[tracer].line(suvr), abs=1)
+
+
+@pytest.mark.parametrize(("scans", "named"), [("pib", "florbetaben"), ("florbetapir", "pib")])
+def test_level2_refuses_the_same_peoples_other_scans(scans, named):
+    suvrs = np.linspace(0.95, 2.2, 30)
+    with pytest.raises(InputError, match="two PETs of each person"):
+        calibration.level2(suvrs, TRACERS[scans].line(suvrs), TRACERS[named])
+
+
+def test_the_tables_tracer_must_be_the_named_one(cohort, tmp_path):
+    (tmp_path / "table.csv").write_text("sub_id,tracer,pib_cl\nYC1,Florbetaben,3\n")
+    inputs = tmp_path / "table.csv", cohort / "scans", "sub_id", "pib_cl"
+    for tracer in ("florbetaben", "pib"):
+        assert [subject.centiloid for subject in read_subjects(*inputs, tracer)] == [3]
+    with pytest.raises(InputError, match="says florbetaben, not florbetapir"):
+        read_subjects(*inputs, "florbetapir")
 
 
 def test_poor_or_small_studies_store_nothing():
@@ -78,11 +94,11 @@ def test_poor_or_small_studies_store_nothing():
     with pytest.raises(InputError, match="Level 1 failed"):
         calibration.level1(noisy, published, published == 0)
     with pytest.raises(InputError, match="Level 2 failed"):
-        calibration.level2(noisy, published)
+        calibration.level2(noisy, published, TRACERS["pib"])
     with pytest.raises(InputError, match="needs 25"):
-        calibration.level2(noisy[15:25], published[15:25])
+        calibration.level2(noisy[15:25], published[15:25], TRACERS["pib"])
     with pytest.raises(InputError, match="not SUVRs"):
-        calibration.level2(noisy, noisy)
+        calibration.level2(noisy, noisy, TRACERS["pib"])
 
 
 def test_both_levels_store_lines_that_the_pipeline_uses(command, cohort, tmp_path):
@@ -145,6 +161,6 @@ def test_ambiguous_names_and_missing_columns(cohort, tmp_path):
     for name in ("YC1_PiB.nii", "YC1_MR.nii"):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match="fits both"):
-        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "cl_wc")
+        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "cl_wc", "pib")
     with pytest.raises(InputError, match="sub_id, cl_wc with --centiloid"):
-        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "pib_cl")
+        read_subjects(cohort / "table.csv", tmp_path, "sub_id", "pib_cl", "pib")
