@@ -6,16 +6,21 @@ positive. So whatever is doubtful is declined.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from inference.amyloid.atlas import MNI
-from inference.amyloid.centiloid import Tracer
+from inference.amyloid.centiloid import TRACERS, Status, Tracer
 from inference.amyloid.fit import Fit
 from inference.amyloid.frames import LateImage
+from inference.amyloid.reading import Reading
 from inference.amyloid.regions import Regions
 from inference.amyloid.registration import Registration
+from inference.amyloid.sampling import every, smoothed
 from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
+from inference.imaging.volume import Volume, bounding_box
 
 READ_VISUALLY = "Read the scan visually."
 
@@ -31,7 +36,11 @@ HOTTEST = 2
 LEAST_COVERAGE = 0.97
 # Late amyloid scans had 0.43 to 0.46, and the FDG average about 2.
 GREY_TO_WHITE = (0.25, 0.8)
-WASHED_OUT = 0.68
+USUAL_GREY_TO_WHITE = (0.36, 0.68)
+# Of bright white matter, late scans had 0.47 to 0.5. Perfusion mixed into a negative scan raised
+# its SUVR by about as much as this ratio.
+LATE_GREY = 0.55
+WEAK_CONTRAST = 0.03
 LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
 
@@ -49,8 +58,7 @@ def check_timing(start_min: float | None, tracer: Tracer) -> Check:
         )
     if opens - 10 <= start_min <= closes:
         return Check("Uptake time", True, began)
-    effect = "low" if start_min < opens else "high"
-    return Check("Uptake time", False, f"{began}, but {window}. The value may read {effect}.")
+    return Check("Uptake time", False, f"{began}, but {window}, and other times shift the value.")
 
 
 def check_motion(image: LateImage) -> Check:
@@ -105,7 +113,7 @@ def check_registration(registration: Registration) -> Check:
     for name, value, limits in measures:
         if not _within(value, limits):
             raise Decline(
-                f"Registration failed: {name} is {value:.2f} (expected {limits[0]} to "
+                f"Registration failed: {name} is {value:.3g} (expected {limits[0]} to "
                 f"{limits[1]}). Look for motion, a large lesion, a wrong patient position or "
                 f"missing attenuation correction. {READ_VISUALLY}"
             )
@@ -122,7 +130,7 @@ def check_coverage(image: np.ndarray, regions: Regions) -> Check:
         covered = float(np.mean(np.abs(image[mask]) > 0))
         if covered < LEAST_COVERAGE:
             raise Decline(
-                f"Only {covered:.0%} of the {name} is in the scan ({LEAST_COVERAGE:.0%} is "
+                f"Only {covered:.1%} of the {name} is in the scan ({LEAST_COVERAGE:.0%} is "
                 "needed). Send a series that reaches from the vertex to below the cerebellum."
             )
     return Check("Coverage", True, "cortex and cerebellum are in the field of view")
@@ -143,14 +151,12 @@ def check_pattern(image: np.ndarray, regions: Regions) -> Check:
             f"The cerebellum is too faint to be the reference: {detail}. Check the attenuation "
             "correction, and that the series holds the whole cerebellum."
         )
-    if ratio > WASHED_OUT:
-        detail = (
-            f"Cerebellar cortex is {ratio:.2f} of white matter, where late scans have about 0.5"
-        )
-        return Check(
-            "Uptake pattern", False, f"{detail}. An early scan makes the value unreliable."
-        )
-    return Check("Uptake pattern", True, detail)
+    if _within(ratio, USUAL_GREY_TO_WHITE):
+        return Check("Uptake pattern", True, detail)
+    detail = f"Cerebellar cortex is {ratio:.2f} of white matter, where late scans have about 0.5."
+    if ratio < USUAL_GREY_TO_WHITE[0]:
+        return Check("Uptake pattern", False, f"{detail} A faint cerebellum raises the value.")
+    return Check("Uptake pattern", False, f"{detail} An early scan makes the value unreliable.")
 
 
 def check_reference(image: np.ndarray, regions: Regions) -> Check:
@@ -164,16 +170,37 @@ def check_reference(image: np.ndarray, regions: Regions) -> Check:
     return Check("Cerebellum", True, detail)
 
 
-def check_positive(image: np.ndarray, regions: Regions, tracer: Tracer) -> Check:
-    """A second opinion that does not use the cerebellum."""
-    ratio = np.nanmean(image[regions.cortex]) / np.nanmean(image[regions.white])
-    detail = f"cortex is {ratio:.2f} of white matter"
-    if ratio < tracer.least_contrast:
+def check_positive(image: np.ndarray, regions: Regions, reading: Reading) -> Check:
+    """Two second opinions: one without the cerebellum, and one without what has not washed out."""
+    white = _bright_white(image, regions)
+    contrast = np.nanmean(image[regions.cortex]) / white
+    detail = f"cortex is {contrast:.2f} of bright white matter"
+    least = TRACERS[reading.tracer].least_contrast
+    if contrast < least:
         raise Decline(
             f"The SUVR is high, but {detail}, as in a negative scan. A faint cerebellum can cause "
             f"this: check the attenuation correction. {READ_VISUALLY}"
         )
+    grey = np.nanmean(image[regions.cerebellar_grey]) / white
+    late = replace(reading, suvr=reading.suvr - max(grey - LATE_GREY, 0))
+    if late.status is not Status.POSITIVE:
+        raise Decline(
+            f"The SUVR is raised, but so is the cerebellar cortex, at {grey:.2f} of bright white "
+            f"matter (late scans have up to {LATE_GREY}). An early or blurred scan can cause "
+            f"both: check the uptake time. {READ_VISUALLY}"
+        )
+    if contrast < least + WEAK_CONTRAST:
+        doubt = f"The {detail}, little more than in a negative scan. {READ_VISUALLY}"
+        return Check("Grey-white contrast", False, doubt)
     return Check("Grey-white contrast", True, f"{detail}, which fits a raised load")
+
+
+def _bright_white(image: np.ndarray, regions: Regions) -> float:
+    """Large ventricles and white-matter disease darken any fixed region, but not all of it."""
+    box = bounding_box(regions.upper_white)
+    grid = MNI.crop(box)
+    smooth = smoothed(Volume(np.nan_to_num(image[box]), grid), 12, 4).array
+    return float(np.percentile(smooth[regions.upper_white[box][every(grid, 4)]], 70))
 
 
 def halves(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

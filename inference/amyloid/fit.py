@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.amyloid import warp
 from inference.amyloid.numerics import solve_nonnegative
-from inference.amyloid.sampling import points_lps, sample
+from inference.amyloid.sampling import axes_lps, sample
 from inference.amyloid.template import Lattice
 from inference.imaging.volume import Grid, Volume
 
@@ -37,7 +37,9 @@ class Transform:
 
     def resample(self, volume: Volume, grid: Grid) -> Volume:
         """The scan on a grid of MNI space; NaN outside the field of view."""
-        points = points_lps(grid) + warp.displacement_mm(self.coefficients, grid)
+        points = warp.displacement_mm(self.coefficients, grid)
+        for coordinate, axis in zip(points, axes_lps(grid), strict=True):
+            coordinate.reshape(grid.shape)[:] += axis
         return Volume(sample(volume, points, self.affine).reshape(grid.shape), grid)
 
 

@@ -43,7 +43,7 @@ class Normalised:
 
 
 def normalise(case: Case, method: Method) -> Normalised:
-    tracer, regions = tracer_of(case), method.regions
+    tracer, regions = _tracer_of(case), method.regions
     late = late_image(case, tracer)
     passed = [checks.check_timing(late.start_min, tracer)]
     if late.frames > 1:
@@ -55,11 +55,11 @@ def normalise(case: Case, method: Method) -> Normalised:
     checks.require_no_focus(registration.fit)
     passed.append(checks.check_registration(registration))
     passed += [checks.check_pattern(image, regions), checks.check_reference(image, regions)]
-    suvr = image / np.nanmean(image[regions.cerebellum])
-    return Normalised(suvr, method, tuple(passed))
+    image /= np.nanmean(image[regions.cerebellum])
+    return Normalised(image, method, tuple(passed))
 
 
-def tracer_of(case: Case) -> Tracer:
+def _tracer_of(case: Case) -> Tracer:
     if case.tracer not in TRACERS:
         raise Decline(
             f"The tracer is {case.tracer or 'unknown'}, and each has its own Centiloid line. "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from inference.amyloid import report
 from inference.amyloid.centiloid import Status
 from inference.amyloid.checks import check_positive
-from inference.amyloid.measure import Normalised, normalise, tracer_of
+from inference.amyloid.measure import Normalised, normalise
 from inference.amyloid.reading import Reading, read_suvr
 from inference.amyloid.registration import LEVELS
 from inference.amyloid.route import SITE_FILES, AmyloidSettings
@@ -72,7 +72,7 @@ def _analyse(case: Case, settings: AmyloidSettings) -> Analysis:
     except InputError as error:
         raise Decline(f"A file under [pipelines.amyloid] cannot be used. {error}") from error
     if reading.status is Status.POSITIVE:
-        confirmed = check_positive(scan.image, method.regions, tracer_of(case))
+        confirmed = check_positive(scan.image, method.regions, reading)
         scan = replace(scan, checks=(*scan.checks, confirmed))
     return Analysis(scan, reading)
 

@@ -57,7 +57,8 @@ _WHITE: tuple[Ellipsoid, ...] = (((26, -16, 34), (8, 40, 10)),)
 class Regions:
     cortex: np.ndarray
     cerebellum: np.ndarray
-    white: np.ndarray  # For checks only, as is the next
+    white: np.ndarray  # For checks only, as are the next
+    upper_white: np.ndarray  # All that lies above the basal ganglia
     cerebellar_grey: np.ndarray
 
     @cached_property
@@ -81,10 +82,12 @@ class Regions:
 def built_in_regions() -> Regions:
     grey, white = (smoothed(Volume(m, MNI), 8).array for m in (atlas().grey, atlas().white))
     cerebellum = _union(_CEREBELLUM) & (grey + white > 0.63)
+    _, _, z = mni_axes(MNI)
     return Regions(
         cortex=_union(_CORTEX) & (grey + white > 0.71) & (white < 0.64),
         cerebellum=cerebellum,
         white=_union(_WHITE),
+        upper_white=(white > 0.64) & (z > 10) & (z < 56),
         cerebellar_grey=cerebellum & (white < 0.15),
     )
 

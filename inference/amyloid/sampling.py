@@ -67,7 +67,8 @@ def points_lps(grid: Grid) -> np.ndarray:
 def sample(volume: Volume, points: np.ndarray, affine: ArrayLike) -> np.ndarray:
     """Values where `affine` takes `points` (3 × n) in patient space; NaN outside the volume."""
     to_index = (np.linalg.inv(volume.grid.affine) @ affine).astype(np.float32)
-    index = to_index[:3, :3] @ points.astype(np.float32, copy=False) + to_index[:3, 3:]
+    index = to_index[:3, :3] @ points.astype(np.float32, copy=False)
+    index += to_index[:3, 3:]
     values = trilinear(volume.array, index)
     limits = np.array(volume.grid.shape, np.float32)[:, None] - 0.5
     values[((index < -0.5) | (index > limits)).any(axis=0)] = np.nan

@@ -9,7 +9,7 @@ from inference.amyloid.regions import built_in_regions
 from inference.amyloid.sampling import axes_lps
 from inference.errors import Decline, WrongAnatomy
 from inference.imaging.volume import Grid, Volume
-from tests.amyloid.scans import case_of, head, run, scanned
+from tests.amyloid.scans import case_of, failed, head, run, scanned
 
 
 def reason(pet, **more):
@@ -17,6 +17,12 @@ def reason(pet, **more):
         run(case_of(pet, **more))
     assert not isinstance(declined.value, WrongAnatomy), "a brain is owed an answer"
     return str(declined.value)
+
+
+def dimmed(pet, loss, left_only=False):
+    where = binary_dilation(built_in_regions().cerebellum, iterations=3)
+    where = where & (axes_lps(MNI)[0] > 0) if left_only else where
+    return pet.with_array(pet.array * (1 - np.float32(loss) * where))
 
 
 def test_fdg_or_perfusion():
@@ -40,9 +46,21 @@ def test_cut_off(box, part, padded):
     ],
 )
 def test_a_dim_cerebellum_makes_no_positive(loss, left_only, words):
-    where = binary_dilation(built_in_regions().cerebellum, iterations=3)
-    where = where & (axes_lps(MNI)[0] > 0) if left_only else where
-    assert words in reason(head().with_array(head().array * (1 - np.float32(loss) * where)))
+    assert words in reason(dimmed(head(), loss, left_only))
+
+
+def test_diseased_white_matter_does_not_hide_a_dim_cerebellum():
+    lesions = 1 - 0.25 * blob(MNI, (24, -14, 30), (12, 45, 14))
+    assert "as in a negative scan" in reason(dimmed(head().with_array(head().array * lesions), 0.2))
+
+
+def test_a_positive_with_a_dim_cerebellum_is_said_to_read_high():
+    assert "raises the value" in failed(run(case_of(dimmed(head(2.2), 0.35))))["Uptake pattern"]
+
+
+def test_a_positive_with_weak_contrast_is_doubted():
+    findings = run(case_of(dimmed(head(1.2), 0.1)))
+    assert "little more than in a negative scan" in failed(findings)["Grey-white contrast"]
 
 
 def test_hot_focus():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import amyloid_simulation as simulation
+from dicom_node.demo.pacs import Pacs
 from dicom_node.demo.writer import to_dicom
 from inference.amyloid.atlas import MNI
 from inference.amyloid.regions import built_in_regions
@@ -12,7 +13,8 @@ from inference.errors import Decline, WrongAnatomy
 from inference.files import case_from_files
 from inference.imaging.nifti import read_nifti
 from inference.routing import RoutingSettings
-from tests.amyloid.scans import case_of, numbers, run, status, true_suvr
+from tests.amyloid.scans import case_of, numbers, run, true_suvr
+from tests.node.harness import PATIENCE_S, Node
 
 
 @pytest.fixture
@@ -32,15 +34,36 @@ def masks(folder, reference="WhlCbl"):
     }
 
 
-def test_native_scan_through_dicom_has_gaains_suvr(native, tmp_path):
+def named_items(parent):
+    for item in parent.get("ContentSequence", ()):
+        if "ConceptNameCodeSequence" in item:
+            yield item
+        yield from named_items(item)
+
+
+def test_native_scan_comes_back_from_a_running_node_with_gaains_suvr(native, tmp_path):
     case = case_of(native.with_array(native.array / 7000), "florbetapir")
     facts = PetFacts(weight_kg=70, dose_mbq=365, uptake_min=50, duration_min=10)
-    for number, image in enumerate(to_dicom(replace(case, pet=facts), 0)):
-        image.save_as(tmp_path / f"{number}.dcm", enforce_file_format=True)
-    findings = run(case_from_files([tmp_path], "amyloid", None, RoutingSettings()))
-    assert status(findings) == "positive"
-    assert numbers(findings)["suvr"] == pytest.approx(1.36, rel=0.025)
-    assert numbers(findings)["centiloid"] == pytest.approx(55.9, abs=5)
+    images = to_dicom(replace(case, pet=facts), 0)
+    for image in images:  # As the scanner wrote it: the called title must name the tracer.
+        drug = image.RadiopharmaceuticalInformationSequence[0]
+        drug.Radiopharmaceutical = "Other"
+        del drug.RadiopharmaceuticalCodeSequence
+        image.StudyDescription = image.SeriesDescription = "unnamed"
+    with Pacs() as pacs, Node(tmp_path, pacs.port) as node:
+        node.send(images, called="FLORBETAPIR")
+        assert pacs.wait_for(lambda received: len(received) == 2, PATIENCE_S), node.log
+
+    assert {result.StudyInstanceUID for result in pacs.received} == {images[0].StudyInstanceUID}
+    (report,) = [result for result in pacs.received if result.Modality == "SR"]
+    items = {item.ConceptNameCodeSequence[0].CodeMeaning: item for item in named_items(report)}
+    assert items["Amyloid"].ConceptCodeSequence[0].CodeMeaning == "Positive"
+    suvr, centiloid = (
+        items[name].MeasuredValueSequence[0].NumericValue
+        for name in ("SUVR", "Centiloid estimate (± 10)")
+    )
+    assert suvr == pytest.approx(1.36, rel=0.025)
+    assert centiloid == pytest.approx(55.9, abs=5)
 
 
 def test_standard_masks_agree(native, folder):
@@ -77,6 +100,18 @@ def test_short_simulation(folder):
 def test_fdg_labelled_as_florbetaben(folder):
     with pytest.raises(Decline, match="looks like FDG"):
         run(case_of(read_nifti(folder / "averages" / "fdg.nii.gz")))
+
+
+def test_perfusion_left_in_a_negative_scan_makes_no_positive(folder):
+    """FDG stands for perfusion."""
+    late, early = (
+        read_nifti(folder / "averages" / f"{name}.nii.gz").on(MNI)
+        for name in ("Template_FBP_neg", "fdg")
+    )
+    reference = built_in_regions().cerebellum
+    share = 0.8 * late.array[reference].mean() / early.array[reference].mean()
+    with pytest.raises(Decline, match="check the uptake time"):
+        run(case_of(late.with_array(late.array + share * early.array), "florbetapir", None))
 
 
 def test_brain_without_cerebellum(native):
