@@ -31,6 +31,10 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     if not rows:  # A request for a study that is yet to come, or is no longer kept
         ledger.update("studies", study_id, due_at=None)
         return
+    quiet_at = study["active_at"] + config.routing.quiet_s
+    if quiet_at > time.time() and _is_returning(ledger, study):
+        ledger.update("studies", study_id, due_at=quiet_at)
+        return
     decisions = route_study(
         [Header.from_json(row["header"]) for row in rows],
         _REQUESTS.validate_json(study["requests"]),
@@ -49,6 +53,12 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
     ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
     studies.refresh_state(ledger, study_id)
+
+
+def _is_returning(ledger: Ledger, study: Row) -> bool:
+    """Of a study that retention removed, the first series must not undo a reader's later mask."""
+    made = revisions.of_study(ledger, study["id"]) if study["purged_at"] else ()
+    return any(_predates_purge(study, revision) for revision in made[:1])
 
 
 def _timing(ledger: Ledger, study: Row) -> Timing:

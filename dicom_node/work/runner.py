@@ -65,14 +65,20 @@ class Runner:
             if not (row := jobs.oldest_queued(ledger)):
                 return None
             jobs.set_state(ledger, row, State.RUNNING, tries=row["tries"] + 1)
-            spec = SPEC.validate_json(row["spec"])
-            if row["failure"]:
-                spec = replace(spec, decline=row["failure"])
             current = publish.current_revision(ledger, row["study_id"], row["slot"])
-            job = Job.of(spec, self._config, ledger.value("SELECT device_uid FROM node"), current)
+            device_uid = ledger.value("SELECT device_uid FROM node")
             stored = instances.locations(ledger, row["study_id"])
+            try:
+                spec = SPEC.validate_json(row["spec"])
+                spec = replace(spec, decline=row["failure"] or spec.decline)
+                job = Job.of(spec, self._config, device_uid, current)
+                locations = {uid: stored[uid] for uid in spec.manifest.sop_uids}
+            except Exception:  # As when its route was uninstalled. It must not block the queue.
+                logs.fault("job cannot be set up", study=row["study_id"])
+                jobs.set_state(ledger, row, State.FAILED, failure_reason("it could not be set up"))
+                return None
         self._claimed = row
-        return row, job, {uid: stored[uid] for uid in spec.manifest.sop_uids}
+        return row, job, locations
 
     def _hand_back(self) -> None:
         """Queue again, with its try unspent, a job that the node itself failed to see through."""

@@ -2,12 +2,15 @@
 
 import json
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
+from pydicom.pixels import pack_bits
 from pydicom.uid import generate_uid
 
 from dicom_node.config.model import Config
+from dicom_node.config.tables import Retention
 from dicom_node.deliver.courier import Courier
 from dicom_node.demo.pacs import Pacs, free_port
 from dicom_node.ledger import outbox
@@ -115,6 +118,33 @@ def test_a_study_sent_again_meets_the_changed_settings(node):
     assert send(node, study)["state"] == "reported"
 
 
+def test_a_job_that_cannot_be_set_up_fails_alone(node):
+    sql = "INSERT INTO jobs (study_id, slot, route, input_key, spec) VALUES (?, 'x', 'x', '', '{}')"
+    study, other = pet_study(8), pet_study(9)
+    node.sql(sql, send(node, study)["id"])
+    node.send(other)
+    wait_until(lambda: node.study(other)["state"] == "reported", lambda: node.log, timeout_s=30)
+    assert node.study(study)["state"] == "failed"
+
+
+def test_a_removed_study_that_comes_back_piece_by_piece_keeps_its_readers_mask(node):
+    study = pet_study(10)
+    send(node, study)
+    (edited,) = of_kind(delivered(node, study), "seg")
+    frames = edited.pixel_array.copy()
+    frames[::2] = 0
+    edited.PixelData = pack_bits(frames)
+    send(node, [edited])
+    assert of_kind(delivered(node, study), "sr")
+    node.stop()
+    retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
+    node.configure(routing={"quiet_s": 2})
+    node.start().wait_healthy().send(study)
+    time.sleep(1.2)  # Long enough for a job on the PET alone
+    send(node, [edited])
+    assert not delivered(node, study)
+
+
 def test_answers_that_a_full_disk_keeps_from_the_ledger_cause_no_second_send(node, monkeypatch):
     study = pet_study(7)
     send(node, study)
@@ -137,9 +167,8 @@ def test_answers_that_a_full_disk_keeps_from_the_ledger_cause_no_second_send(nod
     assert not outbox.unsettled(ledger)
 
     # Refusing must not begin before retention does, and a removed file is owed to nobody.
-    node.sql("UPDATE outbox SET state = 'refused'")
-    limits = {"keep_free_gb": 0, "refuse_below_gb": 1e9, "grace_min": 0}
-    retention.sweep(ledger, Config.model_validate({"retention": limits}).retention, 0)
+    node.sql("UPDATE outbox SET state = 'refused' WHERE study_id = ?", node.study(study)["id"])
+    retention.sweep(ledger, Retention(keep_free_gb=0, refuse_below_gb=1e9, grace_min=0), 0)
     assert not node.study(study)["has_files"]
     assert not outbox.unsettled(ledger)
 
