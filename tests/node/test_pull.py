@@ -2,7 +2,7 @@ from io import BytesIO
 
 import pydicom
 
-from dicom_node.demo.pacs import HOST
+from dicom_node.demo.pacs import HOST, free_port
 from tests.node.harness import Node, Orthanc, destination
 from tests.node.studies import of_kind, of_study, pet_study
 
@@ -11,6 +11,7 @@ def test_pull_from_orthanc_by_accession_date_and_cohort(tmp_path, program):
     studies = [pet_study(seed) for seed in range(3)]
     node = Node(tmp_path)
     peers = {"node": ["DICOMNODE", HOST, node.port]}
+    peers["astray"] = ["ASTRAY", HOST, free_port()]
     with Orthanc(program("Orthanc"), tmp_path / "orthanc", DicomModalities=peers) as orthanc:
         for number, study in enumerate(studies):
             for dataset in study:
@@ -37,6 +38,11 @@ def test_pull_from_orthanc_by_accession_date_and_cohort(tmp_path, program):
                 {"route": "lymphoma"},
                 {"route": "fdg"},
             ]
+
+            node.stop()
+            node.configure(node={"ae_title": "ASTRAY"})
+            assert node.start().command("pull", "--accession", "002").returncode == 1
+            assert node.study(studies[2])["state"] == "ignored"
 
         results = orthanc.results()
         assert [len(of_kind(of_study(results, study), "sr")) for study in studies] == [1, 0, 0]

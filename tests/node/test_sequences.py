@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import time
 from pathlib import Path
 
 import pytest
@@ -19,6 +18,8 @@ from dicom_node.work import retention
 from dicom_node.work.clinical import ClinicalWatch
 from tests.node.harness import Node, destination, wait_until
 from tests.node.studies import of_kind, of_study, pet_study
+
+LYMPHOMA = json.dumps({"routes": ["lymphoma"]})
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +84,19 @@ def test_another_patients_report_does_not_rename_the_study(node):
         assert after[name] == before[name]
 
 
+def test_two_patients_in_one_study_get_nobodys_clinical_variables(node):
+    study, other = pet_study(11), pet_study(12)
+    row = send(node, study + changed(other, StudyInstanceUID=study[0].StudyInstanceUID))
+    node.sql("UPDATE studies SET clinical = '{\"stage\": 4}' WHERE id = ?", row["id"])
+    node.sql("CREATE TABLE specs (spec)")
+    node.sql(
+        "CREATE TRIGGER keep AFTER INSERT ON jobs BEGIN INSERT INTO specs VALUES (new.spec); END"
+    )
+    node.sql("UPDATE studies SET requests = ?, due_at = 1 WHERE id = ?", LYMPHOMA, row["id"])
+    wait_until(lambda: node.sql("SELECT 1 FROM specs"))
+    assert [json.loads(r["spec"])["clinical"] for r in node.sql("SELECT * FROM specs")] == [{}, {}]
+
+
 def test_after_an_outage_revisions_arrive_in_their_order(node):
     study = pet_study(3)
     send(node, study)
@@ -138,10 +152,13 @@ def test_a_removed_study_that_comes_back_piece_by_piece_keeps_its_readers_mask(n
     assert of_kind(delivered(node, study), "sr")
     node.stop()
     retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
-    node.configure(routing={"quiet_s": 2})
-    node.start().wait_healthy().send(study)
-    time.sleep(1.2)  # Long enough for a job on the PET alone
-    send(node, [edited])
+    node.configure(routing={"quiet_s": 3600})
+    node.start()
+    for part in (study, [edited]):
+        node.send(part)
+        node.settle()
+    node.sql("UPDATE studies SET active_at = 1, due_at = 1 WHERE due_at")  # The silence has passed.
+    node.wait_for_state(study, "reported")
     assert not delivered(node, study)
 
 
