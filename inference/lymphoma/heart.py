@@ -42,9 +42,11 @@ def heart(uptake: Uptake) -> Iterator[Claim]:
         merged = uptake.total(whole.reach(uptake.point, 10) > 1) > 10
         hotter = uptake.peak > 1.5 * wall_suv
         is_wall = uptake.mean(wall) > 0.5
-        yield Claim("heart", is_wall & ~merged)
+        # A necrotic mass is hollow too, and only its place tells it from a ventricle.
+        displaced = bool(np.linalg.norm((ventricle.centre - expected) / SPREAD_MM) > 2.3)
+        yield Claim("heart", is_wall & ~merged, doubtful=displaced)
         yield Claim("heart", within & hotter, doubtful=True, counted=True)
-        yield Claim("heart", (within & ~merged) | (wall & ~hotter))
+        yield Claim("heart", (within & ~merged) | (wall & ~hotter), doubtful=displaced)
         in_mass = uptake.grown(uptake.is_solid & ~wall, 3)
         yield Claim("heart", near & (uptake.total(wall) > 40) & ~in_mass, doubtful=True)
         return
@@ -54,7 +56,11 @@ def heart(uptake: Uptake) -> Iterator[Claim]:
     yield Claim("heart", filled & uptake.is_bulky, doubtful=True)
     up, _, left = uptake.place
     patch = within & ~uptake.is_bulky & (up < PLACE[0] + 45) & (left > 0)
-    yield Claim("heart", patch & (uptake.peak > 10), doubtful=True)
+    # Most patches of wall are sheets. A round one may be a node, and beyond the wall's reach it is.
+    node = patch & uptake.is_round
+    is_beyond = np.linalg.norm(uptake.centre - expected, axis=1) > 60
+    yield Claim("heart", node & is_beyond & (uptake.part_ml > 10), doubtful=True, counted=True)
+    yield Claim("heart", node | (patch & (uptake.peak > 10)), doubtful=True)
     yield Claim("heart", filled | patch)
     yield Claim("heart", within, doubtful=True, counted=True)
 

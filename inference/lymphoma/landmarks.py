@@ -14,6 +14,7 @@ from inference.lymphoma.survey import Survey, average
 
 BRAIN_SUV = 3.0  # Above muscle and blood, and below even a brain that is starved of tracer
 DOME_TO_BRAIN_MM = 310.0
+NECK_MM = 240.0  # From the dome to the jaw
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def find_landmarks(survey: Survey) -> Landmarks:
     dome = _dome(survey, outline, brain_base, stature)
     liver_seen = dome is not None
     if dome is not None and brain_base is None:  # Raised arms can hide how narrow the head is.
-        brain_base = _brain_base(survey, outline, lowest=dome + 240 * stature)
+        brain_base = _brain_base(survey, outline, lowest=dome + NECK_MM * stature)
     if dome is None and brain_base is not None:
         stature, dome = 1.0, brain_base - DOME_TO_BRAIN_MM
     return Landmarks(outline, brain_base, dome, liver_seen, stature)

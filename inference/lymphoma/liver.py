@@ -14,6 +14,7 @@ from inference.lymphoma.uptake import DIRECTIONS, Uptake
 
 SPHERE_MM = 30.0
 HIGHEST_NORMAL_SUV = 5.5  # An even liver above this is more likely infiltrated than healthy.
+HIGHEST_TO_MUSCLE = 6.0  # A healthy liver has 3 to 4 times the SUV of muscle and fat.
 
 
 def reference_point(survey: Survey, marks: Landmarks) -> np.ndarray | None:
@@ -49,4 +50,6 @@ def liver(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
     in_organ = faint.copy()
     in_organ[faint] = (np.abs(around / liver_suv - 1) < 0.3).mean(axis=1) > 0.45
     rim = uptake.grown(uptake.suv > 1.6 * liver_suv) & (uptake.peak > 1.6 * liver_suv)
-    yield Claim("liver", uptake.grown(in_organ, 2) & faint & ~rim)
+    # A wrong dose or weight raises muscle too; infiltration raises the liver alone.
+    stands_out = liver_suv > HIGHEST_TO_MUSCLE * uptake.marks.outline.tissue_suv
+    yield Claim("liver", uptake.grown(in_organ, 2) & faint & ~rim, doubtful=stands_out)

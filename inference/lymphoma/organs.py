@@ -8,6 +8,7 @@ import numpy as np
 
 from inference.lymphoma.claim import Claim
 from inference.lymphoma.heart import heart
+from inference.lymphoma.landmarks import NECK_MM
 from inference.lymphoma.liver import liver
 from inference.lymphoma.uptake import Uptake
 from inference.lymphoma.urinary import bladder, kidneys, ureters
@@ -50,9 +51,12 @@ def _brain(uptake: Uptake) -> Iterator[Claim]:
     facial &= np.abs(uptake.mean(left)) < 20
     focus = apart & (uptake.peak > 1.6 * cortex)
     yield Claim(BRAIN, is_brain & (facial | focus) & ~hangs, doubtful=True, counted=True)
-    yield Claim(BRAIN, is_brain & in_head & (above | ~hangs))
+    # Where the scan ends in the neck, a vertebra can pass for the brain's cut-off base.
+    is_low = marks.dome is not None and marks.brain_base - marks.dome < NECK_MM * marks.stature
+    unsure = is_low and bool(uptake.ml[above].sum() < 300)
+    yield Claim(BRAIN, is_brain & in_head & (above | ~hangs), doubtful=unsure)
     is_cortex = (rise > 25) & (uptake.suv < 1.3 * cortex)
-    yield Claim(BRAIN, in_head & np.where(uptake.total(rise > 40) > 100, above, is_cortex))
+    yield Claim(BRAIN, in_head & np.where(uptake.total(rise > 40) > 100, above, is_cortex), unsure)
 
 
 def _injection_site(uptake: Uptake) -> Iterator[Claim]:
@@ -67,7 +71,9 @@ def _injection_site(uptake: Uptake) -> Iterator[Claim]:
     if in_arm.any():
         site = np.where(in_arm, uptake.peak, 0).argmax()
         near = in_arm & (np.linalg.norm(uptake.centre - uptake.centre[site], axis=1) < 120)
-        yield Claim("injection site", near, doubtful=bool(uptake.peak[site] < 15))
+        # The upper arm is seldom injected, and lymphoma in the humerus can be very hot.
+        certain_suv = 50 if -40 < up[site] < 380 else 15
+        yield Claim("injection site", near, doubtful=bool(uptake.peak[site] < certain_suv))
 
 
 def _end_slices(uptake: Uptake) -> Iterator[Claim]:
@@ -77,8 +83,9 @@ def _end_slices(uptake: Uptake) -> Iterator[Claim]:
     inward_mm = np.minimum(height, top - height)
     shallow = uptake.highest(inward_mm) < 8
     faint = (uptake.mean(inward_mm) < 15) & (uptake.peak < 7)
-    yield Claim("end-slice noise", shallow & ~uptake.is_flank)
-    yield Claim("end-slice noise", faint & ~uptake.is_flank, doubtful=True)
+    is_noise = shallow & ~uptake.is_flank & (uptake.mean(uptake.suv) < 6)
+    yield Claim("end-slice noise", is_noise)
+    yield Claim("end-slice noise", (shallow | faint) & ~uptake.is_flank, doubtful=True)
 
 
 def _mimics(uptake: Uptake, liver_suv: float) -> Iterator[Claim]:

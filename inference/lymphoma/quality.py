@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from inference.case import Case
 from inference.findings import Check
 from inference.lymphoma.analysis import Analysis
+from inference.lymphoma.landmarks import NECK_MM
 from inference.lymphoma.route import Limits
 from inference.lymphoma.segmentation import Segmentation
 
-NECK_MM, PELVIS_MM = 240.0, -370.0  # Above the liver's dome: the jaw, and the bladder
+PELVIS_MM = -370.0  # From the liver's dome to the bladder
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,13 @@ class Uptake:
         return self.total(self.is_solid) >= 0.5
 
     @cached_property
+    def is_round(self) -> np.ndarray:
+        """The part is gathered almost as closely as a ball of its volume, as a node is."""
+        radius_mm = np.cbrt(self.part_ml * 750 / np.pi)
+        spread_mm2 = self.mean(((self.point - self.centre) ** 2).sum(axis=1))
+        return spread_mm2 < 1.25 * 0.6 * radius_mm**2
+
+    @cached_property
     def is_flank(self) -> np.ndarray:
         """The part leans on a much hotter one, of which it may be the rim."""
         return self.highest(self.peak[self.neighbours].max(axis=1)) > np.maximum(1.5 * self.peak, 8)

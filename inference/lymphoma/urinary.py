@@ -36,6 +36,8 @@ def kidneys(uptake: Uptake) -> Iterator[Claim]:
         & (mean_suv > 0.48 * uptake.peak)
         & (uptake.part_ml > 15)
     )
+    # Nor is it solid, or much brighter in one kidney than in the other.
+    is_mass |= uptake.is_bulky & (mean_suv > max(6, 1.7 * parenchyma))
     for side, (kidney, _) in found.items():
         pelvis = kidney.centre + np.array((-10, -12, -16 * side))
         hilum = replace(kidney, centre=pelvis, half_length_mm=32)
@@ -48,7 +50,8 @@ def kidneys(uptake: Uptake) -> Iterator[Claim]:
         yield Claim("kidneys", within & is_mass, doubtful=True, counted=True)
         yield Claim("kidneys", within & (near | (uptake.total(~near) < 12)))
         # Where parenchyma merges with a spleen or a mass, the fainter side is kidney.
-        yield Claim("kidneys", inside & (uptake.suv < 7) & (uptake.total(inside) > 15))
+        merged = inside & (uptake.suv < 7) & (uptake.total(inside) > 15)
+        yield Claim("kidneys", merged, doubtful=True)
 
 
 def _median_suv(uptake: Uptake, kidney: Spheroid) -> float:
@@ -85,7 +88,10 @@ def ureters(uptake: Uptake) -> Iterator[Claim]:
     length_mm = uptake.span_mm(uptake.suv > 0)
     calibre = uptake.calibre_mm
     tube = on_course & (calibre < 16) & (length_mm > 2.6 * calibre) & (uptake.peak > 5)
-    yield Claim("ureters", tube & (calibre > 14), doubtful=True)
+    # Above the pelvis a ureter lies on the psoas, and a chain of nodes on the aorta or the cava.
+    is_medial = (up > -240) & (np.abs(left) < 30)
+    is_stout = (calibre > 14) | (uptake.part_ml > np.maximum(5, 0.5 * uptake.peak))
+    yield Claim("ureters", tube & (is_medial | is_stout), doubtful=True)
     yield Claim("ureters", tube | (on_course & (uptake.part_ml < 1.5) & uptake.grown(tube)))
     pool = on_course & (calibre < 15) & (uptake.peak > 7)
     if tube.any() and pool.any():  # Peristalsis breaks a ureter into beads along one line.
@@ -120,7 +126,10 @@ def bladder(uptake: Uptake) -> Iterator[Claim]:
     if uptake.ml[chosen & ~urine].sum() < 8:
         urine |= chosen
     rival = np.where(chosen, np.inf, misfit).min()
-    yield Claim("bladder", urine, doubtful=bool(misfit[best] > 9 or rival < misfit[best] + 2))
+    # Where the scan ends above the bladder, a pelvic mass can pass for its top.
+    is_cut_off = uptake.point[chosen, 0].min() == 0 and uptake.peak[best] < 35
+    unsure = misfit[best] > 9 or rival < misfit[best] + 2 or is_cut_off
+    yield Claim("bladder", urine, doubtful=bool(unsure))
     # Urine settles in layers, so a fainter one may lie in front of the core.
     low, high = uptake.point[core].min(axis=0) - 12, uptake.point[core].max(axis=0) + 12
     in_front = ((uptake.point > low - np.array((0, 45, 0))) & (uptake.point < high)).all(axis=1)
