@@ -17,6 +17,7 @@ from dicom_node.work import publish
 from dicom_node.work.job import Job, failure_reason, usable_bundles
 from dicom_node.work.plan import SPEC
 from dicom_node.work.process import Executor, JobFailed, Unavailable
+from inference.case import CT, PET
 
 _IDLE_CHECK_S = 5
 
@@ -117,7 +118,18 @@ class Runner:
             events.record(ledger, row["study_id"], "failed", f"try {tries}: {cause}")
             if tries < self._config.work.tries:
                 jobs.set_state(ledger, row, State.QUEUED)
+            elif plainer := _without_backdrop(row):
+                jobs.set_state(ledger, row, State.QUEUED, tries=0, spec=plainer)
             elif row["failure"]:
                 jobs.set_state(ledger, row, State.FAILED, row["failure"])
             else:
                 jobs.set_state(ledger, row, State.QUEUED, tries=0, failure=failure_reason(cause))
+
+
+def _without_backdrop(row: Row) -> str | None:
+    """A CT that is only drawn behind the PET must not cost the study its numbers."""
+    spec = SPEC.validate_json(row["spec"])
+    volumes = dict(spec.manifest.volumes)
+    if PET not in volumes or not volumes.pop(CT, None):
+        return None
+    return SPEC.dump_json(replace(spec, manifest=replace(spec.manifest, volumes=volumes))).decode()

@@ -33,7 +33,8 @@ def main(descriptor: int) -> None:
 
 def _warm_up(bundles: Sequence[Bundle]) -> None:
     steps = [reporting.warm_up, *(route.warm_up for route in all_routes().values())]
-    for step in (*steps, *(partial(predict.warm_up, bundle) for bundle in bundles)):
+    steps += [partial(predict.warm_up, bundle) for bundle in bundles]
+    for step in steps:
         try:
             step()
         except Exception:  # One broken pipeline or bundle must not stop the others.

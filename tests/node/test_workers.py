@@ -23,7 +23,7 @@ class Probe(Settings):
     folder: str = ""
 
 ROUTES = (Route("probe", "Probe", "PT", "probe_pipeline", "probe", Probe, replaces="fdg",
-                tracers=("fdg",)),)
+                tracers=("fdg",), takes_ct=True),)
 """
 PIPELINE = """
 import os, signal, time
@@ -34,7 +34,7 @@ def warm_up():
     pass
 
 def run(case, settings, bundles):
-    if "die" in case.order_text:
+    if "die" in case.order_text or "ct" in case.volumes:
         os.kill(os.getpid(), signal.SIGKILL)
     if "raise" in case.order_text:
         raise ValueError("Doe^Jane")
@@ -71,7 +71,7 @@ def has_ended(pid):
 
 def test_a_bad_job_fails_alone_after_bounded_tries(tmp_path, pacs, plugin):
     tables = {"work": {"tries": 2}, "pipelines": {"probe": {"folder": str(tmp_path)}}}
-    with Node(tmp_path, pacs.port, env=plugin, **tables) as node:
+    with Node(tmp_path, pacs.port, env=plugin, routing={"quiet_s": 0.3}, **tables) as node:
         dies, raises, good = (study_that_will(w, n) for n, w in enumerate(["die", "raise", "go"]))
         for study in (dies, raises, good):
             node.send(study, called="PROBE")
@@ -83,6 +83,13 @@ def test_a_bad_job_fails_alone_after_bounded_tries(tmp_path, pacs, plugin):
             (decline,) = of_study(pacs.received, study)
             assert "DECLINED" in decline.SeriesDescription
         assert "Doe" not in node.log
+
+        before = of_study(pacs.received, good)
+        node.send(pet_study(2, "CT"))  # With which the job dies
+        node.settle()
+        assert len(node.events("job failed")) == 6
+        assert node.study(good)["state"] == "reported"
+        assert of_study(pacs.received, good) == before
 
         workers = node.workers()
         node.kill()
