@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-Bytes = bytes | bytearray | memoryview
 GB = 10**9
 
 
@@ -26,7 +25,7 @@ def make_folder(folder: Path) -> Path:
     return folder
 
 
-def write_file(path: Path, parts: Iterable[Bytes]) -> None:
+def write_file(path: Path, parts: Iterable[bytes]) -> None:
     with path.open("wb") as file:
         file.writelines(parts)
         file.flush()

@@ -20,12 +20,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import xxhash
 
-from dicom_node.disk import Bytes, make_folder, sync_folder
+from dicom_node.disk import make_folder, sync_folder
 
 MAGIC = b"DNSPOOL1"  # The digit is the format's version.
 _HEAD = struct.Struct("<8sIQ16s16s")
@@ -55,40 +57,36 @@ class Incoming:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._memory = bytearray()
+        self._parts: list[bytes] = []
         self._file: IO[bytes] | None = None
         self._hasher = xxhash.xxh3_128()
         self.size = 0
 
-    def write(self, data: Bytes) -> None:
-        self._memory += data
+    def write(self, data: bytes) -> None:
+        self._hasher.update(data)
+        self._parts.append(data)
         self.size += len(data)
-        if len(self._memory) > _IN_MEMORY:
+        if self.size > _IN_MEMORY:
             self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-            self._flush()
-
-    def _flush(self) -> None:
-        self._hasher.update(self._memory)
-        if self._file:
-            self._file.write(self._memory)
-            self._file.flush()
-            self._memory.clear()
+            self._file.writelines(self._parts)
+            self._parts.clear()
 
     def finish(self) -> bytes:
         """The instance's hash."""
-        self._flush()
+        if self._file:
+            self._file.flush()
+        else:
+            self._parts = [b"".join(self._parts)]
         return self._hasher.digest()
 
-    def content(self) -> memoryview:
-        return _mapped(self._file) if self._file else memoryview(bytes(self._memory))
+    def content(self) -> bytes | memoryview:
+        return _mapped(self._file) if self._file else self._parts[0]
 
-    def chunks(self) -> Iterator[Bytes]:
-        if self._file is None:
-            yield self._memory
-        else:
+    def chunks(self) -> Iterator[bytes]:
+        yield from self._parts
+        if self._file:
             self._file.seek(0)
-            while chunk := self._file.read(_IN_MEMORY):
-                yield chunk
+            yield from iter(partial(self._file.read, _IN_MEMORY), b"")
 
     def close(self) -> None:
         if self._file:
@@ -109,10 +107,8 @@ class Segment:
         text = json.dumps(vars(label)).encode()
         head = _HEAD.pack(MAGIC, len(text), instance.size, digest, xxhash.xxh3_128_digest(text))
         try:
-            prefix = head + text
-            for chunk in instance.chunks():
-                pending = memoryview(prefix + chunk)
-                prefix = b""
+            for chunk in chain([head + text], instance.chunks()):
+                pending = memoryview(chunk)
                 while pending:
                     pending = pending[os.write(self._file, pending) :]
             _sync(self._file)

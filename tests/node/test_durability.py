@@ -29,7 +29,7 @@ def test_each_record_is_synced_before_its_success(tmp_path, program):
         (line.split()[0], s) for line in lines for s, call in steps.items() if re.search(call, line)
     ]
     assert len({thread for thread, _ in seen}) == 1  # So each call has returned before the next.
-    assert "".join(step for _, step in seen) == "WSDA" + "WSA" * 9
+    assert "".join(step for _, step in seen) == "WWSDA" + "WWSA" * 9
 
 
 def test_a_lost_ledger_is_rebuilt_from_the_spool_with_the_same_uids(tmp_path, pacs):
