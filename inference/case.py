@@ -55,7 +55,7 @@ class Contour:
     """A lesion that somebody drew."""
 
     name: str
-    mask: Volume  # Not empty, on the whole grid of `drawn_on`
+    mask: Volume  # On the whole grid of `drawn_on`. Only a PET's `LESION_LABEL` can be empty.
     drawn_on: str  # A key of `Case.volumes`
     requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
     source: str = ""  # Which SEG, RTSTRUCT or file holds it; contours of one object share this.

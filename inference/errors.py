@@ -9,5 +9,9 @@ class WrongAnatomy(Decline):
     """The pixels show something that the route does not take. Silent unless it was asked for."""
 
 
+class NothingDrawn(Decline):
+    """A contour's ROI is there, and blank."""
+
+
 class InputError(Exception):
     """A file or value that a user gave cannot be used. The message says what to change."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.case import CT, DEMO_ISSUER, PET, Case, Contour, PetFacts
+from inference.case import CT, DEMO_ISSUER, LESION_LABEL, PET, Case, Contour, PetFacts
 from inference.errors import Decline, InputError
 from inference.findings import Check
 from inference.imaging.contours import Target, lies_on, read_rois
@@ -160,7 +160,10 @@ def _lesions(
     targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
     for outcome in read_rois(data, targets, lesions):
         name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
-        if outcome.mask is None:
+        if outcome.is_blank and key == PET and name == LESION_LABEL:  # A reader erased them all.
+            grid = images[key].volume.grid
+            yield Contour(name, Volume(np.zeros(grid.shape, bool), grid), key, source=one.sop_uid)
+        elif outcome.mask is None:
             yield f'"{name}" is not used: {outcome.reason}.'
         # An MR series counts no slices, so this is the only sign that its last ones are missing.
         elif key != PET and outside > _MOST_OUTSIDE:

@@ -38,6 +38,10 @@ class Settings(BaseModel):
         """The settings that model inputs depend on. A bundle keeps them as `preprocessing`."""
         return {}
 
+    def contour_labels(self) -> tuple[str, ...]:
+        """Names of contours that the pipeline wants, which routing then knows as lesions."""
+        return ()
+
 
 class Need(Enum):
     NONE = auto()

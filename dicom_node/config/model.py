@@ -37,6 +37,13 @@ class Config(Settings):
         return getattr(self.pipelines, route.section)
 
     @model_validator(mode="after")
+    def _routing_knows_the_pipelines_labels(self) -> Self:
+        labels = [label for _, table in self.pipelines for label in table.contour_labels()]
+        names = tuple(dict.fromkeys((*self.routing.lesion_names, *labels)))
+        object.__setattr__(self, "routing", self.routing.model_copy(update={"lesion_names": names}))
+        return self
+
+    @model_validator(mode="after")
     def _is_closed(self) -> Self:
         if not self.node.host.is_loopback and not self.senders:
             raise ValueError(

@@ -28,10 +28,7 @@ def object_of(ledger: Ledger, study_id: int, object_id: int) -> Row | None:
 
 
 def is_own_mask(ledger: Ledger, study_id: int, sop_uid: str, digest: str) -> bool:
-    """Whether a SEG is one that we sent, with its mask unchanged.
-
-    A copy under another UID is somebody's answer: it may restore an earlier mask on purpose.
-    """
+    """Whether a SEG is one that we sent, unchanged. Of a copy, the job compares the masks."""
     return bool(
         ledger.value(
             """SELECT 1 FROM revisions r JOIN objects o ON o.revision_id = r.id

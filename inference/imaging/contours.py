@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from inference.errors import Decline
+from inference.errors import Decline, NothingDrawn
 from inference.imaging.elements import Buffer
 from inference.imaging.header import Header, header_of
 from inference.imaging.instance import open_instance
@@ -23,6 +23,7 @@ class Outcome:
     reason: str = ""  # Why there is no mask, as a clause: "it has no contour"
     target: int = 0  # Which of the targets the mask is on
     share_outside: float = 0.0  # How much of the ROI lies beyond that image
+    is_blank: bool = False  # There is no mask because nothing is drawn.
 
 
 def is_drawn_on(contour: Header, image: Header) -> bool:
@@ -70,7 +71,7 @@ def read_rois(
             if not mask.array.any():
                 raise Decline("it covers no voxel of the image")
         except Decline as why:
-            yield Outcome(roi, None, str(why).rstrip("."))
+            yield Outcome(roi, None, str(why).rstrip("."), is_blank=isinstance(why, NothingDrawn))
         else:
             yield Outcome(roi, mask, "", targets.index(target), share_outside(layers, target.grid))
 

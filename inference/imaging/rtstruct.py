@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.errors import Decline
+from inference.errors import Decline, NothingDrawn
 from inference.imaging.elements import Elements
 from inference.imaging.layers import heights_mm, layer, slice_step_mm, step_along
 from inference.imaging.volume import Grid, Volume
@@ -51,7 +51,7 @@ class StructureSet:
     def _polygons(self, number: int) -> list[np.ndarray]:
         contours = self._contours(number)
         if not contours:
-            raise Decline("it has no contour")
+            raise NothingDrawn("it has no contour")
         polygons = {}  # By their bytes, since a repeated one would cancel itself out
         for contour in contours:
             if contour.text("ContourGeometricType") in ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR", ""):

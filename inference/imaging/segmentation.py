@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from inference.errors import Decline
+from inference.errors import Decline, NothingDrawn
 from inference.imaging.frames import frame_views, read_frame
 from inference.imaging.instance import Instance
 from inference.imaging.layers import heights_mm, layer, slice_step_mm, step_along
@@ -53,7 +53,7 @@ class Segmentation:
     def layers(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> tuple[list[Volume], float]:
         """And their thickness in mm."""
         numbers = range(len(self._frames)) if self._is_label_map else self._numbers[number]
-        layers = []
+        layers, is_faint = [], False
         for place, stored in zip(numbers, stored_frames(self._instance, numbers), strict=True):
             inside = stored == number if self._is_label_map else stored >= self._least
             if inside.any():
@@ -61,8 +61,12 @@ class Segmentation:
                 axes = plane_axes(frame.plane)
                 origin = frame.position + axes @ [part.start for part in box]
                 layers.append(layer(inside[box].copy(), axes, origin, self._normal))
+            elif not self._is_label_map:
+                is_faint |= bool(stored.any())
         if not layers:
-            raise Decline("it is empty")
+            raise (
+                Decline("no voxel of it is half full") if is_faint else NothingDrawn("it is empty")
+            )
         return layers, self._thickness_mm(grid, is_drawn_on_grid)
 
     def _thickness_mm(self, grid: Grid, is_drawn_on_grid: bool) -> float:

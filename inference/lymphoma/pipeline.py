@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.case import PET, Case
+from inference.errors import Decline
 from inference.findings import Findings
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.analysis import analyse
@@ -35,7 +36,12 @@ def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Se
 
 
 def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:
-    return model_inputs(analyse(case, settings), case.clinical, bundle)
+    """A scan that would get no prognosis enters no training or validation either."""
+    analysis = analyse(case, settings)
+    is_prognostic = case.route == LYMPHOMA.name
+    if is_prognostic and (reasons := reasons_to_withhold(case, analysis, assess(case, analysis))):
+        raise Decline(f"The scan gets no prognosis: {'; '.join(reasons)}.")
+    return model_inputs(analysis, case.clinical, bundle)
 
 
 def warm_up() -> None:

@@ -41,7 +41,7 @@ def review(contours: Sequence[Contour], automatic: Voxels, labels: Sequence[str]
         replacing = []
         for place, contour in numbered:
             drawing = Drawing(contour.name, Voxels.of_mask(contour.mask, automatic.grid), (place,))
-            if not len(drawing.voxels):
+            if not len(drawing.voxels) and contour.mask.array.any():
                 missed.append(drawing)
             elif contour.requested or _bears(contour.name, (LESION_LABEL, *labels)):
                 replacing.append(drawing)

@@ -94,6 +94,9 @@ class LymphomaSettings(Thresholds):
             )
         return self
 
+    def contour_labels(self) -> tuple[str, ...]:
+        return self.lesion_labels
+
     def pinned(self) -> dict[str, Any]:
         """The settings that model inputs depend on."""
         return Preprocessing(**self.model_dump(include=set(Thresholds.model_fields))).model_dump()

@@ -153,3 +153,8 @@ def test_a_network_also_answers_with_the_lesions_removed(tmp_path):
     bundle = save_bundle(model({}, logistic=None, network=network), tmp_path / "cnn", weights)
     findings = report(changed(), [bundle])
     assert 0 < numbers(findings)["example_lesions_removed"] < findings.predictions[0].value < 1
+
+
+def test_a_scan_that_gets_no_prognosis_enters_no_cohort():
+    with pytest.raises(Decline, match="interim"):
+        extract(changed(order_text="interim PET"), LymphomaSettings())

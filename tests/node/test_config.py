@@ -64,6 +64,11 @@ def test_relative_paths_start_at_the_file(tmp_path):
     assert config.pipelines.amyloid.template == tmp_path / "site" / "t.nii.gz"
 
 
+def test_a_label_that_replaces_the_mask_is_a_lesion_to_routing(tmp_path):
+    text = '[routing]\nlesion_names = ["Herd"]\n[pipelines.lymphoma]\nlesion_labels = ["Final"]'
+    assert load(tmp_path, text).routing.lesion_names == ("Herd", "Final")
+
+
 def test_the_shipped_files_are_valid_and_closed():
     config = load_config(ROOT / "config.toml")
     assert config.node.host.is_loopback

@@ -142,6 +142,11 @@ def test_an_edited_seg_revises_and_an_unedited_copy_does_not(node, reported):
     node.send(results()[-2:])
     assert len(of_kind(results(), "sr")) == 2
 
+    frames[is_counted] = 0
+    edited.PixelData = pack_bits(frames)
+    node.send([edited])
+    assert number(of_kind(results(), "sr")[2], "TMTV") == 0
+
 
 def test_an_association_for_each_image(node, pacs):
     study = pet_study(1)
