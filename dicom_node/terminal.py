@@ -1,6 +1,10 @@
 """Lines for a terminal."""
 
 
+def printable(line: str) -> str:
+    """Without the control codes that a header or a file's name could hold."""
+    return "".join(filter(str.isprintable, line))
+
+
 def say(line: str) -> None:
-    """Print a line that may quote a header, without the control codes that could be in one."""
-    print("".join(filter(str.isprintable, line)), flush=True)
+    print(printable(line), flush=True)

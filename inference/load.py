@@ -12,7 +12,7 @@ from inference.errors import Decline, InputError
 from inference.findings import Check
 from inference.imaging.contours import Target, lies_on, read_rois
 from inference.imaging.header import Header, read_header
-from inference.imaging.instance import open_instance, read_dataset
+from inference.imaging.instance import open_instance
 from inference.imaging.nifti import read_nifti
 from inference.imaging.patient import read_patient
 from inference.imaging.pet import Acquisition
@@ -24,8 +24,6 @@ from inference.imaging.tracer import fits_nuclide
 from inference.imaging.volume import Volume
 from inference.pipeline import Need, Route, all_routes
 from inference.routing.manifest import ContourObject, Manifest
-
-__all__ = ["case_from_nifti", "load_case", "read_dataset"]
 
 _MOST_LABELS = 100
 _MOST_OUTSIDE = 0.05  # Of a lesion whose features are measured

@@ -3,16 +3,14 @@ from typing import Annotated
 
 import typer
 
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AskedRoute, AskedTracer, ConfigFile, Paths
 
 
 def analyze(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    paths: Paths,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results are written.")],
-    route: Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")] = None,
-    tracer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
-    ] = None,
+    route: AskedRoute = None,
+    tracer: AskedTracer = None,
     clinical: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Clinical variables, in place of node.clinical_file."),

@@ -1,6 +1,7 @@
-"""What `train` and `validate` share: their options, and how they tell of cases left out."""
+"""What the commands that read a cohort share: options, and how they tell of cases left out."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ import typer
 if TYPE_CHECKING:
     from inference.training.cohorts.cohort import Exclusion
 
+TableFile = Annotated[Path, typer.Argument(help="A cohort file or a feature table: CSV or xlsx.")]
 IdColumn = Annotated[
     str | None, typer.Option("--id", metavar="COLUMN", help="The column of case IDs.")
 ]
@@ -25,7 +27,6 @@ Tracer = Annotated[str | None, typer.Option(help="For cases whose images and row
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Processes that measure. Default: one a core, up to 8.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
 
 def tell_exclusions(excluded: Iterable["Exclusion"]) -> None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AskedRoute, AskedTracer, ConfigFile, Paths
+from dicom_node.terminal import printable
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def inspect(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    paths: Paths,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a list with an object for each series.")
     ] = False,
@@ -27,10 +28,8 @@ def inspect(
         Path | None,
         typer.Option(metavar="DIR", help="Write each volume (PET in SUVbw) and contour there."),
     ] = None,
-    route: Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")] = None,
-    tracer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
-    ] = None,
+    route: AskedRoute = None,
+    tracer: AskedTracer = None,
     config: ConfigFile = None,
 ) -> None:
     """Say what each series is, which route takes it, and why or why not."""
@@ -93,5 +92,4 @@ def _cells(entry: Entry) -> list[list[str]]:
 
 
 def _lines(lines: Sequence[str]) -> str:
-    """Without the control codes that a header or a file's name could hold."""
-    return "\n".join("".join(filter(str.isprintable, line)) for line in lines if line)
+    return "\n".join(printable(line) for line in lines if line)

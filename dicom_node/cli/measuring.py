@@ -12,7 +12,8 @@ from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 from inference.training.cohorts.cohort import IMAGES, Cohort
-from inference.training.extraction.extract import Extraction, Method, extract_cohort
+from inference.training.extraction.case import Method
+from inference.training.extraction.extract import Extraction, extract_cohort
 
 
 def measure(

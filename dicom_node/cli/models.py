@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.cohort_options import AsJson
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AsJson, ConfigFile
+from dicom_node.terminal import say
 
 if TYPE_CHECKING:
     from inference.models.bundle import Bundle
@@ -144,4 +144,4 @@ def _print_rows(rows: list[tuple[str, ...]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        typer.echo("".join(letter for letter in line.rstrip() if letter.isprintable()))
+        say(line.rstrip())

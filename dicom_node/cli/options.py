@@ -13,6 +13,12 @@ ConfigFile = Annotated[
         help="The configuration. Without it: ./config.toml, or the defaults if there is none.",
     ),
 ]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")]
+AskedRoute = Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")]
+AskedTracer = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def actor() -> str:

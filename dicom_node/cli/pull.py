@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dicom_node.cli.options import ConfigFile, actor
+from dicom_node.cli.options import AskedRoute, AskedTracer, ConfigFile, actor
 
 _DATES = ["%Y-%m-%d", "%Y%m%d"]
 
@@ -30,10 +30,8 @@ def pull(
             "--from", metavar="NAME", help="The destination to ask, if there are several."
         ),
     ] = None,
-    route: Annotated[str | None, typer.Option(metavar="NAME", help="Ask for this route.")] = None,
-    tracer: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The tracer, where headers name none.")
-    ] = None,
+    route: AskedRoute = None,
+    tracer: AskedTracer = None,
     hold: Annotated[
         bool, typer.Option("--hold", help="Keep the results until released in the console.")
     ] = False,

@@ -1,16 +1,11 @@
-from typing import Annotated
-
 import typer
 
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AsJson, ConfigFile
 
 _LISTED = 10
 
 
-def status(
-    config: ConfigFile = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
+def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Show whether the node runs, its studies and its outbox. Exits 1 if it is stopped."""
     import json
     from datetime import datetime

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dicom_node.cli import cohort_options as shared
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AsJson, ConfigFile
 from inference.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def train(
             "(amyloid); spine-mr; sinonasal-mr."
         ),
     ],
-    table: Annotated[Path, typer.Argument(help="A cohort file or a feature table: CSV or xlsx.")],
+    table: shared.TableFile,
     out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The bundle's folder.")],
     id_column: shared.IdColumn = None,
     label_column: shared.LabelColumn = None,
@@ -52,7 +52,7 @@ def train(
     learning_rate: Annotated[float | None, _for_networks("Adam's.")] = None,
     device: Annotated[str | None, _for_networks("cpu or cuda. Default: a GPU, if any.")] = None,
     config: ConfigFile = None,
-    as_json: shared.AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train and cross-validate a model. Its tables and plots go to BUNDLE.report."""
     from dicom_node.cli.measuring import measure, progress_bar

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from dicom_node.cli import cohort_options as shared
-from dicom_node.cli.options import ConfigFile
+from dicom_node.cli.options import AsJson, ConfigFile
 from inference.errors import InputError
 
 
 def validate(
-    table: Annotated[Path, typer.Argument(help="A cohort file or a feature table: CSV or xlsx.")],
+    table: shared.TableFile,
     bundles: Annotated[list[str], typer.Argument(help="Folders, or names of installed bundles.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")],
     id_column: shared.IdColumn = None,
@@ -24,7 +24,7 @@ def validate(
     tracer: shared.Tracer = None,
     workers: shared.Workers = None,
     config: ConfigFile = None,
-    as_json: shared.AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
     """Test bundles on cases that they were not trained on, by site and beside IPI or readers."""
     from dicom_node.cli.measuring import measure

@@ -13,6 +13,7 @@ from dicom_node.work import keys
 from inference.case import Case
 from inference.errors import Decline, InputError, WrongAnatomy
 from inference.findings import Check, Findings
+from inference.imaging.instance import read_dataset
 from inference.models.bundle import Bundle, bundle_folders, load_bundle
 from inference.pipeline import Settings, all_routes
 from inference.routing.manifest import Manifest
@@ -114,8 +115,6 @@ def failure_reason(cause: str) -> str:
 
 
 def run_job(job: Job, read: Read) -> Outcome:
-    from inference.load import read_dataset
-
     route = all_routes()[job.manifest.route]
     identity = read_dataset(read(job.manifest.identity_uid))
     try:

@@ -6,11 +6,10 @@ import math
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from inference.imaging.mr_description import Contrast, Description, Weighting, read_description
-
-SequenceName = Literal["t1", "t1c", "t2", "t2fs", "dwi", "adc", "other"]
+from inference.imaging.sequence_names import SequenceName
 
 
 def _read_from(*keywords: str, default: Any = None) -> Any:

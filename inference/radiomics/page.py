@@ -8,11 +8,12 @@ import numpy as np
 
 from inference.figures import Bars, Outline, Page, Picture, Role, Scale, Table
 from inference.findings import Prediction
+from inference.imaging.sequence_names import sequence_label
 from inference.imaging.volume import Volume, bounding_box
 from inference.models.bundle import Bundle
 from inference.radiomics.measure import Measured
 from inference.radiomics.preprocess import as_acquired
-from inference.radiomics.wording import feature_label, sequence_label
+from inference.radiomics.wording import feature_label
 
 MIN_VIEW_MM = 140
 MAX_BARS = 40

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from inference.case import Case, Contour
 from inference.errors import Decline
 from inference.findings import Findings
+from inference.imaging.sequence_names import sequence_label
 from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import Bundle
 from inference.models.predict import predict
@@ -19,7 +20,7 @@ from inference.radiomics.lesions import DrawnLesion, lesions_of
 from inference.radiomics.measure import Measured, Measurer
 from inference.radiomics.report import Answer, findings_of
 from inference.radiomics.route import Extraction, RadiomicsSettings, table_of
-from inference.radiomics.wording import reasons_text, sequence_label
+from inference.radiomics.wording import reasons_text
 
 
 def run(case: Case, settings: RadiomicsSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:

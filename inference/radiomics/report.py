@@ -18,6 +18,7 @@ from inference.findings import (
     Segment,
     Unit,
 )
+from inference.imaging.sequence_names import sequence_label
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 from inference.radiomics.codes import code_of, unit_of
@@ -26,7 +27,7 @@ from inference.radiomics.measure import Measured, split_name
 from inference.radiomics.page import lesion_page, picture_of
 from inference.radiomics.route import Extraction
 from inference.radiomics.shape import diameter_mm
-from inference.radiomics.wording import feature_label, method_text, reasons_text, sequence_label
+from inference.radiomics.wording import feature_label, method_text, reasons_text
 
 MIN_KEPT = 0.8
 

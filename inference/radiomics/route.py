@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from inference.imaging.sequence_names import SequenceName
 from inference.pipeline import Need, Route, Settings
 
 MAX_GREY_LEVELS = 1024
 
-Sequences = tuple[Literal["t1", "t1c", "t2", "t2fs", "dwi", "adc", "other"], ...]
+Sequences = tuple[SequenceName, ...]
 Normalised = Annotated[
     Sequences, Field(description="Sequences that are z-scored over the whole image.")
 ]

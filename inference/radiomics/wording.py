@@ -1,22 +1,18 @@
-"""Sequences, features and settings, as a radiologist reads them."""
+"""Features, reasons and settings, as a radiologist reads them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from inference.imaging.sequence_names import sequence_label
 from inference.radiomics.measure import split_name
 from inference.radiomics.route import Extraction
 
-SEQUENCES = {"t1c": "T1 with contrast", "t2fs": "T2 fat-suppressed", "other": "Other sequence"}
 RANGES = {
     "relative": "{:g} to {:g} of the lesion's maximum",
     "absolute": "intensities {:g} to {:g}",
     "sigma": "{:g} to {:g} SD from the lesion's mean",
 }
-
-
-def sequence_label(sequence: str) -> str:
-    return SEQUENCES.get(sequence, sequence.upper())
 
 
 def feature_label(name: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from inference.imaging.mr_sequence import MrParameters, Recognition, recognise
 from inference.imaging.roi import Roi, quoted
+from inference.imaging.sequence_names import SEQUENCE_NAMES, sequence_phrase
 from inference.imaging.series import Series
 from inference.imaging.stacks import counted
 from inference.pipeline import Need
@@ -20,15 +21,6 @@ from inference.routing.settings import RoutingSettings
 from inference.routing.study import Study, Turn, frame_of, ignore, listed, series_uids, slot_name
 
 _OTHER = "other"
-_TITLES = {
-    "t1": "T1",
-    "t1c": "contrast T1",
-    "t2": "T2",
-    "t2fs": "fat-suppressed T2",
-    "dwi": "DWI",
-    "adc": "ADC",
-    _OTHER: "an unrecognised sequence",
-}
 
 
 def sequence_of(series: Series, settings: RoutingSettings) -> Recognition:
@@ -74,8 +66,12 @@ def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> D
     if not set(needed) <= set(volumes):
         return _lack(turn, volumes, uids, has_contour=True)
 
-    volumes = {name: volumes[name] for name in _TITLES if name in volumes and name not in failed}
-    taken = listed(f"{label(series)} as {_TITLES[name]}" for name, series in volumes.items())
+    volumes = {
+        name: volumes[name] for name in SEQUENCE_NAMES if name in volumes and name not in failed
+    }
+    taken = listed(
+        f"{label(series)} as {sequence_phrase(name)}" for name, series in volumes.items()
+    )
     reason = f"Takes {taken}, with {counted(len(region.contours), 'contour object')}."
     notes = [f"Used {taken}.", *(study.progress(series).reason for series in failed.values())]
     if _names_absent_series(region, study):
@@ -130,12 +126,13 @@ def _best_of_each(
 
 def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour: bool) -> Decision:
     there = set(present)
-    lacking = [_TITLES[name] for name in turn.route.sequences if name not in there]
+    lacking = [sequence_phrase(name) for name in turn.route.sequences if name not in there]
     whats, cures = [], []
     if lacking or not there:
         whats.append(f"{listed(lacking or ['MR'])} images")
         if there:
-            cures.append(f"It has {listed(_TITLES[name] for name in _TITLES if name in there)}.")
+            phrases = (sequence_phrase(name) for name in SEQUENCE_NAMES if name in there)
+            cures.append(f"It has {listed(phrases)}.")
         cures.append(
             "Send the missing series, in the contour's frame of reference. If one is there but "
             "was not recognised, add its description to routing.sequences."
@@ -178,12 +175,12 @@ def _why_unused(turn: Turn, series: Series, name: str, volumes: Mapping[str, Ser
     if name == _OTHER:
         return "It is no T1, T2, DWI or ADC sequence, and no lesion is drawn on it."
     if turn.route.sequences and name not in turn.route.sequences:
-        return f"It is {_TITLES[name]}, which the route {turn.route.name} does not take."
+        return f"It is {sequence_phrase(name)}, which the route {turn.route.name} does not take."
     if state.has_failed:
         return state.reason
     if name in volumes:
         return (
-            f"{label(volumes[name])} is preferred as {_TITLES[name]}: by the contour on it, else "
-            "by coverage, plane, being an original and the lower series number."
+            f"{label(volumes[name])} is preferred as {sequence_phrase(name)}: by the contour on "
+            "it, else by coverage, plane, being an original and the lower series number."
         )
     return "It does not overlap the series on which a lesion is drawn, or that is not ready."

@@ -21,7 +21,6 @@ RULE = (58, 66, 79)
 TEXT = (236, 239, 244)
 MUTED = (164, 174, 189)
 WARNING = (255, 196, 84)
-ACCENT = (120, 190, 255)
 
 
 class Font(NamedTuple):

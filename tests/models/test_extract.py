@@ -17,8 +17,8 @@ from inference.routing import RoutingSettings
 from inference.tables import read_table
 from inference.training.cohorts.cohort import Member, read_cohort
 from inference.training.extraction import extract
-from inference.training.extraction.case import extract_member
-from inference.training.extraction.extract import Extracted, Method, extract_cohort
+from inference.training.extraction.case import Extracted, Method, extract_member
+from inference.training.extraction.extract import extract_cohort
 from inference.training.extraction.table import read_extraction
 
 SPINE = all_routes()["spine-mr"]

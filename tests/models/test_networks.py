@@ -20,7 +20,8 @@ from inference.models.graph import Input
 from inference.models.predict import predict
 from inference.tables import read_table, write_table
 from inference.training.cohorts.cohort import read_cohort
-from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.case import Extracted
+from inference.training.extraction.extract import Extraction
 from inference.training.extraction.table import cases_folder, read_extraction, write_features
 
 BRAIN, MIP = (20, 20, 20), (161, 161)

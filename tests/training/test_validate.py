@@ -12,7 +12,8 @@ from inference.models.bundle import load_bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
 from inference.training.cohorts.cohort import read_cohort
-from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.case import Extracted
+from inference.training.extraction.extract import Extraction
 from inference.training.extraction.table import cases_folder, write_features
 from tests.training.cohorts import (
     command,

@@ -12,13 +12,14 @@ from inference.case import Clinical
 from inference.cells import fold, is_blank, parse_count
 from inference.clinical import ACCESSION, STUDY_UID, clinical_columns, clinical_of, identifier
 from inference.errors import InputError
+from inference.imaging.sequence_names import SEQUENCE_NAMES
 from inference.models.bundle import Outcome
 from inference.models.outcomes import OUTCOMES
 from inference.tables import Row, Table, Value, read_table
 from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
 from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
 
-IMAGES = ("pet", "ct", "t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
+IMAGES = ("pet", "ct", *SEQUENCE_NAMES)
 """Columns that name a NIfTI or NRRD file; they are the keys of `Case.volumes`."""
 
 MAX_CASES = 10_000

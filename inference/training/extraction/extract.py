@@ -20,8 +20,6 @@ from inference.training.cohorts.splits import linked
 from inference.training.extraction.case import Extracted, Method, extract_member
 from inference.training.extraction.pool import run_isolated
 
-__all__ = ["Extracted", "Extraction", "Method", "extract_cohort"]
-
 MAX_DEFAULT_WORKERS = 8  # A worker may take 2 GB.
 MAX_SCANS_OF_A_PATIENT = 5  # A PatientID on more cases is an anonymiser's placeholder.
 

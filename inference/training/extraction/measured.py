@@ -14,7 +14,8 @@ from inference.models.card import Hashes
 from inference.pipeline import ModelInputs
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
-from inference.training.extraction.extract import Extracted, Extraction
+from inference.training.extraction.case import Extracted
+from inference.training.extraction.extract import Extraction
 from inference.training.extraction.table import AGREEMENT_COLUMNS, read_extraction
 
 _LEAST_FEATURES_THAT_IDENTIFY = 3

@@ -14,12 +14,12 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 
+from inference.imaging.sequence_names import SEQUENCE_NAMES
 from inference.training.recipes.samples import Samples
 from inference.training.stats.regression import Fit, fit_logistic, standardised
 from inference.training.stats.roc import auc
 
 COMBINED = "Combined"
-SEQUENCES = ("t1", "t1c", "t2", "t2fs", "dwi", "adc", "other")
 MAX_FEATURES = 20
 RFE_STEP = 0.05
 
@@ -102,7 +102,9 @@ def select(samples: Samples, seed: int) -> Selection:
 def _by_sequence(names: Sequence[str]) -> dict[str, np.ndarray]:
     """Features whose names start with no sequence's count as one more sequence."""
     prefixes = [name.partition("_")[0].lower() for name in names]
-    sequences = np.array([prefix if prefix in SEQUENCES else "All features" for prefix in prefixes])
+    sequences = np.array(
+        [prefix if prefix in SEQUENCE_NAMES else "All features" for prefix in prefixes]
+    )
     return {str(name): np.flatnonzero(sequences == name) for name in dict.fromkeys(sequences)}
 
 
