@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/dicom-node demo
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

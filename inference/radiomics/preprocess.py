@@ -148,6 +148,8 @@ def _resampled(region: Region, mask: np.ndarray, extraction: Extraction) -> Regi
     window = tuple(map(slice, corner, ends))
 
     def interpolated(array: np.ndarray, method: str) -> np.ndarray:
+        if method == "bspline":  # ITK mirrors only once, and reads past an axis of two voxels.
+            array = np.pad(array, [(0, 2 * (n == 2)) for n in array.shape], "reflect")
         image = sitk.Resample(
             sitk.GetImageFromArray(array),
             shape[::-1],

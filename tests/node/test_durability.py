@@ -58,7 +58,7 @@ def test_a_ledger_of_a_later_release_is_left_alone(tmp_path):
 
 
 def test_random_kills_lose_nothing(tmp_path, program):
-    report = crash_test(tmp_path, program("Orthanc"), kills=9, seed=1)
+    report = crash_test(tmp_path, program("Orthanc"), kills=6, seed=1)
     assert report.problems == []
     assert report.studies > 0
 

@@ -142,3 +142,10 @@ def test_huge_and_shattered_contours_are_refused():
 def test_loops_compile_where_no_cache_can_be_written():
     fileless = eval("lambda x: x + 1")  # numba finds no folder for its cache either.
     assert jit.compiled(fileless)(1) == 2
+
+
+def test_a_uniform_image_of_two_slices_is_uniform_after_resampling():
+    image = Volume(np.full(TINY.shape, 7, np.float32), TINY)
+    found = ours(image, np.ones(TINY.shape, bool), voxel_mm=[1, 1, 0.5])
+    extremes = [found[f"original_firstorder_{name}"] for name in ("Minimum", "Maximum")]
+    assert extremes == pytest.approx([7, 7])
