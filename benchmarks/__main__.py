@@ -4,6 +4,7 @@ import os
 import sys
 import tarfile
 import tempfile
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def line(row: Row) -> str:
 
 
 def main(topics: list[str]) -> None:
+    warnings.simplefilter("ignore")  # The peers' would break up the table.
     if unknown := set(topics) - set(TOPICS):
         sys.exit(f"Unknown: {', '.join(unknown)}. The topics are {', '.join(TOPICS)}.")
     if "DICOM_NODE_TESTDATA" not in os.environ:

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Row, side_by_side
 from dicom_node.analysis import analyze_files
-from dicom_node.config import load_config
+from dicom_node.config.model import Config
 from dicom_node.demo.writer import to_dicom
 from inference.case import PET, Case, PetFacts
 from inference.imaging.nifti import read_nifti, write_nifti
@@ -37,8 +37,7 @@ def _rows(work: str, scan: Volume) -> Iterator[Row]:
         folder = Path(scratch)
         dicom = _write_study(scan, folder / "dicom")
         write_nifti(scan, folder / "pet.nii.gz")
-        (folder / "config.toml").touch()
-        config = load_config(folder / "config.toml")
+        config = Config()
         outs = (folder / f"out{number}" for number in count())
         run = partial(subprocess.run, check=True, capture_output=True, cwd=folder)
 
@@ -63,7 +62,7 @@ def _rows(work: str, scan: Volume) -> Iterator[Row]:
         if dccc := os.environ.get("DICOM_NODE_DCCC"):
             arguments = ["centiloid", "--input", "pet.nii.gz", "--output", "mni.nii", "--suvr"]
             works.append(partial(run, [dccc, *arguments]))
-        cold_s, warm_s, *peer = side_by_side(*works, repeats=3)
+        cold_s, warm_s, *peer = side_by_side(*works, repeats=2)
     for name, ours, target in (("cold", cold_s, 4), ("warm", warm_s, 8)):
         label = f"{work}, {name}"
         yield Row(label, ours, "DCCC", peer[0], target) if peer else Row(label, ours)
