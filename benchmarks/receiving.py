@@ -31,10 +31,12 @@ def rows(testdata: Path) -> Iterator[Row]:
         Node(Path(scratch, "node"), work={"workers": 2}) as node,
     ):
 
-        def compare(work, files, repeats=5, before=lambda: None, **how) -> Row:
+        def compare(work, files, repeats=5, before=lambda: None, busy=False, **how) -> Row:
             ours, theirs = [], []
             for _ in range(repeats):
                 files.renew()
+                if busy:
+                    before()
                 theirs.append(files.send(orthanc.port, "PACS", **how))
                 before()
                 ours.append(files.send(node.port, "DICOMNODE", **how))
@@ -60,5 +62,6 @@ def rows(testdata: Path) -> Iterator[Row]:
             pet.renew()
             pet.send(node.port, "DICOMNODE")
         node.settle()
-        yield compare("The same, with both workers busy (Orthanc idle)", files, 3, start_jobs)
+        yield compare("The same, with two jobs running", files, 3, start_jobs, busy=True)
+        yield compare("The same, with jobs running in our turn only", files, 3, start_jobs)
         yield compare("Receive 8,000 instances", pet_ct(testdata, Path(scratch, "large"), 4000), 1)

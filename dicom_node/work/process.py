@@ -64,7 +64,8 @@ class WorkerProcess:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
-                    start_new_session=True,  # Killing the group ends an outside segmenter too.
+                    # Not a session: Linux shares the CPU evenly among those, however nice.
+                    process_group=0,
                 )
 
     def run(self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float) -> Outcome:

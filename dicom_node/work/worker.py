@@ -20,7 +20,10 @@ from inference.pipeline import all_routes
 
 def main(descriptor: int) -> None:
     logs.set_up()
-    os.nice(5)  # Receiving comes first.
+    # Receiving comes first. SCHED_IDLE would serve it better, and let any busy program starve jobs.
+    os.nice(10)
+    if hasattr(os, "SCHED_BATCH"):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
     connection = Connection(descriptor)
     with memory.loading():
