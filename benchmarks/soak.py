@@ -8,11 +8,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicom_node.demo.pacs import HOST, Pacs, send
-from tests.node.harness import Node
+from tests.node.harness import Node, wait_until
 from tests.node.studies import pet_study
 
 
@@ -72,9 +73,13 @@ def soak(folder: Path, senders: int, studies: int, empty_connections: int, slice
             time.sleep(2.5)  # For the node's sweep of its memory
             report.quarters.append(Usage.of(node.process.pid))
             report.worker_quarters += map(Usage.of, node.workers())
+        with suppress(AssertionError):  # On a busy machine, the sweep may come late.
+            wait_until(is_flat, timeout_s=15)
+        # Before the console's first page, which opens a connection to the ledger for good
+        last, stayed_flat = Usage.of(node.process.pid), is_flat()
         text = node.log + node.http.get("/metrics").text
         checks = {
-            "memory, threads or open files grew": is_flat(),
+            f"usage grew from {report.quarters[0]} to {last}": stayed_flat,
             "an association was rejected": not node.events("association rejected"),
             "a study got no answer": len(pacs.studies) == studies,
             "a patient is named in the log or the metrics": not any(n in text for n in names),

@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from datetime import UTC
 
+from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node import __version__, lock, logs, memory
@@ -72,9 +73,16 @@ class Service:
             from dicom_node.console.server import serving
 
             stack.enter_context(serving(config, ledger, self.problems, self.wake))
-        sweeps = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        # In a shared pool, each thread that ever swept would keep a connection to the ledger.
+        sweeps = BackgroundScheduler(
+            executors={"default": ThreadPoolExecutor(1), "retention": ThreadPoolExecutor(1)},
+            job_defaults={"misfire_grace_time": None},
+            timezone=UTC,
+        )
         sweeps.add_job(self.wake, "interval", seconds=_DEADLINE_SWEEP_S)
-        sweeps.add_job(self._sweep_retention, "interval", seconds=_RETENTION_SWEEP_S)
+        sweeps.add_job(
+            self._sweep_retention, "interval", seconds=_RETENTION_SWEEP_S, executor="retention"
+        )
         sweeps.add_job(memory.give_back, "interval", seconds=_MEMORY_SWEEP_S)
         sweeps.start()
         stack.callback(sweeps.shutdown, wait=False)
