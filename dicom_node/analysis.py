@@ -13,11 +13,12 @@ from dicom_node import IMPLEMENTATION_UID, logs, memory
 from dicom_node.config.model import Config
 from dicom_node.terminal import say
 from dicom_node.work.clinical import variables
-from dicom_node.work.job import Job, Outcome, Read, Spec, failure_reason, run_job
+from dicom_node.work.job import Job, Outcome, Spec, failure_reason, run_job
 from inference.case import Clinical
 from inference.clinical import read_clinical
 from inference.files import Files, read_paths, shortened
 from inference.imaging.header import Header
+from inference.imaging.reader import Read
 from inference.routing import Action, Decision, parse_requests
 from reporting import Result
 

@@ -2,12 +2,13 @@
 
 from dicom_node.ledger.database import Ledger
 from dicom_node.receive.location import Location
+from dicom_node.receive.spool import FOLDER
 
 
 def locations(ledger: Ledger, study_id: int) -> dict[str, Location]:
     sql = "SELECT sop_uid, segment, start, size, digest FROM instances WHERE study_id = ?"
     return {
-        uid: Location(f"{ledger.data_dir}/spool/{segment}", start, size, digest)
+        uid: Location(f"{ledger.data_dir}/{FOLDER}/{segment}", start, size, digest)
         for uid, segment, start, size, digest in ledger.rows(sql, study_id)
     }
 

@@ -29,6 +29,7 @@ import xxhash
 
 from dicom_node.disk import make_folder, sync_folder
 
+FOLDER = "spool"
 MAGIC = b"DNSPOOL1"  # The digit is the format's version.
 _HEAD = struct.Struct("<8sIQ16s16s")
 _IN_MEMORY = 2 * 2**20
@@ -131,7 +132,7 @@ _sync = getattr(os, "fdatasync", os.fsync)
 
 class Spool:
     def __init__(self, data_dir: Path) -> None:
-        self.folder = make_folder(data_dir / "spool")
+        self.folder = make_folder(data_dir / FOLDER)
 
     def segments(self) -> list[str]:
         return [path.name for path in self.folder.glob("*.spool")]

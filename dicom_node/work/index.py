@@ -10,7 +10,7 @@ from dicom_node.ledger import events, jobs, revisions, studies, trash
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.studies import State
 from dicom_node.receive.arrival import Arrival, Closed, identify
-from dicom_node.receive.spool import Label, Spool
+from dicom_node.receive.spool import FOLDER, Label, Spool
 from dicom_node.work import keys
 from inference.errors import Decline
 from inference.imaging.header import Header
@@ -55,15 +55,14 @@ def _arrivals(spool: Spool, segment: str, start: int) -> Iterator[Arrival]:
 
 
 def _close(ledger: Ledger, segment: str) -> None:
-    if not ledger.run("UPDATE segments SET closed = 1 WHERE name = ?", segment):
-        trash.put(ledger, "spool", segment)  # No append to it ever succeeded.
-    elif not ledger.value("SELECT 1 FROM instances WHERE segment = ?", segment):
+    ledger.run("UPDATE segments SET closed = 1 WHERE name = ?", segment)
+    if not ledger.value("SELECT 1 FROM instances WHERE segment = ?", segment):
         discard_segment(ledger, segment)
 
 
 def discard_segment(ledger: Ledger, segment: str) -> None:
     ledger.run("DELETE FROM segments WHERE name = ?", segment)
-    trash.put(ledger, "spool", segment)
+    trash.put(ledger, FOLDER, segment)
 
 
 def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[Arrival]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from dicom_node.config.model import Config
+    from inference.imaging.reader import Read
     from inference.imaging.source import Source
-
-Read = Callable[[str], bytes | memoryview]
 
 
 @dataclass(frozen=True)
