@@ -71,15 +71,12 @@ def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[A
         "UPDATE studies SET active_at = ?, has_files = 1 WHERE id = ?", time.time(), study_id
     )
     inputs = [arrival for arrival in arrivals if not _is_own(ledger, study_id, arrival)]
-    changed: dict[str, Header] = {}
-    for arrival in inputs:
-        if _enter_instance(ledger, study_id, arrival):
-            changed[arrival.header.series_uid] = arrival.header
+    changed = _enter_instances(ledger, study_id, inputs)
     is_asked = _enter_requests(ledger, study_id, inputs)
     has_failed = bool(inputs) and jobs.forget_failures(ledger, study_id)
     if changed:
         _describe(ledger, study_id, inputs)
-    if is_asked or has_failed or any(_may_be_whole(ledger, study_id, h) for h in changed.values()):
+    if is_asked or has_failed or any(_may_be_whole(ledger, study_id, h) for h in changed):
         studies.look_again(ledger, study_id, time.time())
     elif inputs:  # The same instances may meet other settings or models than last time.
         soonest_s = min(config.routing.quiet_s, config.routing.gap_s)
@@ -105,27 +102,39 @@ def _is_own(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
     return revisions.is_own_mask(ledger, study_id, arrival.header.sop_uid, arrival.mask_digest)
 
 
-def _enter_instance(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
-    """Keep the newest copy, and say whether the study now differs."""
+def _replace_instance(ledger: Ledger, study_id: int, arrival: Arrival) -> str | None:
+    """Keep the newest copy, and give the digest of the one before it."""
     record, header = arrival.record, arrival.header
     sql = "SELECT digest FROM instances WHERE study_id = ? AND sop_uid = ?"
-    old = ledger.row(sql, study_id, header.sop_uid)
+    old = ledger.value(sql, study_id, header.sop_uid)
     ledger.run(
         """INSERT INTO instances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
            SET series_uid = ?3, segment = ?4, start = ?5, size = ?6, digest = ?7, header = ?8""",
         *(study_id, header.sop_uid, header.series_uid),
         *(record.segment, record.offset, record.size, record.digest, header.to_json()),
     )
-    is_changed = old is None or old["digest"] != record.digest
+    return old
+
+
+def _enter_instances(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> list[Header]:
+    """A header from each series that now differs."""
+    changed, corrected = {}, set()
+    for arrival in arrivals:
+        old = _replace_instance(ledger, study_id, arrival)
+        if old != arrival.record.digest:
+            changed[arrival.header.series_uid] = arrival.header
+            if old:
+                corrected.add(arrival.header.series_uid)
     # An identical copy counts as activity too: corrected ones may be coming behind it.
-    ledger.run(
-        """INSERT INTO series VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
-           SET received_at = excluded.received_at, corrected = corrected OR excluded.corrected""",
-        *(study_id, header.series_uid, time.time(), old is not None and is_changed),
-    )
-    if old and is_changed:
+    for uid in {arrival.header.series_uid for arrival in arrivals}:
+        ledger.run(
+            """INSERT INTO series VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
+               SET received_at = ?3, corrected = corrected OR ?4""",
+            *(study_id, uid, time.time(), uid in corrected),
+        )
+    if corrected:
         jobs.cancel(ledger, study_id)
-    return is_changed
+    return list(changed.values())
 
 
 def _enter_requests(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> bool:
