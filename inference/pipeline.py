@@ -77,6 +77,11 @@ class Route:
     sequences: tuple[str, ...] = ()  # The MR sequences that it waits for
     contours: Need = Need.NONE
 
+    @property
+    def family(self) -> str:
+        """Of the routes of one family, a patient's study takes one at a time."""
+        return self.replaces or self.name
+
     def run(self, case: Case, settings: Settings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
         """One `Findings`, or one for each lesion. Raises `Decline`."""
         return self._function("run")(case, settings, bundles)

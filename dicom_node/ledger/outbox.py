@@ -62,6 +62,11 @@ def kept_back(ledger: Ledger, study_id: int, revision_id: int) -> dict[str, Sent
     return {name: state for name, state in states.items() if state in (Sent.HELD, Sent.WITHDRAWN)}
 
 
+def has_stored_report(ledger: Ledger, study_id: int, slot: str) -> bool:
+    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? AND state = ? AND NOT declined"
+    return bool(ledger.row(sql, study_id, slot, Sent.STORED))
+
+
 def state_of(ledger: Ledger, entry_id: int) -> str:
     return ledger.value("SELECT state FROM outbox WHERE id = ?", entry_id)
 
@@ -104,7 +109,7 @@ def withdraw_superseded(ledger: Ledger, study_id: int, slot: str) -> None:
 
 
 def withdraw_out_of_date(ledger: Ledger, study_id: int, slot: str) -> int:
-    """All that is unsent of a slot in which no successor will come."""
+    """All that is unsent of a slot that routing no longer names."""
     return _withdraw_slot(ledger, study_id, slot, _UNSENT, "out of date")
 
 

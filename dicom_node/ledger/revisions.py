@@ -14,6 +14,17 @@ def of_study(ledger: Ledger, study_id: int) -> list[Row]:
     return ledger.rows("SELECT * FROM revisions WHERE study_id = ? ORDER BY id DESC", study_id)
 
 
+def outlived_its_files(study: Row, revision: Row) -> bool:
+    """Whether retention has removed what the revision was made from."""
+    return revision["created_at"] < (study["purged_at"] or 0)
+
+
+def move(ledger: Ledger, study_id: int, slot: str, heir: str) -> None:
+    """Let the next result in `heir`, which has none yet, supersede those of `slot`."""
+    sql = "UPDATE revisions SET slot = ? WHERE study_id = ? AND slot = ?"
+    ledger.run(sql, heir, study_id, slot)
+
+
 def objects(ledger: Ledger, revision_id: int) -> list[Row]:
     return ledger.rows("SELECT * FROM objects WHERE revision_id = ? ORDER BY id", revision_id)
 

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from inference.imaging.reader import Read
     from inference.imaging.source import Source
 
+_LOST_CONTOURS = Check(
+    "Contours", False, "The last revision used a contour that is no longer kept. Send it again."
+)
+
 
 @dataclass(frozen=True)
 class Revision:
@@ -37,6 +41,7 @@ class Revision:
     uid_seed: str
     created_at: float
     objects: tuple[Reference, ...] = ()
+    outlived_its_files: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,13 +125,17 @@ def run_job(job: Job, read: Read) -> Outcome:
         case, sources, findings = _analyse(job, read)
         key, backdrop_key = keys.report_key(job, identity, case, findings), keys.backdrop_key(case)
     except (Decline, InputError) as decline:  # The second is a file that a setting names.
-        if isinstance(decline, WrongAnatomy) and not job.manifest.requested:
+        if isinstance(decline, WrongAnatomy) and not (job.manifest.requested or job.current):
             return Outcome(None, str(decline))
         sources, findings = {}, [Findings(route.name, route.title, reason=str(decline))]
         key, backdrop_key = keys.decline_key(route.name, identity, [str(decline)]), None
 
     reason = findings[0].reason if all(part.declined for part in findings) else None
     current, now = job.current, datetime.now().astimezone()
+    if current and _has_lost_contours(current, findings):
+        if key == keys.without_contours(current.key):
+            return Outcome(current, reason)
+        findings = [replace(part, checks=(*part.checks, _LOST_CONTOURS)) for part in findings]
     if current is None or current.key != key:
         seed = keys.digest(key, current and current.uid_seed)
         number = current.number + 1 if current else 1
@@ -155,6 +164,13 @@ def run_job(job: Job, read: Read) -> Outcome:
         )
     ]
     return Outcome(revision, reason, tuple(map(summary, findings)), tuple(results))
+
+
+def _has_lost_contours(current: Revision, findings: Sequence[Findings]) -> bool:
+    """A study that retention removed may come back without the contour that a reader sent."""
+    had_contours = current.key != keys.without_contours(current.key)
+    is_undrawn = not any(part.contours_used or part.declined for part in findings)
+    return current.outlived_its_files and had_contours and is_undrawn
 
 
 def _analyse(job: Job, read: Read) -> tuple[Case, Mapping[str, Source], Sequence[Findings]]:

@@ -59,18 +59,24 @@ def report_key(job: Job, identity: Dataset, case: Case, findings: Sequence[Findi
         (c.mask.digest(), c.drawn_on, LESION_LABEL if c.requested else c.name) for c in used
     )
     clinical = (_known(case.clinical), case.order_text, case.has_earlier_scan)
-    return digest(
+    rest = digest(
         case.route,
         _identity(identity),
         volumes,
         [frame.volume.digest() for frame in case.frames],
-        contours,
+        [],
         case.tracer,
         _known(replace(case.pet, basis="")),
         clinical if all_routes()[case.route].takes_clinical else None,
         settings_digest(job.settings),
         sorted(bundle.checksum for bundle in job.bundles_for(case)),
     )
+    return f"{rest}+{digest(contours)}" if contours else rest
+
+
+def without_contours(key: str) -> str:
+    """The key that the same job would have had with no contour."""
+    return key.partition("+")[0]
 
 
 def backdrop_key(case: Case) -> str | None:

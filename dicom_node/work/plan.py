@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from dicom_node import logs
 from dicom_node.config.model import Config
-from dicom_node.ledger import events, jobs, outbox, revisions, studies
+from dicom_node.ledger import events, jobs, revisions, studies
 from dicom_node.ledger.database import Ledger, Row
-from dicom_node.work import keys
+from dicom_node.work import keys, orphans
 from dicom_node.work.job import Job, Spec
 from inference.imaging.header import Header
 from inference.pipeline import all_routes
@@ -35,12 +35,10 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     if quiet_at > time.time() and _is_returning(ledger, study):
         ledger.update("studies", study_id, due_at=quiet_at)
         return
-    decisions = route_study(
-        [Header.from_json(row["header"]) for row in rows],
-        _REQUESTS.validate_json(study["requests"]),
-        config.routing,
-        _timing(ledger, study),
-    )
+    headers = [Header.from_json(row["header"]) for row in rows]
+    requests = _REQUESTS.validate_json(study["requests"])
+    decisions = route_study(headers, requests, config.routing, _timing(ledger, study))
+    decisions += list(orphans.settle(ledger, study, headers, decisions, quiet_at - time.time()))
     digests = {row["sop_uid"]: row["digest"] for row in rows}
     for decision in decisions:
         if decision.action in (Action.RUN, Action.DECLINE):
@@ -48,7 +46,6 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
             # Of two patients in one study, nothing says whose the variables are.
             clinical = json.loads(study["clinical"]) if len(patients) == 1 else {}
             _queue(ledger, config, study, decision, digests, clinical)
-    _retire(ledger, study, {decision.slot for decision in decisions})
     _note(ledger, study, decisions)
     waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
     ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
@@ -56,9 +53,9 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 
 
 def _is_returning(ledger: Ledger, study: Row) -> bool:
-    """Of a study that retention removed, the first series must not undo a reader's later mask."""
+    """Of a study that retention removed, an older contour must not undo a reader's later one."""
     made = revisions.of_study(ledger, study["id"]) if study["purged_at"] else ()
-    return any(_predates_purge(study, revision) for revision in made[:1])
+    return any(revisions.outlived_its_files(study, revision) for revision in made[:1])
 
 
 def _timing(ledger: Ledger, study: Row) -> Timing:
@@ -112,26 +109,10 @@ def _queue(
             studies.look_again(ledger, other, time.time())  # This may be its earlier scan.
 
 
-def _retire(ledger: Ledger, study: Row, decided: set[str]) -> None:
-    """End the slots that routing no longer names, as after a corrected patient or tracer."""
-    latest = {row["slot"]: row for row in reversed(revisions.of_study(ledger, study["id"]))}
-    for slot in (latest.keys() | jobs.slots(ledger, study["id"])) - decided:
-        if (current := latest.get(slot)) and _predates_purge(study, current):
-            continue
-        if outbox.withdraw_out_of_date(ledger, study["id"], slot):
-            ledger.update("revisions", latest[slot]["id"], key="")  # Should the slot come back
-        if jobs.drop(ledger, study["id"], slot) and current:
-            events.record(ledger, study["id"], "out of date", f"the {current['route']} result")
-
-
-def _predates_purge(study: Row, revision: Row) -> bool:
-    return revision["created_at"] < (study["purged_at"] or 0)
-
-
 def _is_stray(study: Row, current: Row | None, route: str) -> bool:
     """A part of a study that retention removed, sent again, must not undo the study's report."""
     is_reported = current is not None and current["route"] == route and not current["declined"]
-    return bool(current and is_reported and _predates_purge(study, current))
+    return bool(current and is_reported and revisions.outlived_its_files(study, current))
 
 
 def _note(ledger: Ledger, study: Row, decisions: list[Decision]) -> None:

@@ -23,7 +23,8 @@ def current_revision(ledger: Ledger, study_id: int, slot: str) -> Revision | Non
         for stored in revisions.objects(ledger, row["id"])
     )
     fields = (row[name] for name in ("number", "key", "backdrop_key", "uid_seed", "created_at"))
-    return replace(Revision(*fields), objects=objects)
+    is_old = revisions.outlived_its_files(studies.get(ledger, study_id), row)
+    return replace(Revision(*fields), objects=objects, outlived_its_files=is_old)
 
 
 def publish(ledger: Ledger, config: Config, job: Row, outcome: Outcome) -> State:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from inference.imaging.contours import lies_on
 from inference.imaging.header import Header
 from inference.imaging.series import Kind, Series, describe
-from inference.pipeline import Route, all_routes
+from inference.pipeline import all_routes
 from inference.routing import mr, pet
 from inference.routing.decision import Action, Decision, Timing
 from inference.routing.phrases import contains, longest_in
@@ -111,14 +111,10 @@ def _turns(study: Study) -> Iterator[Turn]:
     """In each slot: the newest request, else the first rule that fits, else the automatic route."""
     routes = all_routes()
     ruled = [rule.route for rule in reversed(study.settings.order_rules) if _fits(rule, study)]
-    asked = {_slot_of(routes[name]): routes[name] for name in (*ruled, *study.requests.routes)}
+    asked = {routes[name].family: routes[name] for name in (*ruled, *study.requests.routes)}
     automatic = {route.name: route for route in routes.values() if route.automatic}
     for slot, route in (automatic | asked).items():
         yield Turn(study, route, slot_name(slot, *study.patient), requested=slot in asked)
-
-
-def _slot_of(route: Route) -> str:
-    return route.replaces or route.name
 
 
 def _fits(rule: OrderRule, study: Study) -> bool:

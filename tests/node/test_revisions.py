@@ -2,12 +2,16 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from pydicom.pixels import pack_bits
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless, generate_uid
 
+from dicom_node.demo import body
+from dicom_node.demo.writer import to_dicom
+from inference.case import PET
 from tests.node.harness import wait_until
 from tests.node.studies import number, of_kind, of_study, pet_study, series, text
 
@@ -32,6 +36,15 @@ def reported(node, pacs, request):
 def routes(node, study):
     rows = node.sql("SELECT route FROM revisions WHERE study_id = ?", node.study(study)["id"])
     return [row["route"] for row in rows]
+
+
+def with_tracer(study, name):
+    study = copy.deepcopy(study)
+    for dataset in study:
+        injection = dataset.RadiopharmaceuticalInformationSequence[0]
+        injection.Radiopharmaceutical = name
+        injection.pop("RadiopharmaceuticalCodeSequence", None)
+    return study
 
 
 def test_the_same_pixels_in_another_encoding_make_nothing_new(node, reported):
@@ -163,3 +176,50 @@ def test_two_patients_under_one_series_give_no_number(node, pacs):
     node.send(study)
     node.settle()
     assert not of_kind(of_study(pacs.received, study), "sr")
+
+
+def test_a_corrected_patient_supersedes(node, reported):
+    study, results = reported
+    for dataset in study:
+        dataset.PatientID = "THE-RIGHT-ONE"
+    node.send(study)
+    first, second = of_kind(results(), "sr")
+    assert (second.PatientID, second.SeriesDescription) == (
+        "THE-RIGHT-ONE",
+        "AI fdg SR r2 supersedes",
+    )
+    predecessor = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
+    assert predecessor.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
+
+
+def test_a_corrected_tracer_retracts_the_report_once_and_can_be_undone(node, reported):
+    study, results = reported
+    before, psma = len(results()), with_tracer(study, "PSMA-1007")
+    for _ in range(2):
+        node.send(psma)
+        wait_until(lambda: len(results()) > before)
+        (retraction,) = results()[before:]
+    assert retraction.SeriesDescription == "AI fdg DECLINED r2 supersedes"
+    reason = node.study(study)["reason"]
+    assert "withdrawn" in reason
+    assert "PSMA" in reason
+
+    node.send(study)
+    first, third = of_kind(results(), "sr")
+    assert "r3" in third.SeriesDescription
+    assert number(third, "TMTV") == number(first, "TMTV")
+
+
+def test_a_decline_for_a_gap_does_not_stand_once_the_wrong_anatomy_is_known(node, pacs):
+    case = body.case("lymphoma", 1)
+    trunk = case.volumes[PET].crop((slice(80, 130), slice(None), slice(None)))
+    study = with_tracer(to_dicom(replace(case, volumes={PET: trunk}), 3), "florbetaben")
+    node.send(study[:9] + study[10:])
+    wait_until(lambda: of_study(pacs.received, study))
+    node.send(study[9:10])
+    node.settle()
+    assert list(series(of_study(pacs.received, study)).values()) == [
+        "AI amyloid DECLINED",
+        "AI amyloid DECLINED r2 supersedes",
+    ]
+    assert "no whole brain" in node.study(study)["reason"]

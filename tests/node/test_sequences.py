@@ -17,7 +17,7 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.work import retention
 from dicom_node.work.clinical import ClinicalWatch
 from tests.node.harness import Node, destination, wait_until
-from tests.node.studies import of_kind, of_study, pet_study
+from tests.node.studies import of_kind, of_study, pet_study, text
 
 LYMPHOMA = json.dumps({"routes": ["lymphoma"]})
 
@@ -141,8 +141,8 @@ def test_a_job_that_cannot_be_set_up_fails_alone(node):
     assert node.study(study)["state"] == "failed"
 
 
-def test_a_removed_study_that_comes_back_piece_by_piece_keeps_its_readers_mask(node):
-    study = pet_study(10)
+def edit_and_remove(node, study):
+    """The reader's SEG, once it has been reported on and retention has removed the study."""
     send(node, study)
     (edited,) = of_kind(delivered(node, study), "seg")
     frames = edited.pixel_array.copy()
@@ -152,6 +152,28 @@ def test_a_removed_study_that_comes_back_piece_by_piece_keeps_its_readers_mask(n
     assert of_kind(delivered(node, study), "sr")
     node.stop()
     retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
+    return edited
+
+
+def test_a_removed_study_that_comes_back_without_its_readers_mask_does_not_undo_it(node):
+    study = pet_study(13)
+    edited = edit_and_remove(node, study)
+    node.start()
+    assert send(node, study)["state"] == "reported"
+    assert not delivered(node, study)
+
+    send(node, changed(study, PatientWeight=99))
+    (report,) = of_kind(delivered(node, study), "sr")
+    assert "a contour that is no longer kept" in text(report)
+    send(node, [edited])
+    (report,) = of_kind(delivered(node, study), "sr")
+    assert "r4" in report.SeriesDescription
+    assert "no longer kept" not in text(report)
+
+
+def test_a_removed_study_that_comes_back_piece_by_piece_keeps_its_readers_mask(node):
+    study = pet_study(10)
+    edited = edit_and_remove(node, study)
     node.configure(routing={"quiet_s": 3600})
     node.start()
     for part in (study, [edited]):
