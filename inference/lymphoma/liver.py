@@ -37,7 +37,7 @@ def reference_point(survey: Survey, marks: Landmarks) -> np.ndarray | None:
 
 def liver(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
     """Uptake in the liver or spleen that does not stand out from the liver's own."""
-    if liver_suv is None or liver_suv < 2.6:
+    if liver_suv is None or liver_suv < 2.2:
         return
     up, _, left = uptake.marks.place(uptake.point)
     region = (up < 25) & (up > np.where(left < 0, -220, -140))
@@ -53,3 +53,10 @@ def liver(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
     # A wrong dose or weight raises muscle too; infiltration raises the liver alone.
     stands_out = liver_suv > HIGHEST_TO_MUSCLE * uptake.marks.outline.tissue_suv
     yield Claim("liver", uptake.grown(in_organ, 2) & faint & ~rim, doubtful=stands_out)
+
+
+def background(uptake: Uptake, liver_suv: float) -> Iterator[Claim]:
+    """Marrow, bowel and glands are about as bright as the liver, and pass the threshold with it."""
+    is_faint = (uptake.mean(uptake.suv) < 1.4 * liver_suv) & (uptake.peak < 1.9 * liver_suv)
+    if liver_suv <= HIGHEST_NORMAL_SUV:
+        yield Claim("background", is_faint & ~uptake.is_round & ~uptake.is_bulky, doubtful=True)

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from inference.lymphoma.bladder import bladder, catheter
 from inference.lymphoma.claim import Claim
 from inference.lymphoma.heart import heart
 from inference.lymphoma.landmarks import NECK_MM
-from inference.lymphoma.liver import liver
+from inference.lymphoma.liver import background, liver
 from inference.lymphoma.uptake import Uptake
-from inference.lymphoma.urinary import bladder, kidneys, ureters
+from inference.lymphoma.urinary import kidneys, ureters
 
 BRAIN = "brain"
+SPILL_SUV = 50.0  # Above lymphoma
 
 
 def claims(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
@@ -25,7 +27,9 @@ def claims(uptake: Uptake, liver_suv: float | None) -> Iterator[Claim]:
         yield from liver(uptake, liver_suv)
         yield from ureters(uptake)
         yield from _injection_site(uptake)
+        yield from catheter(uptake)
         yield from _end_slices(uptake)
+        yield from background(uptake, liver_suv or 0)
         yield from _mimics(uptake, liver_suv or 0)
 
 
@@ -66,14 +70,21 @@ def _injection_site(uptake: Uptake) -> Iterator[Claim]:
     beside_mm = np.abs(left) * uptake.marks.stature - body.at(body.half_width, uptake.centre[:, 0])
     lowered = (up < 60) & (up > -600) & (beside_mm > 12)
     raised = ((up > 260) & (np.abs(left) > 105)) | (up > 470)
-    in_arm = (lowered | raised) & (uptake.part_ml < 120)
+    in_arm = (lowered | raised) & ((uptake.part_ml < 120) | (uptake.peak > SPILL_SUV))
     in_arm &= (uptake.part_ml > 2) | (uptake.peak > 8)
     if in_arm.any():
         site = np.where(in_arm, uptake.peak, 0).argmax()
         near = in_arm & (np.linalg.norm(uptake.centre - uptake.centre[site], axis=1) < 120)
+        # Tracer that has leaked widely is very hot, and what is left in a vein or cannula is small.
+        is_spill = uptake.peak > SPILL_SUV
+        yield Claim(
+            "injection site", near & uptake.is_bulky & ~is_spill, doubtful=True, counted=True
+        )
+        is_small = uptake.total(uptake.suv > 0.5 * uptake.peak) < 4.5
         # The upper arm is seldom injected, and lymphoma in the humerus can be very hot.
-        certain_suv = 50 if -40 < up[site] < 380 else 15
-        yield Claim("injection site", near, doubtful=bool(uptake.peak[site] < certain_suv))
+        is_usual = uptake.peak[site] > (SPILL_SUV if -40 < up[site] < 380 else 15)
+        yield Claim("injection site", near & (is_spill | is_small), doubtful=not is_usual)
+        yield Claim("injection site", near, doubtful=True)
 
 
 def _end_slices(uptake: Uptake) -> Iterator[Claim]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from inference.imaging.volume import Volume
 from inference.lymphoma.voxels import Voxels
@@ -48,6 +49,10 @@ class Survey:
         """The nearest cells' values. The last axis of `points` holds the coordinates."""
         index = np.moveaxis(np.rint(points / self.step_mm).astype(np.intp), -1, 0)
         return self.suv.take(np.ravel_multi_index(tuple(index), self.suv.shape, mode="clip"))
+
+    def between(self, points: np.ndarray) -> np.ndarray:
+        """Interpolated values, at a row for each point."""
+        return ndimage.map_coordinates(self.suv, (points / self.step_mm).T, order=1, mode="nearest")
 
     def around(self, centre: np.ndarray, reach_mm: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """A block of cells, with the edge ones repeated past the scan, and its first point."""

@@ -5,18 +5,22 @@ An organ and a mass that touch are one component, but seldom one part.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+from scipy import ndimage
+from scipy.spatial import KDTree
 
 from inference.lymphoma.landmarks import Landmarks
 from inference.lymphoma.survey import Survey
 from inference.lymphoma.voxels import NEIGHBOURS, Voxels
+from inference.lymphoma.watershed import watershed
 
 VALLEY = 0.68  # Two summits are one part if the pass between them is this share of the higher.
-SOLID_MM = 15.0  # No heart wall, renal pelvis or ureter holds a ball of this radius.
+WAIST = 0.9  # Two bodies are one if their neck has this share of the lesser's thickness.
+SOLID_MM = 16.0  # No heart wall, renal pelvis or ureter holds a ball of this radius.
+FACES = NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
 DIRECTIONS = NEIGHBOURS / np.linalg.norm(NEIGHBOURS, axis=1, keepdims=True)
 
 
@@ -47,8 +51,60 @@ class Uptake:
 
     def grown(self, cells: np.ndarray, steps: int = 1) -> np.ndarray:
         for _ in range(steps):
-            cells = cells | cells[self.neighbours].any(axis=1)
+            reached, cells = self.neighbours[cells], cells.copy()
+            cells[reached] = True
         return cells
+
+    def only(self, cells: np.ndarray) -> Uptake:
+        """These cells, as if no others were avid."""
+        number = np.cumsum(cells) - 1
+        others = self.neighbours[cells]
+        neighbours = np.where(cells[others], number[others], number[cells, None])
+        kept = {name: getattr(self, name)[cells] for name in ("point", "ml", "suv", "part")}
+        return replace(self, neighbours=neighbours, **kept)
+
+    def by_shape(self) -> Uptake:
+        """Divided at waists and at steps in SUV, which show between two bodies with no valley."""
+        step = self.survey.step_mm
+        index = tuple(np.rint((self.point - self.point.min(axis=0)) / step).astype(int).T + 1)
+        suv = np.zeros([i.max() + 2 for i in index], np.float32)
+        suv[index] = self.suv
+        level = suv > VALLEY * ndimage.maximum_filter(suv, 5)
+        inward = ndimage.distance_transform_edt(level, step)
+        outward = ndimage.distance_transform_edt(~level, step)
+        depth = ndimage.gaussian_filter(inward, 0.7)[index] - outward[index]
+        part = watershed(depth, self.neighbours, lambda col, lower, _: col >= WAIST * lower - 0.5)
+        return replace(self, part=part)
+
+    def balls(self, among: np.ndarray, radius_mm: float) -> np.ndarray:
+        """Those cells that have uptake like their own all around them, so far out."""
+        floor = np.maximum(0.6 * self.suv, 3.5)
+        left = np.flatnonzero(among & (self.suv >= floor))
+        gaps = np.zeros(len(self.suv), int)
+        for way in DIRECTIONS:
+            gaps[left] += self.survey.between(self.point[left] + radius_mm * way) < floor[left]
+            left = left[gaps[left] <= 1]
+            if not len(left):
+                break
+        centres = np.zeros(len(self.suv), bool)
+        centres[left] = True
+        return centres
+
+    def around(self, centres: np.ndarray, reach_mm: float, among: np.ndarray) -> np.ndarray:
+        """Those of `among` that lie within reach of one of the centres."""
+        near = np.zeros(len(self.suv), bool)
+        if centres.any():
+            tree = KDTree(self.point[centres])
+            near[among] = tree.query(self.point[among], distance_upper_bound=reach_mm)[0] < np.inf
+        return near
+
+    def lumps(
+        self, among: np.ndarray, radius_mm: float, least_suv: float, organ_suv: float
+    ) -> np.ndarray:
+        """The bright balls in an organ, each with as much of its rim as outshines the organ."""
+        centres = self.balls(among & (self.suv > least_suv), radius_mm)
+        rim = self.around(centres, radius_mm + 12, among & (self.suv > 1.3 * organ_suv))
+        return rim | self.around(centres, radius_mm + 3, among)
 
     @cached_property
     def part_ml(self) -> np.ndarray:
@@ -69,10 +125,7 @@ class Uptake:
 
     @cached_property
     def is_solid(self) -> np.ndarray:
-        """The cell has uptake like its own all around it."""
-        floor = np.maximum(0.6 * self.suv, 3.5)
-        around = sum(self.survey.at(self.point + SOLID_MM * way) >= floor for way in DIRECTIONS)
-        return (np.asarray(around) >= 25) & (self.suv >= floor)
+        return self.balls(self.suv > 0, SOLID_MM)
 
     @cached_property
     def is_bulky(self) -> np.ndarray:
@@ -118,34 +171,8 @@ def divide(avid: Voxels, survey: Survey, marks: Landmarks) -> tuple[Uptake, np.n
     number[tuple(index.T + 1)] = own
     neighbours = np.stack([number[tuple((index + step).T + 1)] for step in NEIGHBOURS], axis=1)
     neighbours = np.where(neighbours < 0, own[:, None], neighbours)
-    faces = NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1] * survey.step_mm
+    faces = FACES * survey.step_mm
     suv = 0.6 * survey.at(point) + 0.4 * survey.at(point[:, None] + faces).mean(axis=1)
     ml = counts * avid.grid.voxel_ml
-    return Uptake(survey, marks, point, ml, suv, neighbours, _parts(suv, neighbours)), cell_of
-
-
-def _parts(suv: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """A watershed: each cell climbs to a summit, and summits with no valley between them join."""
-    own = np.arange(len(suv))
-    rise = (suv[neighbours] - suv[:, None]) / np.linalg.norm(NEIGHBOURS, axis=1)
-    summit = np.where(rise.max(axis=1) > 0, neighbours[own, rise.argmax(axis=1)], own)
-    while (summit[summit] != summit).any():
-        summit = summit[summit]
-    summits, basin = np.unique(summit, return_inverse=True)
-
-    cell, way = np.nonzero(basin[neighbours] > basin[:, None])
-    other = neighbours[cell, way]
-    passes = np.minimum(suv[cell], suv[other])
-    order = np.argsort(-passes, kind="stable")
-    _, firsts = np.unique((basin[cell] * len(summits) + basin[other])[order], return_index=True)
-    best = order[np.sort(firsts)]
-
-    peaks, sets = suv[summits].tolist(), DisjointSet(range(len(summits)))
-    for a, b, height in zip(
-        basin[cell[best]].tolist(), basin[other[best]].tolist(), passes[best].tolist(), strict=True
-    ):
-        peak = max(peaks[sets[a]], peaks[sets[b]])
-        if height >= VALLEY * peak:
-            sets.merge(a, b)
-            peaks[sets[a]] = peak
-    return np.unique([sets[a] for a in range(len(summits))], return_inverse=True)[1][basin]
+    part = watershed(suv, neighbours, lambda col, _, higher: col >= VALLEY * higher)
+    return Uptake(survey, marks, point, ml, suv, neighbours, part), cell_of
