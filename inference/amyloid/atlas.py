@@ -84,6 +84,26 @@ def atlas() -> Atlas:
     return Atlas(grey, white, (tissue > 0.4) | deep)
 
 
+def ventricle_distance_mm(grid: Grid) -> np.ndarray:
+    """From the lateral ventricles, on a part of `MNI`. No point counts as farther than 30 mm."""
+    anatomy, (x, y, z) = atlas(), mni_axes(MNI)
+    # Without the cisterns in the midline and under the splenium
+    around = (
+        (ellipsoid(MNI, (12, -14, 14), (22, 48, 18)) < 1)
+        & (x > 2)
+        & ((x > 14) | (z > 8) | (y > -20))
+    )
+    squared = np.where(around & (anatomy.grey + anatomy.white < 0.3), np.float32(0), 30**2)
+    for axis, (old, new) in enumerate(zip(axes_lps(MNI)[::-1], axes_lps(grid)[::-1], strict=True)):
+        planes = np.moveaxis(squared, axis, 0)
+        nearest = np.full((new.size, *planes.shape[1:]), 30**2, np.float32)
+        for place, plane in zip(old.ravel(), planes, strict=True):
+            if plane.min() < 30**2:
+                np.minimum(nearest, plane + (new.reshape(-1, 1, 1) - place) ** 2, out=nearest)
+        squared = np.moveaxis(nearest, 0, axis)
+    return np.sqrt(squared)
+
+
 def _read(tissue: str) -> np.ndarray:
     # By path, since importing nilearn takes longer than the whole analysis.
     image = nibabel.Nifti1Image.from_filename(

@@ -32,15 +32,15 @@ class Tracer:
     line: Line
     window_min: tuple[int, int]  # After injection; the line holds for scans in it.
     source: str
-    # A positive scan's cortex has at least this share of bright white matter's uptake. Negative
-    # group averages have 0.68; flutemetamol's limit is a judgement, for its brighter white matter.
-    least_contrast: float = 0.72
+    # The least that a positive scan has in `check_contrast`. Negative group averages have 0.82 and
+    # 0.84. Flutemetamol's limit is from simulated scans with 30% brighter white matter.
+    least_contrast: float = 0.87
 
 
 TRACERS = {
     "florbetaben": Tracer("florbetaben", Line(153.4, -154.9), (90, 110), "Rowe 2017"),
     "florbetapir": Tracer("florbetapir", Line(175.4, -182.3), (50, 60), "Navitsky 2018"),
-    "flutemetamol": Tracer("flutemetamol", Line(121.42, -121.16), (90, 110), "Battle 2018", 0.62),
+    "flutemetamol": Tracer("flutemetamol", Line(121.42, -121.16), (90, 110), "Battle 2018", 0.84),
     "pib": Tracer("PiB", Line.through(1.009, 2.076), (50, 70), "Klunk 2015"),
     "nav4694": Tracer("NAV4694", Line.through(1.028, 2.202), (50, 70), "GAAIN's tables"),
 }

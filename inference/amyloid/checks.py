@@ -6,8 +6,6 @@ positive. So whatever is doubtful is declined.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from inference.amyloid.atlas import MNI
@@ -17,10 +15,8 @@ from inference.amyloid.frames import LateImage
 from inference.amyloid.reading import Reading
 from inference.amyloid.regions import Regions
 from inference.amyloid.registration import Registration
-from inference.amyloid.sampling import every, smoothed
 from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
-from inference.imaging.volume import Volume, bounding_box
 
 READ_VISUALLY = "Read the scan visually."
 
@@ -37,10 +33,12 @@ LEAST_COVERAGE = 0.97
 # Late amyloid scans had 0.43 to 0.46, and the FDG average about 2.
 GREY_TO_WHITE = (0.25, 0.8)
 USUAL_GREY_TO_WHITE = (0.36, 0.68)
-# Of bright white matter, late scans had 0.47 to 0.5. Perfusion mixed into a negative scan raised
-# its SUVR by about as much as this ratio.
-LATE_GREY = 0.55
-WEAK_CONTRAST = 0.03
+LOW_LOAD = ((10, 33), (-0.13, 0))
+"""Centiloids, and what they add to the least contrast: few plaques give little."""
+PERFUSION = ((0.56, 0.76), (0, 0.1))
+"""Cerebellar cortex over pons, and what it adds: much perfusion lifts the cerebral cortex more
+than it flattens the cerebellum. Late scans had 0.46 to 0.52."""
+WEAK_CONTRAST = 0.02
 LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
 
@@ -170,37 +168,34 @@ def check_reference(image: np.ndarray, regions: Regions) -> Check:
     return Check("Cerebellum", True, detail)
 
 
-def check_positive(image: np.ndarray, regions: Regions, reading: Reading) -> Check:
-    """Two second opinions: one without the cerebellum, and one without what has not washed out."""
-    white = _bright_white(image, regions)
-    contrast = np.nanmean(image[regions.cortex]) / white
-    detail = f"cortex is {contrast:.2f} of bright white matter"
-    least = TRACERS[reading.tracer].least_contrast
+def check_contrast(image: np.ndarray, regions: Regions, reading: Reading) -> Check:
+    """A second opinion on a raised SUVR, to which the cerebellum's brightness does not matter.
+
+    Plaques bring the cortex nearer to its white matter. So do blur, left-over perfusion and white
+    matter that binds little, but they flatten the cerebellum as well, and that is divided out.
+    """
+
+    def ratio(one: np.ndarray, other: np.ndarray) -> float:
+        return float(np.nanmean(image[one]) / np.nanmean(image[other]))
+
+    flatness = ratio(regions.inner_cerebellar_grey, regions.cerebellum)
+    contrast = ratio(regions.cortex, regions.gyral_white) / flatness
+    least = (
+        TRACERS[reading.tracer].least_contrast
+        + np.interp(reading.centiloid, *LOW_LOAD)
+        + np.interp(ratio(regions.cerebellar_grey, regions.pons), *PERFUSION)
+    )
+    detail = f"cortex's uptake against white matter is {contrast:.3f} (at least {least:.3f})"
     if contrast < least:
         raise Decline(
-            f"The SUVR is high, but {detail}, as in a negative scan. A faint cerebellum can cause "
-            f"this: check the attenuation correction. {READ_VISUALLY}"
+            f"The SUVR is raised, but the {detail}, as in a negative scan. A faint cerebellum or "
+            "an early start can cause this. Check the attenuation correction, and check the "
+            f"uptake time. {READ_VISUALLY}"
         )
-    grey = np.nanmean(image[regions.cerebellar_grey]) / white
-    late = replace(reading, suvr=reading.suvr - max(grey - LATE_GREY, 0))
-    if late.status is not Status.POSITIVE:
-        raise Decline(
-            f"The SUVR is raised, but so is the cerebellar cortex, at {grey:.2f} of bright white "
-            f"matter (late scans have up to {LATE_GREY}). An early or blurred scan can cause "
-            f"both: check the uptake time. {READ_VISUALLY}"
-        )
-    if contrast < least + WEAK_CONTRAST:
+    if reading.status is Status.POSITIVE and contrast < least + WEAK_CONTRAST:
         doubt = f"The {detail}, little more than in a negative scan. {READ_VISUALLY}"
         return Check("Grey-white contrast", False, doubt)
-    return Check("Grey-white contrast", True, f"{detail}, which fits a raised load")
-
-
-def _bright_white(image: np.ndarray, regions: Regions) -> float:
-    """Large ventricles and white-matter disease darken any fixed region, but not all of it."""
-    box = bounding_box(regions.upper_white)
-    grid = MNI.crop(box)
-    smooth = smoothed(Volume(np.nan_to_num(image[box]), grid), 12, 4).array
-    return float(np.percentile(smooth[regions.upper_white[box][every(grid, 4)]], 70))
+    return Check("Grey-white contrast", True, detail)
 
 
 def halves(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

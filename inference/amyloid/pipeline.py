@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from inference.amyloid import report
 from inference.amyloid.centiloid import Status
-from inference.amyloid.checks import check_positive
+from inference.amyloid.checks import check_contrast
 from inference.amyloid.measure import Normalised, normalise
 from inference.amyloid.reading import Reading, read_suvr
 from inference.amyloid.registration import LEVELS
@@ -71,8 +71,8 @@ def _analyse(case: Case, settings: AmyloidSettings) -> Analysis:
         reading = read_suvr(scan.suvr, str(case.tracer), method, settings)
     except InputError as error:
         raise Decline(f"A file under [pipelines.amyloid] cannot be used. {error}") from error
-    if reading.status is Status.POSITIVE:
-        confirmed = check_positive(scan.image, method.regions, reading)
+    if reading.status is not Status.NEGATIVE:
+        confirmed = check_contrast(scan.image, method.regions, reading)
         scan = replace(scan, checks=(*scan.checks, confirmed))
     return Analysis(scan, reading)
 

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI, atlas, ellipsoid, mni_axes
+from inference.amyloid.atlas import MNI, atlas, distance_outside, ellipsoid, mni_axes
 from inference.amyloid.sampling import smoothed
 from inference.imaging.volume import Volume
 
@@ -51,6 +51,7 @@ _CEREBELLUM: tuple[Ellipsoid, ...] = (
 )
 _WHITE: tuple[Ellipsoid, ...] = (((26, -16, 34), (8, 40, 10)),)
 """The centrum semiovale"""
+_PONS: tuple[Ellipsoid, ...] = (((0, -27, -33), (13, 10, 11)),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +59,10 @@ class Regions:
     cortex: np.ndarray
     cerebellum: np.ndarray
     white: np.ndarray  # For checks only, as are the next
-    upper_white: np.ndarray  # All that lies above the basal ganglia
+    gyral_white: np.ndarray  # Of the upper gyri: ventricles and white-matter disease spare it.
+    pons: np.ndarray
     cerebellar_grey: np.ndarray
+    inner_cerebellar_grey: np.ndarray  # With brain all around it, so the skull does not matter
 
     @cached_property
     def lobes(self) -> Mapping[str, np.ndarray]:
@@ -82,13 +85,18 @@ class Regions:
 def built_in_regions() -> Regions:
     grey, white = (smoothed(Volume(m, MNI), 8).array for m in (atlas().grey, atlas().white))
     cerebellum = _union(_CEREBELLUM) & (grey + white > 0.63)
+    cortex = _union(_CORTEX) & (grey + white > 0.71) & (white < 0.64)
+    far_from_plaques = smoothed(Volume(cortex, MNI), 10).array < 0.15
+    depth_mm = -distance_outside(Volume(atlas().brain, MNI), 9)
     _, _, z = mni_axes(MNI)
     return Regions(
-        cortex=_union(_CORTEX) & (grey + white > 0.71) & (white < 0.64),
+        cortex=cortex,
         cerebellum=cerebellum,
         white=_union(_WHITE),
-        upper_white=(white > 0.64) & (z > 10) & (z < 56),
+        gyral_white=(white > 0.5) & (depth_mm < 20) & (z > 20) & far_from_plaques,
+        pons=_union(_PONS),
         cerebellar_grey=cerebellum & (white < 0.15),
+        inner_cerebellar_grey=cerebellum & (white < 0.3) & (depth_mm > 9),
     )
 
 

@@ -30,7 +30,7 @@ PITCHES_DEG = (-25, 0, 25)
 SIZES = (0.9, 1, 1.1)
 """Of the best coarse fit. Blurred, a bright scalp looks like cortex and pale cortex like scalp."""
 SHAPE_PRIOR = 0.02
-STIFFNESS = 0.15
+STIFFNESS = 0.11
 """A looser warp chases uptake instead of anatomy, and lowers the SUVR of positive scans."""
 
 _REACH_MM = np.array([70, 70, 70, 1])

@@ -11,7 +11,16 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI, atlas, blob, distance_outside, mni_axes, ramp
+from inference.amyloid.atlas import (
+    MNI,
+    atlas,
+    blob,
+    distance_outside,
+    mni_axes,
+    ramp,
+    ventricle_distance_mm,
+)
+from inference.amyloid.regions import built_in_regions
 from inference.amyloid.sampling import along_axes, gaussian_matrix, smoothed
 from inference.imaging.volume import Grid, Volume
 
@@ -48,8 +57,16 @@ def tissue_template() -> Template:
     stem = brainstem(grid)
     cerebellum = hindbrain * (1 - stem)
     cerebrum = (1 - hindbrain) * (1 - stem)
-    # Lateral ventricles grow with age into the tissue around them.
+    # Lateral ventricles grow with age into the tissue around them, layer by layer.
+    from_ventricles_mm = ventricle_distance_mm(grid)
+    lining, wall = ramp(4 - from_ventricles_mm, 6), ramp(9 - from_ventricles_mm, 6)
+    myelin = white + 0.6 * grey
+    grey, white = grey * (1 - wall), white * (1 - wall)
     near_ventricle = blob(grid, (12, -14, 17), (19, 50, 17), 9)
+    # Gyri thin with age, and their white matter is fainter than the deep. A template that cannot
+    # show this shrinks instead, which lays the cortex of a negative scan on its white matter.
+    gyral = white * cerebrum * ramp(15 + outside_mm, 20) * (1 - near_ventricle)
+    crowns = ramp(10 + outside_mm, 10)
     deep = blob(grid, (14, -8, 2), (21, 32, 18), 7)
     cortex = grey * cerebrum * (1 - deep)
     front, back = ramp(y - 5, 40), ramp(-70 - y, 30)
@@ -59,17 +76,24 @@ def tissue_template() -> Template:
     def shell(centre_mm: float) -> np.ndarray:
         return np.exp(-0.5 * np.minimum(((outside_mm - centre_mm) / 3.5) ** 2, 30))
 
-    def blurred(image: np.ndarray) -> np.ndarray:
-        return smoothed(Volume(image, grid), 10).array
+    def blurred(image: np.ndarray, fwhm_mm: float = 10) -> np.ndarray:
+        return smoothed(Volume(image, grid), fwhm_mm).array
 
     parts = {
-        "white": white * cerebrum * (1 - near_ventricle),
+        "white": white * cerebrum * (1 - near_ventricle) - gyral,
+        "gyral white": gyral + blurred(gyral),
+        "ventricle lining": myelin * lining,
+        "ventricle wall": myelin * (wall - lining),
         "periventricular": (white + 0.6 * grey * (1 - deep)) * cerebrum * near_ventricle,
         "frontal": cortex * front,
         "parietal": cortex * (1 - front - back) * upper,
         "temporal": cortex * (1 - front - back) * (1 - upper),
         "occipital": cortex * back,
         "precuneus": cortex * ramp(14 - x, 10) * ramp(-20 - y, 20) * ramp(z - 10, 10) * (1 - back),
+        # Plaques gather here, and a template without them would lay its white matter on them.
+        "plaques": blurred(
+            smoothed(Volume(built_in_regions().cortex, MNI), 10, SPACING_MM).array * grey, 7
+        ),
         "deep grey": grey * cerebrum * deep,
         "brainstem": (grey + white) * stem,
         "cerebellar grey": grey * cerebellum,
@@ -77,10 +101,11 @@ def tissue_template() -> Template:
         # The maps count these as grey, but they are rich in myelin, which binds the tracers.
         "thalamus": (grey + white) * blob(grid, (14, -16, 0), (12, 16, 13), 6),
         "cerebellar nuclei": (grey + white) * blob(grid, (8, -54, -33), (18, 13, 10), 8),
-        # Weight moves to these two as the scanner's resolution falls.
-        "blurred white": blurred(white * (1 - near_ventricle * cerebrum) + grey * stem),
-        "blurred grey": blurred(grey * cerebrum),
-        "scatter": ramp(12 - outside_mm, 16),
+        # Weight moves to these three as the scanner's resolution falls.
+        "blurred white": blurred(white * (1 - near_ventricle * cerebrum) + grey * stem - gyral),
+        "blurred grey": blurred(grey * cerebrum) * (1 - crowns),
+        "blurred crowns": blurred(grey * cerebrum) * crowns,
+        "scatter": ramp(12 - outside_mm, 16) * (1 - wall),
         "skull": shell(7) * vault,
         "scalp": shell(12) * vault,
         "thick scalp": shell(17) * vault,

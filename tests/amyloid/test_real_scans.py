@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import amyloid_simulation as simulation
+from benchmarks.amyloid_simulation_ailments import Ailments, with_faint, with_perfusion
 from dicom_node.demo.pacs import Pacs
 from dicom_node.demo.writer import to_dicom
 from inference.amyloid.atlas import MNI
@@ -13,7 +14,7 @@ from inference.errors import Decline, WrongAnatomy
 from inference.files import case_from_files
 from inference.imaging.nifti import read_nifti
 from inference.routing import RoutingSettings
-from tests.amyloid.scans import case_of, numbers, run, true_suvr
+from tests.amyloid.scans import case_of, numbers, run, status, true_suvr
 from tests.node.harness import PATIENCE_S, Node
 
 
@@ -25,6 +26,11 @@ def folder(testdata):
 @pytest.fixture
 def native(folder):
     return read_nifti(folder / "fbp_291467.nii.gz").reoriented()
+
+
+@pytest.fixture(scope="module")
+def sources(testdata):
+    return simulation.Sources(testdata("amyloid"))
 
 
 def masks(folder, reference="WhlCbl"):
@@ -102,16 +108,27 @@ def test_fdg_labelled_as_florbetaben(folder):
         run(case_of(read_nifti(folder / "averages" / "fdg.nii.gz")))
 
 
-def test_perfusion_left_in_a_negative_scan_makes_no_positive(folder):
-    """FDG stands for perfusion."""
-    late, early = (
-        read_nifti(folder / "averages" / f"{name}.nii.gz").on(MNI)
-        for name in ("Template_FBP_neg", "fdg")
-    )
-    reference = built_in_regions().cerebellum
-    share = 0.8 * late.array[reference].mean() / early.array[reference].mean()
-    with pytest.raises(Decline, match="check the uptake time"):
-        run(case_of(late.with_array(late.array + share * early.array), "florbetapir", None))
+@pytest.mark.parametrize(("share", "words"), [(0.7, "check the uptake time"), (0.9, "an early")])
+def test_perfusion_left_in_a_negative_scan_makes_no_positive(folder, sources, share, words):
+    late = read_nifti(folder / "averages" / "Template_FBP_neg.nii.gz").on(MNI)
+    with pytest.raises(Decline, match=words):
+        run(case_of(with_perfusion(late, sources.fdg, share), "florbetapir", None))
+
+
+@pytest.mark.parametrize("name", simulation.Sources.NAMES[:3])
+def test_contrast_tells_a_faint_cerebellum_from_45_centiloids(sources, name):
+    ailments = Ailments(ventricles_mm=8, lesions=0.25, atrophy=0.15, blur_mm=8)
+    negative, positive = (sources.trial(name, centiloid, ailments) for centiloid in (0, 45))
+    faint = with_faint(with_perfusion(negative.pet, sources.fdg, 0.3), "posterior fossa", 0.15)
+    with pytest.raises(Decline, match="as in a negative scan"):
+        run(case_of(faint, negative.tracer, None))
+    assert status(run(case_of(positive.pet, positive.tracer, None))) == "positive"
+
+
+@pytest.mark.parametrize("name", simulation.Sources.NAMES[:3])
+def test_a_negative_with_large_ventricles_and_thin_gyri_does_not_read_high(sources, name):
+    trial = sources.trial(name, 0, Ailments(ventricles_mm=10, atrophy=0.2))
+    assert abs(simulation.outcome(trial).error_centiloids) < 3
 
 
 def test_brain_without_cerebellum(native):
