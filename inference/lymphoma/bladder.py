@@ -75,7 +75,8 @@ def _divided(bodies: Uptake, suspect: np.ndarray, rival: float) -> Iterator[Clai
         touches & (bodies.mean(_in_box(bodies, body, (12, 60, 60))) > 0.9) & (offset[:, 0] < 15)
     )
     layer = abreast & (offset[:, 2] < 15) & (bodies.part_ml > 8)
-    horn = abreast & (np.abs(np.log(bodies.peak / peak)) < 0.3) & (bodies.part_ml < 40)
+    is_alike = np.abs(np.log(bodies.peak / peak)) < 0.3
+    horn = abreast & is_alike & (offset[:, 1] < 20) & (bodies.part_ml < 40)
     shreds = touches & (bodies.part_ml <= 8) & (suspect | (bodies.part_ml < 3))
     urine = _without_a_mass(bodies, body) | horn | shreds
 
@@ -91,7 +92,9 @@ def _divided(bodies: Uptake, suspect: np.ndarray, rival: float) -> Iterator[Clai
     is_astray = misfit[best] > 9
     unsure = is_astray or rival < misfit[best] + 2 or is_uneven or may_be_mass
     yield Claim("bladder", urine, doubtful=bool(unsure), counted=bool(is_astray and is_uneven))
-    yield Claim("bladder", layer, doubtful=True)
+    pouch = touches & is_alike & (bodies.peak > URINE_SUV) & (bodies.part_ml < 100)
+    ureter = touches & suspect & (bodies.calibre_mm < 16) & ~bodies.is_round
+    yield Claim("bladder", layer | pouch | ureter, doubtful=True)
     yield Claim("bladder", suspect | body, doubtful=True, counted=True)
 
 
@@ -103,8 +106,10 @@ def _in_box(uptake: Uptake, cells: np.ndarray, margin_mm: ArrayLike) -> np.ndarr
 def _rests_on_another(bodies: Uptake) -> np.ndarray:
     """Masses of the womb, bowel and nodes lie above and behind a bladder, seldom under it."""
     _, depth, left = bodies.place
-    is_wide = bodies.span_mm(bodies.suv > 0, 2) >= 35  # Unlike a urethra
-    could_be = is_wide & (bodies.part_ml > 8) & (np.abs(left) < 22) & (depth < 0.6)
+    height_mm, _, width_mm = bodies.spans_mm
+    # Unlike a urethra or a prostate, a bladder is wide, and flat until it is full.
+    is_flat = (width_mm >= 35) & ((width_mm > 1.15 * height_mm) | (bodies.part_ml > 100))
+    could_be = is_flat & (bodies.part_ml > 8) & (np.abs(left) < 22) & (depth < 0.6)
     rests = np.zeros(len(left), bool)
     for centre in np.unique(bodies.centre[could_be], axis=0):
         above, behind, _ = (bodies.centre - centre).T

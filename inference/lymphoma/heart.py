@@ -40,7 +40,8 @@ def heart(uptake: Uptake) -> Iterator[Claim]:
     if match > 0.25 and (muscle_suv := _muscle_suv(uptake, ventricle)):
         wall_suv = np.median(uptake.peak[wall])
         # A mass can merge with the wall, and then only the shape divides them.
-        merged = uptake.total(whole.reach(uptake.point, 10) > 1) > 10
+        is_bright = uptake.suv > min(0.6 * muscle_suv, 6)
+        merged = uptake.total(is_bright & (whole.reach(uptake.point, 10) > 1)) > 10
         hotter = uptake.peak > 1.5 * wall_suv
         is_wall = uptake.mean(wall) > 0.5
         # A necrotic mass is hollow too, and only its place tells it from a ventricle.
@@ -75,7 +76,7 @@ def _masses_in_wall(uptake: Uptake, cells: np.ndarray, muscle_suv: float) -> Ite
         return uptake.lumps(cells, radius_mm, contrast * muscle_suv, muscle_suv)
 
     yield Claim("heart", lumps(SOLID_MM, 1.5) | lumps(12, 2), doubtful=True, counted=True)
-    yield Claim("heart", lumps(18, 0.8) | lumps(9, 1.55), doubtful=True)
+    yield Claim("heart", lumps(17, 0.9) | lumps(9, 1.55), doubtful=True)
 
 
 def _other_chambers(uptake: Uptake, ventricle: Spheroid, muscle_suv: float) -> Claim:

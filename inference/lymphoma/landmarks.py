@@ -152,7 +152,10 @@ def _brain_base(survey: Survey, body: Outline, lowest: float | None = None) -> f
     strip = _column(survey, body, np.linspace(0.55, 0.92, 14), np.linspace(-30, 30, 13))
     may_be_head = body.at(body.core_half_width, height) < 100 if lowest is None else height > lowest
     is_head = may_be_head & (body.at(body.depth, height) > 70)
-    warm = ((strip > BRAIN_SUV).mean(axis=1) > 0.2) & is_head
+    # A mass in the neck can reach back as far, but on one side only.
+    shares = (strip > BRAIN_SUV).reshape(len(strip), 14, 13).mean(axis=1)
+    is_paired = np.minimum(shares[:, :5].mean(axis=1), shares[:, -5:].mean(axis=1)) > 0.1
+    warm = (shares.mean(axis=1) > 0.2) & is_paired & is_head
     for (run,) in reversed(ndimage.find_objects(ndimage.label(warm)[0])):
         length_mm = (run.stop - run.start) * step
         is_cut_off = (len(warm) - run.stop) * step < 8
@@ -177,9 +180,9 @@ def _dome(survey: Survey, body: Outline, brain_base: float | None, stature: floa
     half_width = body.at(body.half_width, height)
     band = np.outer(half_width, np.linspace(-0.7, -0.25, 12))
     values = _column(survey, body, np.linspace(0.25, 0.75, 14), band)
-    # Disease must not pass for liver, so a higher SUV earns nothing more.
+    # Disease must not pass for liver, so a much higher SUV earns less.
     level = np.log(np.percentile(values, 45, axis=1).clip(0.5 * body.tissue_suv) / body.tissue_suv)
-    level = np.minimum(level, np.log(4.0))
+    level = np.interp(level, np.log((0.5, 4, 7, 12)), np.log((0.5, 4, 4, 2.5)))
 
     def mean(low_mm: float, high_mm: float) -> np.ndarray:
         offsets = np.linspace(low_mm, high_mm, 12) * stature

@@ -77,13 +77,12 @@ def _injection_site(uptake: Uptake) -> Iterator[Claim]:
         near = in_arm & (np.linalg.norm(uptake.centre - uptake.centre[site], axis=1) < 120)
         # Tracer that has leaked widely is very hot, and what is left in a vein or cannula is small.
         is_spill = uptake.peak > SPILL_SUV
-        yield Claim(
-            "injection site", near & uptake.is_bulky & ~is_spill, doubtful=True, counted=True
-        )
-        is_small = uptake.total(uptake.suv > 0.5 * uptake.peak) < 4.5
+        core_ml = uptake.total(uptake.suv > 0.5 * uptake.peak)
+        is_mass = ~is_spill & (core_ml > 20)
+        yield Claim("injection site", near & is_mass, doubtful=True, counted=True)
         # The upper arm is seldom injected, and lymphoma in the humerus can be very hot.
         is_usual = uptake.peak[site] > (SPILL_SUV if -40 < up[site] < 380 else 15)
-        yield Claim("injection site", near & (is_spill | is_small), doubtful=not is_usual)
+        yield Claim("injection site", near & (is_spill | (core_ml < 4.5)), doubtful=not is_usual)
         yield Claim("injection site", near, doubtful=True)
 
 
@@ -105,14 +104,28 @@ def _mimics(uptake: Uptake, liver_suv: float) -> Iterator[Claim]:
     mild = (uptake.peak < 8) & ~uptake.is_bulky & ~uptake.is_flank
     # A node of this volume would be round, and brighter within than at the threshold.
     faint = mild & (uptake.peak < max(5.3, 2.1 * liver_suv))
-    spans_mm = [uptake.span_mm(uptake.suv > 0, axis) for axis in range(3)]
-    ragged = uptake.part_ml * 1000 < 0.2 * np.prod(spans_mm, axis=0)
+    ragged = uptake.is_ragged
     is_central = (np.abs(left) < 45) & (depth > 0.4)  # The aorta's nodes and the spine
     belly = (up < -20) & (up > -370) & (depth > 0.1) & (depth < 0.6) & ~is_central
     belly &= ~((left < -20) & (up > -110))  # The liver
     yield Claim("bowel", belly & ragged & (faint | (mild & (uptake.part_ml > 15))), doubtful=True)
     yield Claim("bowel", belly & faint, doubtful=True, counted=True)
+    loop = _loops(uptake, belly & (uptake.peak < 20) & ~uptake.is_bulky)
+    is_outer = (up > -300) & ((np.abs(left) > 70) | (depth < 0.3))  # Clear of the nodes
+    yield Claim(
+        "bowel", loop & is_outer & ~(uptake.is_round & (uptake.part_ml > 15)), doubtful=True
+    )
+    yield Claim("bowel", loop, doubtful=True, counted=True)
     throat = (up > 190) & (np.abs(left) < 32) & (depth < 0.55)
     yield Claim("mouth or throat", throat & faint & ragged, doubtful=True)
     small = uptake.part_ml < 15
     yield Claim("mouth or throat", throat & mild & small, doubtful=True, counted=True)
+
+
+def _loops(uptake: Uptake, cells: np.ndarray) -> np.ndarray:
+    """Long, winding stretches, such as metformin lights up in the gut."""
+    loops = cells.copy()
+    if cells.any():
+        joined = uptake.only(cells).by_contact()
+        loops[cells] = joined.is_ragged & (joined.spans_mm.max(axis=0) > 100)
+    return loops

@@ -20,11 +20,18 @@ class Spheroid:
 
     def reach(self, points: np.ndarray, margin_mm: float = 0.0) -> np.ndarray:
         """0 at the centre, and 1 at `margin_mm` outside the surface."""
+        return np.sqrt(self.scaled(*self.squares(points), margin_mm))
+
+    def squares(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the points' distances from the centre, along the axis and across it."""
         offset = points - self.centre
         along = (offset @ self.axis) ** 2
-        across = ((offset**2).sum(axis=-1) - along).clip(0)
+        return along, (np.einsum("...i,...i", offset, offset) - along).clip(0)
+
+    def scaled(self, along: np.ndarray, across: np.ndarray, margin_mm: float) -> np.ndarray:
+        """The square of `reach`."""
         length, radius = self.half_length_mm + margin_mm, self.radius_mm + margin_mm
-        return np.sqrt(along / length**2 + across / radius**2)
+        return along / length**2 + across / radius**2
 
     def surface(self, directions: np.ndarray) -> np.ndarray:
         """The steps from the centre to the surface."""
@@ -61,7 +68,10 @@ def best_fit(
     half = np.rint(size_mm / step).astype(int)
     block, first = survey.around(expected, half * step + 2.5 * spread_mm)
     padded = [fft.next_fast_len(n, real=True) for n in block.shape]
-    spectrum = fft.rfftn(evidence(block), padded)
+    # Past the scan's end the last slice repeats, which must not draw the shape out there.
+    level = np.rint(first[0] / step[0]) + np.arange(len(block))
+    trust = np.where((level < 0) | (level >= len(survey.suv)), np.float32(0.6), np.float32(1))
+    spectrum = fft.rfftn(evidence(block) * trust[:, None, None], padded)
     offsets = _lattice(2 * half + 1, step) - (half * step).astype(np.float32)
     centres = _lattice(block.shape - 2 * half, step) + first + half * step
     cost = pull * (((centres - expected) / spread_mm) ** 2).sum(axis=-1)
@@ -82,9 +92,10 @@ def _lattice(shape: np.ndarray, step_mm: np.ndarray) -> np.ndarray:
 
 def _kernel(shape: Spheroid, layers: Sequence[Layer], offsets: np.ndarray) -> np.ndarray:
     kernel = np.zeros(offsets.shape[:-1], np.float32)
+    squares = shape.squares(offsets)
     for layer in layers:
-        inside = shape.reach(offsets, layer.outer_mm) <= 1
+        inside = shape.scaled(*squares, layer.outer_mm) <= 1
         if layer.inner_mm is not None:
-            inside &= shape.reach(offsets, layer.inner_mm) > 1
+            inside &= shape.scaled(*squares, layer.inner_mm) > 1
         kernel[inside] += layer.weight / max(inside.sum(), 1)
     return kernel

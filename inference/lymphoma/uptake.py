@@ -20,6 +20,7 @@ from inference.lymphoma.watershed import watershed
 VALLEY = 0.68  # Two summits are one part if the pass between them is this share of the higher.
 WAIST = 0.9  # Two bodies are one if their neck has this share of the lesser's thickness.
 SOLID_MM = 16.0  # No heart wall, renal pelvis or ureter holds a ball of this radius.
+BLUR_MM = 6.5  # How far a scanner spreads an edge
 FACES = NEIGHBOURS[np.abs(NEIGHBOURS).sum(axis=1) == 1]
 DIRECTIONS = NEIGHBOURS / np.linalg.norm(NEIGHBOURS, axis=1, keepdims=True)
 
@@ -63,6 +64,10 @@ class Uptake:
         kept = {name: getattr(self, name)[cells] for name in ("point", "ml", "suv", "part")}
         return replace(self, neighbours=neighbours, **kept)
 
+    def by_contact(self) -> Uptake:
+        """With the parts that touch joined."""
+        return replace(self, part=watershed(self.suv, self.neighbours, lambda *_: True))
+
     def by_shape(self) -> Uptake:
         """Divided at waists and at steps in SUV, which show between two bodies with no valley."""
         step = self.survey.step_mm
@@ -103,8 +108,8 @@ class Uptake:
     ) -> np.ndarray:
         """The bright balls in an organ, each with as much of its rim as outshines the organ."""
         centres = self.balls(among & (self.suv > least_suv), radius_mm)
-        rim = self.around(centres, radius_mm + 12, among & (self.suv > 1.3 * organ_suv))
-        return rim | self.around(centres, radius_mm + 3, among)
+        rim = self.around(centres, radius_mm + 2 * BLUR_MM, among & (self.suv > 1.3 * organ_suv))
+        return rim | self.around(centres, radius_mm + BLUR_MM, among)
 
     @cached_property
     def part_ml(self) -> np.ndarray:
@@ -137,6 +142,15 @@ class Uptake:
         radius_mm = np.cbrt(self.part_ml * 750 / np.pi)
         spread_mm2 = self.mean(((self.point - self.centre) ** 2).sum(axis=1))
         return spread_mm2 < 1.25 * 0.6 * radius_mm**2
+
+    @cached_property
+    def spans_mm(self) -> np.ndarray:
+        """The part's extent, with a row for each axis."""
+        return np.array([self.span_mm(self.suv > 0, axis) for axis in range(3)])
+
+    @cached_property
+    def is_ragged(self) -> np.ndarray:
+        return self.part_ml * 1000 < 0.2 * self.spans_mm.prod(axis=0)
 
     @cached_property
     def is_flank(self) -> np.ndarray:

@@ -63,10 +63,9 @@ def _in_kidney(uptake: Uptake, kidney: Spheroid, side: int, parenchyma: float) -
     own = _median_suv(uptake, kidney)
     heights = uptake.point[within & (uptake.suv > 0.8 * own), 0]
     is_even = len(heights) > 0 and np.ptp(heights) > 1.3 * kidney.half_length_mm
-    if is_even and uptake.ml[within & (uptake.suv > 0.6 * own)].sum() < 300:
-        is_odd, parenchyma = own > max(6, 1.7 * parenchyma), own
-    else:
-        is_odd = False
+    is_even = is_even and uptake.ml[within & (uptake.suv > 0.6 * own)].sum() < 300
+    is_odd = bool(is_even and own > np.clip(1.7 * parenchyma, 6, 10))
+    parenchyma = own if is_even else parenchyma
 
     # Parenchyma is fainter than lymphoma, and urine stands out from it in narrow peaks.
     mean_suv, least_suv = uptake.mean(uptake.suv), max(6, 1.7 * parenchyma)
@@ -85,7 +84,12 @@ def _in_kidney(uptake: Uptake, kidney: Spheroid, side: int, parenchyma: float) -
         )
         yield Claim("kidneys", dilated, doubtful=True)
         yield Claim("kidneys", is_mass, doubtful=True, counted=True)
-    yield Claim("kidneys", uptake.lumps(within, 9.5, least_suv, parenchyma), doubtful=True)
+    # A calyx is narrower than the pelvis, so a smaller ball stands out away from that.
+    may_be_mass = within & (uptake.peak < URINE_SUV)
+    is_outer = np.linalg.norm(uptake.point - pelvis, axis=1) > 18
+    lumps = uptake.lumps(may_be_mass, 11.5, least_suv, parenchyma)
+    lumps |= uptake.lumps(may_be_mass & is_outer, 8, max(7.5, 2.2 * parenchyma), parenchyma)
+    yield Claim("kidneys", lumps, doubtful=True)
     yield Claim("kidneys", whole, doubtful=is_odd)
     # Where parenchyma merges with a spleen or a mass, the fainter side is kidney.
     merged = inside & (uptake.suv < min(7, 1.7 * parenchyma)) & (uptake.total(inside) > 15)
@@ -130,7 +134,7 @@ def ureters(uptake: Uptake) -> Iterator[Claim]:
     up, depth, left = uptake.place
     on_course = (up < -105) & (up > -410) & (depth > 0.33) & (depth < 0.75)
     on_course &= (np.abs(left) > 15) & (np.abs(left) < 80)
-    length_mm = uptake.span_mm(uptake.suv > 0)
+    length_mm = uptake.spans_mm[0]
     calibre = uptake.calibre_mm
     tube = on_course & (calibre < 16) & (length_mm > 2.6 * calibre) & (uptake.peak > 5)
     # Above the pelvis a ureter lies on the psoas, and a chain of nodes on the aorta or the cava.

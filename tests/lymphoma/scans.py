@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.lymphoma_simulation import real_host
 from dicom_node.demo import body
 from dicom_node.demo.nodes import ellipsoid
 from inference.case import PET, Case, Clinical, PetFacts
@@ -12,12 +13,19 @@ from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.pipeline import run
 from inference.lymphoma.route import LymphomaSettings
 
+host_in = cache(real_host)
 
-def ball(grid, centre_lps, radius_mm):
+
+def blob(grid, centre_mm, radii_mm):
+    """An ellipsoid whose centre is measured from the grid's first corner, along its axes."""
     mask = np.zeros(grid.shape, bool)
-    box, inside = ellipsoid(grid, grid.to_index(centre_lps), np.full(3, float(radius_mm)))
+    box, inside = ellipsoid(grid, centre_mm / grid.spacing_mm - 0.5, np.ones(3) * radii_mm)
     mask[box] = inside
     return mask
+
+
+def ball(grid, centre_lps, radius_mm):
+    return blob(grid, (grid.to_index(centre_lps) + 0.5) * grid.spacing_mm, radius_mm)
 
 
 def spheres(*balls, spacing=(4, 4, 4), size_mm=(200, 120, 120)):

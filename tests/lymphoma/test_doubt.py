@@ -1,17 +1,13 @@
 """Disease that looks like an organ is counted or shown as doubtful, never set aside in silence."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from benchmarks.lymphoma_simulation import real_host
 from dicom_node.demo.body import BLUR_MM, Organ
-from dicom_node.demo.nodes import ellipsoid
 from inference.lymphoma.segmentation import segment
+from tests.lymphoma.scans import blob, host_in
 
-host_in = cache(real_host)
 WHOLE = np.s_[:]
 
 
@@ -48,8 +44,7 @@ def with_disease(host, layers, slices):
     """The segmentation of the scan with a cold heart and these ellipsoids, and their avid part."""
     grid, added = host.pet.grid, np.zeros_like(host.pet.array)
     for centre_mm, radii_mm, suv in layers:
-        box, inside = ellipsoid(grid, centre_mm / grid.spacing_mm - 0.5, np.array(radii_mm, float))
-        added[box][inside] = suv
+        added[blob(grid, centre_mm, radii_mm)] = suv
     added = ndimage.gaussian_filter(added, BLUR_MM / grid.spacing_mm)
     healthy = np.where(host.organs == Organ.HEART, np.float32(1.8), host.pet.array)
     pet = host.pet.with_array(np.maximum(healthy, added)).crop((slices, WHOLE, WHOLE))

@@ -90,6 +90,15 @@ def test_an_injection_site_is_set_aside():
     assert numbers(findings)["suv_max"] < 20
 
 
+@pytest.mark.parametrize(("radius_mm", "verdict"), [(13, "not counted"), (22, "counted")])
+def test_a_mass_in_the_forearm_is_not_taken_for_an_injection_site(radius_mm, verdict):
+    arms_up = healthy(3).suv[-15].any()
+    case, _ = patient(
+        site=(425, -15, 152) if arms_up else (-260, -18, 210), radii_mm=(radius_mm,) * 3, suv=20
+    )
+    assert f"injection site or disease, {verdict}:" in words(report(case))["doubtful"]
+
+
 def test_doubtful_uptake_gives_tmtv_with_and_without():
     case, _ = patient(site=(250, -25, 0), radii_mm=(13, 13, 13), suv=7)  # A tonsil, or lymphoma
     findings = report(case)
