@@ -3,7 +3,7 @@
 Each case is a real scan without its tumour, or the phantom. Its organs are re-weighted, lymphoma is
 inserted, and the whole is scaled, warped, cropped, made noisier and put on another grid.
 
-    python -m benchmarks.lymphoma_simulation TESTDATA --seed 32 --cases 200
+    python -m benchmarks.lymphoma_simulation TESTDATA --seed 57 --cases 200
 """
 
 from __future__ import annotations

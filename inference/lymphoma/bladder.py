@@ -83,12 +83,10 @@ def _divided(bodies: Uptake, suspect: np.ndarray, rival: float) -> Iterator[Clai
     rival = min(rival, misfit[~(body | horn | layer)].min(initial=np.inf))
     # Where the scan ends above the bladder, a pelvic mass can pass for its top.
     is_cut_off = bodies.point[body, 0].min() == 0
-    height_mm, width_mm = (
-        bodies.span_mm(bodies.suv >= 0.5 * bodies.peak, axis)[best] for axis in (0, 2)
-    )
-    is_tall = height_mm > 1.15 * width_mm and 40 < bodies.part_ml[best] < 300  # Only a full one is.
     is_uneven = peak < URINE_SUV and _is_uneven(bodies, body)
-    may_be_mass = peak < URINE_SUV and (is_cut_off or is_tall or (layer & ~horn).any())
+    may_be_mass = peak < URINE_SUV and (
+        is_cut_off or _is_too_tall(bodies, best) or (layer & ~horn).any()
+    )
     is_astray = misfit[best] > 9
     unsure = is_astray or rival < misfit[best] + 2 or is_uneven or may_be_mass
     yield Claim("bladder", urine, doubtful=bool(unsure), counted=bool(is_astray and is_uneven))
@@ -115,6 +113,16 @@ def _rests_on_another(bodies: Uptake) -> np.ndarray:
         above, behind, _ = (bodies.centre - centre).T
         rests |= (above > 15) & (behind > -15)
     return rests & (bodies.peak < URINE_SUV)
+
+
+def _is_too_tall(bodies: Uptake, cell: np.intp) -> bool:
+    """A bladder is flat until it is full, and has no faint pool under it."""
+    core = bodies.suv >= 0.5 * bodies.peak
+    height_mm, width_mm = (bodies.span_mm(core, axis)[cell] for axis in (0, 2))
+    below = bodies.centre[cell] - (height_mm / 2 + 17, 10, 0) + 12 * FACES * (0.4, 1, 1)
+    is_on_pool = np.median(bodies.survey.at(below)) > max(2.5 * bodies.marks.outline.tissue_suv, 2)
+    most = 0.9 if is_on_pool else 1.15 if bodies.part_ml[cell] < 300 else np.inf
+    return bool(bodies.part_ml[cell] > 40 and height_mm > most * width_mm)
 
 
 def _is_uneven(bodies: Uptake, body: np.ndarray) -> bool:

@@ -71,6 +71,7 @@ def test_a_mass_is_counted_and_its_organ_is_not(host, organs, mass):
     ("organs", "mass"),
     [
         pytest.param(bladder(14, (12, 22, 22)), ((240, 325, 313), (42, 30, 30), 14), id="no waist"),
+        pytest.param(bladder(3), ((258, 332, 313), 34, 18), id="bladder under the threshold"),
         pytest.param([], ((430, 372, 414), 12, 16), id="renal cortex"),
         pytest.param([], ((425, 342, 373), 16, 20), id="renal hilum"),
         pytest.param([], ((578, 286, 398), 14, 14), id="heart wall"),
