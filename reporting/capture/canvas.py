@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -22,6 +23,8 @@ TEXT = (236, 239, 244)
 MUTED = (164, 174, 189)
 WARNING = (255, 196, 84)
 
+_BREAK = re.compile(r"(?<!\d) | (?!(?:mL|mm|cm|min|kg|MBq)\b)")  # A number keeps its unit.
+
 
 class Font(NamedTuple):
     size: int
@@ -39,7 +42,7 @@ class Font(NamedTuple):
         if self.width(text) <= width:
             return [text]
         lines, room, space = [""], width, self.width(" ")
-        for word in text.split(" "):
+        for word in _BREAK.split(text):
             for piece in (word,) if self.width(word) <= width else self._pieces(word, width):
                 needed = self.width(piece)
                 if lines[-1] and needed > room:

@@ -10,7 +10,7 @@ import pytest
 from inference.figures import Bars, Gauge, Page, Role, Table
 from inference.findings import Check, Conclusion, Findings, Measurement
 from reporting.capture import HEIGHT, WIDTH, captures
-from reporting.capture.canvas import Canvas
+from reporting.capture.canvas import Canvas, Font
 from reporting.colours import ROLE_COLOURS
 from tests.reporting.samples import ISSUE, PREDICTION, findings_on, picture
 
@@ -178,3 +178,9 @@ def test_roles_stay_apart_for_colour_blind_readers(vision):
     linear = (np.array([ROLE_COLOURS[role] for role in Role]) / 255) ** 2.2
     seen = rgb2lab((linear @ np.transpose(vision)).clip(0, 1) ** (1 / 2.2))
     assert min(np.linalg.norm(one - other) for one, other in combinations(seen, 2)) > 20
+
+
+def test_a_number_and_its_unit_stay_on_one_line():
+    font = Font(20)
+    width = font.width("heart 13 mL; kidneys 50 m")
+    assert font.wrap("heart 13 mL; kidneys 50 mL", width) == ["heart 13 mL; kidneys", "50 mL"]
