@@ -88,7 +88,8 @@ def require_no_focus(fit: Fit) -> None:
     if len(brain) and brain.max() > HOTTEST * np.percentile(brain, 90):
         raise Decline(
             f"A focus in the head has over {HOTTEST} times the uptake of the brain's bright parts, "
-            f"and would distort the SUVR. Look for a meningioma or an artefact. {READ_VISUALLY}"
+            "and would distort the SUVR. Check the tracer, and that the scan holds the whole "
+            f"brain; then look for a meningioma or an artefact. {READ_VISUALLY}"
         )
 
 
