@@ -13,5 +13,16 @@ def locations(ledger: Ledger, study_id: int) -> dict[str, Location]:
     }
 
 
+def series_of(ledger: Ledger, study_id: int, sop_uid: str) -> str:
+    sql = "SELECT series_uid FROM instances WHERE study_id = ? AND sop_uid = ?"
+    return ledger.value(sql, study_id, sop_uid)
+
+
+def holds(ledger: Ledger, study_id: int, uid: str) -> bool:
+    """Whether the study has this instance, or some of this series."""
+    sql = "SELECT 1 FROM instances WHERE study_id = ? AND ? IN (sop_uid, series_uid)"
+    return bool(ledger.value(sql, study_id, uid))
+
+
 def is_arriving(ledger: Ledger, study_id: int) -> bool:
     return bool(ledger.value("SELECT 1 FROM segments WHERE study_id = ? AND NOT closed", study_id))

@@ -158,5 +158,10 @@ def _create(database: Database) -> None:
     database.table("node").insert({"device_uid": f"2.25.{uuid4().int}", "salt": token_hex(32)})
 
 
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create,)
+def _add_sources(database: Database) -> None:
+    """The UIDs that a revision was made from. Older revisions have none."""
+    database.conn.execute("ALTER TABLE revisions ADD COLUMN sources TEXT NOT NULL DEFAULT '[]'")
+
+
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create, _add_sources)
 """A ledger's version, kept as SQLite's `user_version`, is how many of these it has had."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from dicom_node.ledger import events, jobs, outbox, revisions
 from dicom_node.ledger.database import Ledger, Row
+from dicom_node.work import returning
 from inference.imaging.header import Header
 from inference.pipeline import Route, all_routes
 from inference.routing import Action, Decision
@@ -22,9 +23,12 @@ def settle(
     study: Row,
     headers: Sequence[Header],
     decisions: Sequence[Decision],
-    unquiet_s: float,
+    left_s: float,
 ) -> Iterator[Decision]:
-    """Hand each such slot's revisions on, or end the slot, or yield a decline that retracts it."""
+    """Hand each such slot's revisions on, or end the slot, or yield a decline that retracts it.
+
+    For `left_s` more seconds, the rest of a correction may come and bring the route back.
+    """
     study_id = study["id"]
     latest = {row["slot"]: row for row in reversed(revisions.of_study(ledger, study_id))}
     named = {
@@ -43,12 +47,12 @@ def settle(
             unused.remove(heir)
             continue
         is_out = outbox.has_stored_report(ledger, study_id, slot)
-        if revisions.outlived_its_files(study, current) or (is_out and current["declined"]):
+        if (is_out and current["declined"]) or returning.lacks_sources(ledger, study, current):
             continue
         _end(ledger, current)
         # Beside another report of its kind, a retraction would seem to be that one's.
         if is_out and route and route.family not in named.values():
-            yield from _retraction(route, slot, headers, decisions, unquiet_s)
+            yield from _retraction(route, slot, headers, decisions, left_s)
 
 
 def _end(ledger: Ledger, current: Row) -> None:
@@ -64,13 +68,13 @@ def _retraction(
     slot: str,
     headers: Sequence[Header],
     decisions: Sequence[Decision],
-    unquiet_s: float,
+    left_s: float,
 ) -> Iterator[Decision]:
     images = [h for h in headers if h.is_image and h.modality == route.modality]
     if len({Patient.of(header) for header in images}) != 1:
         return
-    if unquiet_s > 0:
-        yield Decision(Action.WAIT, route.name, _WAITS, (), slot, wait_s=unquiet_s)
+    if left_s > 0:
+        yield Decision(Action.WAIT, route.name, _WAITS, (), slot, wait_s=left_s)
         return
     uids = {header.series_uid for header in images}
     causes = dict.fromkeys(

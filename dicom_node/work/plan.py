@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from dicom_node import logs
 from dicom_node.config.model import Config
-from dicom_node.ledger import events, jobs, revisions, studies
+from dicom_node.ledger import events, jobs, studies
 from dicom_node.ledger.database import Ledger, Row
-from dicom_node.work import keys, orphans
+from dicom_node.work import keys, orphans, returning
 from dicom_node.work.job import Job, Spec
 from inference.imaging.header import Header
 from inference.pipeline import all_routes
@@ -32,16 +32,17 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
         ledger.update("studies", study_id, due_at=None)
         return
     quiet_at = study["active_at"] + config.routing.quiet_s
-    if quiet_at > time.time() and _is_returning(ledger, study):
+    if quiet_at > time.time() and returning.is_returning(ledger, study):
         ledger.update("studies", study_id, due_at=quiet_at)
         return
     headers = [Header.from_json(row["header"]) for row in rows]
     requests = _REQUESTS.validate_json(study["requests"])
     decisions = route_study(headers, requests, config.routing, _timing(ledger, study))
-    decisions += list(orphans.settle(ledger, study, headers, decisions, quiet_at - time.time()))
+    left_s = study["active_at"] + config.routing.gap_s - time.time()
+    decisions += list(orphans.settle(ledger, study, headers, decisions, left_s))
     digests = {row["sop_uid"]: row["digest"] for row in rows}
     for decision in decisions:
-        if decision.action in (Action.RUN, Action.DECLINE):
+        if decision.manifest and not returning.is_stray(ledger, study, decision):
             patients = {other.slot for other in decisions if other.route == decision.route}
             # Of two patients in one study, nothing says whose the variables are.
             clinical = json.loads(study["clinical"]) if len(patients) == 1 else {}
@@ -50,12 +51,6 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
     ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
     studies.refresh_state(ledger, study_id)
-
-
-def _is_returning(ledger: Ledger, study: Row) -> bool:
-    """Of a study that retention removed, an older contour must not undo a reader's later one."""
-    made = revisions.of_study(ledger, study["id"]) if study["purged_at"] else ()
-    return any(revisions.outlived_its_files(study, revision) for revision in made[:1])
 
 
 def _timing(ledger: Ledger, study: Row) -> Timing:
@@ -85,8 +80,6 @@ def _queue(
     route = all_routes()[decision.manifest.route]
     spec = Spec(decision.manifest)
     if decision.action is Action.DECLINE:
-        if _is_stray(study, revisions.current(ledger, study["id"], decision.slot), route.name):
-            return
         spec = replace(spec, decline=decision.reason)
     elif route.takes_clinical:
         earlier = studies.has_earlier_scan(ledger, study, route.name)
@@ -107,12 +100,6 @@ def _queue(
     if route.takes_clinical and not (last and last["route"] == route.name):
         for other in studies.of_same_patient(ledger, study, route.name):
             studies.look_again(ledger, other, time.time())  # This may be its earlier scan.
-
-
-def _is_stray(study: Row, current: Row | None, route: str) -> bool:
-    """A part of a study that retention removed, sent again, must not undo the study's report."""
-    is_reported = current is not None and current["route"] == route and not current["declined"]
-    return bool(current and is_reported and revisions.outlived_its_files(study, current))
 
 
 def _note(ledger: Ledger, study: Row, decisions: list[Decision]) -> None:

@@ -10,8 +10,10 @@ from dicom_node.ledger import events, jobs, outbox, revisions, studies
 from dicom_node.ledger.database import Ledger, Row
 from dicom_node.ledger.outbox import Sent
 from dicom_node.ledger.studies import State
+from dicom_node.work import returning
 from dicom_node.work.job import Outcome, Revision
 from inference.imaging.header import pixel_digest
+from inference.routing.manifest import Manifest
 from reporting import Reference
 
 
@@ -27,7 +29,9 @@ def current_revision(ledger: Ledger, study_id: int, slot: str) -> Revision | Non
     return replace(Revision(*fields), objects=objects, outlived_its_files=is_old)
 
 
-def publish(ledger: Ledger, config: Config, job: Row, outcome: Outcome) -> State:
+def publish(
+    ledger: Ledger, config: Config, job: Row, manifest: Manifest, outcome: Outcome
+) -> State:
     """The job's last state. An outcome whose inputs have changed meanwhile is discarded."""
     if outcome.revision is None:
         state = State.IGNORED
@@ -44,6 +48,8 @@ def publish(ledger: Ledger, config: Config, job: Row, outcome: Outcome) -> State
             return State.IGNORED
         if outcome.revision:
             revision_id = _enter_revision(ledger, job, outcome, outcome.revision)
+            sources = sorted(returning.sources(ledger, job["study_id"], manifest))
+            ledger.update("revisions", revision_id, sources=json.dumps(sources))
             _enter_objects(ledger, config, job, outcome, revision_id, path.name)
         jobs.set_state(ledger, job, state, outcome.reason or "", spec="")
     return state

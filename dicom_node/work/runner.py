@@ -17,7 +17,6 @@ from dicom_node.work import publish
 from dicom_node.work.job import Job, failure_reason, usable_bundles
 from dicom_node.work.plan import SPEC
 from dicom_node.work.process import Executor, JobFailed, Unavailable
-from inference.case import CT, PET
 
 _IDLE_CHECK_S = 5
 
@@ -101,7 +100,7 @@ class Runner:
             state = State.FAILED
         else:
             seconds = time.monotonic() - started
-            state = publish.publish(self._ledger, self._config, row, outcome)
+            state = publish.publish(self._ledger, self._config, row, job.manifest, outcome)
             self._on_published()
             _seconds.labels(route).observe(seconds)
             fields = {"state": state, "objects": len(outcome.results), "seconds": round(seconds, 3)}
@@ -129,7 +128,7 @@ class Runner:
 def _without_backdrop(row: Row) -> str | None:
     """A CT that is only drawn behind the PET must not cost the study its numbers."""
     spec = SPEC.validate_json(row["spec"])
-    volumes = dict(spec.manifest.volumes)
-    if PET not in volumes or not volumes.pop(CT, None):
+    volumes = spec.manifest.measured
+    if volumes == spec.manifest.volumes:
         return None
     return SPEC.dump_json(replace(spec, manifest=replace(spec.manifest, volumes=volumes))).decode()

@@ -33,3 +33,4 @@ class Decision:
     slot: str = ""  # Results in one slot supersede each other. Empty where there is no route.
     manifest: Manifest | None = None  # With RUN and DECLINE
     wait_s: float | None = None  # When the decision may change with no new instance
+    is_incomplete: bool = False  # A decline for a series that is not whole

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from inference.case import CT, PET
+
 
 @dataclass(frozen=True)
 class ContourObject:
@@ -23,6 +25,11 @@ class Manifest:
     tracer: str | None = None
     requested: bool = False  # Somebody asked for this route, so a mismatch is answered.
     notes: tuple[str, ...] = ()  # Choices that routing made, for the report
+
+    @property
+    def measured(self) -> dict[str, tuple[str, ...]]:
+        """The volumes, without a CT that is only drawn behind a PET."""
+        return {k: uids for k, uids in self.volumes.items() if k != CT or PET not in self.volumes}
 
     @property
     def sop_uids(self) -> tuple[str, ...]:

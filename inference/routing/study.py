@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -114,7 +114,7 @@ class Turn:
         state = self.study.progress(series)
         if state.is_arriving:
             return self.wait(state.reason, state.wait_s, uids)
-        return self.decline(state.reason, series, uids)
+        return replace(self.decline(state.reason, series, uids), is_incomplete=True)
 
     def lack(self, what: str, cure: str, uids: tuple[str, ...]) -> Decision:
         """Wait for an input. Only a route that was asked for is answered when time is up."""

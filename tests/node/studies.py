@@ -1,5 +1,6 @@
 """Small synthetic studies, and ways to look at what comes back."""
 
+import copy
 from dataclasses import replace
 from functools import cache
 
@@ -32,6 +33,15 @@ def coarse_case():
 
 def pet_study(seed, modality="PT"):
     return [dataset for dataset in to_dicom(coarse_case(), seed) if dataset.Modality == modality]
+
+
+def with_tracer(study, name):
+    study = copy.deepcopy(study)
+    for dataset in study:
+        injection = dataset.RadiopharmaceuticalInformationSequence[0]
+        injection.Radiopharmaceutical = name
+        injection.pop("RadiopharmaceuticalCodeSequence", None)
+    return study
 
 
 def of_study(results, study):

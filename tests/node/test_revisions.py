@@ -13,7 +13,7 @@ from dicom_node.demo import body
 from dicom_node.demo.writer import to_dicom
 from inference.case import PET
 from tests.node.harness import wait_until
-from tests.node.studies import number, of_kind, of_study, pet_study, series, text
+from tests.node.studies import number, of_kind, of_study, pet_study, series, text, with_tracer
 
 
 @pytest.fixture
@@ -36,15 +36,6 @@ def reported(node, pacs, request):
 def routes(node, study):
     rows = node.sql("SELECT route FROM revisions WHERE study_id = ?", node.study(study)["id"])
     return [row["route"] for row in rows]
-
-
-def with_tracer(study, name):
-    study = copy.deepcopy(study)
-    for dataset in study:
-        injection = dataset.RadiopharmaceuticalInformationSequence[0]
-        injection.Radiopharmaceutical = name
-        injection.pop("RadiopharmaceuticalCodeSequence", None)
-    return study
 
 
 def test_the_same_pixels_in_another_encoding_make_nothing_new(node, reported):

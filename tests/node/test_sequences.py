@@ -11,13 +11,15 @@ from pydicom.uid import generate_uid
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Retention
 from dicom_node.deliver.courier import Courier
+from dicom_node.demo import mr
 from dicom_node.demo.pacs import Pacs, free_port
+from dicom_node.demo.writer import to_dicom
 from dicom_node.ledger import outbox
 from dicom_node.ledger.database import Ledger
 from dicom_node.work import retention
 from dicom_node.work.clinical import ClinicalWatch
 from tests.node.harness import Node, destination, wait_until
-from tests.node.studies import of_kind, of_study, pet_study, text
+from tests.node.studies import of_kind, of_study, pet_study, text, with_tracer
 
 LYMPHOMA = json.dumps({"routes": ["lymphoma"]})
 
@@ -141,6 +143,33 @@ def test_a_job_that_cannot_be_set_up_fails_alone(node):
     assert node.study(study)["state"] == "failed"
 
 
+def remove_all(node):
+    node.stop()
+    retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
+
+
+def test_a_removed_study_is_retracted_by_a_correction_and_not_by_a_part(node):
+    pet, spine = pet_study(14), to_dicom(mr.case("spine-mr", 1), 15)
+    *images, contour = spine
+    for study in (pet, spine):
+        send(node, study)
+        assert of_kind(delivered(node, study), "sr")
+    remove_all(node)
+    node.configure(routing={"contour_days": 1e-6})
+    node.start()
+    t1 = [image for image in images if image.SeriesNumber == 1]
+    for part in (t1, [contour], images):
+        send(node, part)
+        assert not delivered(node, spine)
+
+    contour.StructureSetROISequence[0].ROIName = "Femur"
+    contour.RTROIObservationsSequence[0].RTROIInterpretedType = "ORGAN"
+    for route, correction in (("mr", [contour]), ("fdg", with_tracer(pet, "PSMA-1007"))):
+        send(node, correction)
+        (page,) = delivered(node, correction)
+        assert page.SeriesDescription == f"AI {route} DECLINED r2 supersedes"
+
+
 def edit_and_remove(node, study):
     """The reader's SEG, once it has been reported on and retention has removed the study."""
     send(node, study)
@@ -150,8 +179,7 @@ def edit_and_remove(node, study):
     edited.PixelData = pack_bits(frames)
     send(node, [edited])
     assert of_kind(delivered(node, study), "sr")
-    node.stop()
-    retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
+    remove_all(node)
     return edited
 
 

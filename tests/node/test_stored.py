@@ -1,4 +1,4 @@
-"""A data folder as release 0.1.0 left it. Never make the archive anew: add another beside it.
+"""A data folder of ledger version 1 and spool format 1. Never make it anew: add another.
 
 Its two synthetic studies are one with a lymphoma report that no PACS has taken yet, and one that
 waits for the slice `late.dcm`.
