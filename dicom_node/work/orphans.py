@@ -3,7 +3,7 @@
 A report that a PACS holds must not stay there as the current one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from dicom_node.ledger import events, jobs, outbox, revisions
 from dicom_node.ledger.database import Ledger, Row
@@ -24,8 +24,8 @@ def settle(
     headers: Sequence[Header],
     decisions: Sequence[Decision],
     left_s: float,
-) -> Iterator[Decision]:
-    """Hand each such slot's revisions on, or end the slot, or yield a decline that retracts it.
+) -> list[Decision]:
+    """Hand each such slot's revisions on, or end the slot, or return a decline that retracts it.
 
     For `left_s` more seconds, the rest of a correction may come and bring the route back.
     """
@@ -37,6 +37,7 @@ def settle(
     for slot in jobs.slots(ledger, study_id) - named.keys() - latest.keys():
         jobs.drop(ledger, study_id, slot)
     unused = [slot for slot in named if slot not in latest]
+    retractions = []
     for slot, current in latest.items():
         if slot in named:
             continue
@@ -52,7 +53,8 @@ def settle(
         _end(ledger, current)
         # Beside another report of its kind, a retraction would seem to be that one's.
         if is_out and route and route.family not in named.values():
-            yield from _retraction(route, slot, headers, decisions, left_s)
+            retractions += _retraction(route, slot, headers, decisions, left_s)
+    return retractions
 
 
 def _end(ledger: Ledger, current: Row) -> None:
@@ -69,13 +71,12 @@ def _retraction(
     headers: Sequence[Header],
     decisions: Sequence[Decision],
     left_s: float,
-) -> Iterator[Decision]:
+) -> list[Decision]:
     images = [h for h in headers if h.is_image and h.modality == route.modality]
     if len({Patient.of(header) for header in images}) != 1:
-        return
+        return []
     if left_s > 0:
-        yield Decision(Action.WAIT, route.name, _WAITS, (), slot, wait_s=left_s)
-        return
+        return [Decision(Action.WAIT, route.name, _WAITS, (), slot, wait_s=left_s)]
     uids = {header.series_uid for header in images}
     causes = dict.fromkeys(
         f"It goes to the route {one.route}." if one.slot else one.reason
@@ -84,4 +85,4 @@ def _retraction(
     )
     reason = " ".join([_WITHDRAWN, *causes][:4])
     manifest = Manifest(route.name, images[0].sop_uid)
-    yield Decision(Action.DECLINE, route.name, reason, (), slot, manifest)
+    return [Decision(Action.DECLINE, route.name, reason, (), slot, manifest)]

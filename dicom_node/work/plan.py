@@ -39,7 +39,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     requests = _REQUESTS.validate_json(study["requests"])
     decisions = route_study(headers, requests, config.routing, _timing(ledger, study))
     left_s = study["active_at"] + config.routing.gap_s - time.time()
-    decisions += list(orphans.settle(ledger, study, headers, decisions, left_s))
+    decisions += orphans.settle(ledger, study, headers, decisions, left_s)
     digests = {row["sop_uid"]: row["digest"] for row in rows}
     for decision in decisions:
         if decision.manifest and not returning.is_stray(ledger, study, decision):
