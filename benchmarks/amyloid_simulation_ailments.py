@@ -8,7 +8,8 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from inference.amyloid.atlas import MNI, atlas, ellipsoid, mni_axes, ramp
+from dicom_node.demo.brain import ventricles
+from inference.amyloid.atlas import MNI, atlas, mni_axes, ramp
 from inference.amyloid.regions import built_in_regions
 from inference.amyloid.sampling import smoothed
 from inference.amyloid.template import below_tentorium, brainstem
@@ -89,8 +90,6 @@ def _blurred(image: np.ndarray, fwhm_mm: float) -> np.ndarray:
 @cache
 def _distances_mm() -> tuple[np.ndarray, np.ndarray]:
     """From the lateral ventricles, and from the brain's surface inwards."""
-    anatomy = atlas()
-    depth_mm = ndimage.distance_transform_edt(anatomy.brain, 2)
-    ventricles = (ellipsoid(MNI, (12, -14, 14), (22, 48, 18)) < 1) & (depth_mm > 30)
-    ventricles &= (anatomy.grey + anatomy.white < 0.3) & (mni_axes(MNI)[0] > 2)
-    return ndimage.distance_transform_edt(~ventricles, 2), depth_mm
+    depth_mm = ndimage.distance_transform_edt(atlas().brain, 2)
+    lateral = ventricles(depth_mm) & (mni_axes(MNI)[0] > 2)
+    return ndimage.distance_transform_edt(~lateral, 2), depth_mm

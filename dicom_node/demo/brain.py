@@ -68,8 +68,6 @@ def in_mni(patient: Patient, rng: np.random.Generator) -> Volume:
     anatomy = atlas()
     _, y, z = mni_axes(MNI)
     outside_mm, depth_mm = _distance_mm(anatomy.brain), _distance_mm(~anatomy.brain)
-    fluid = (ellipsoid(MNI, (12, -14, 14), (22, 48, 18)) < 1) & (depth_mm > 30)
-    fluid &= anatomy.grey + anatomy.white < 0.3
     stem = brainstem(MNI)
     cerebrum = (1 - below_tentorium(MNI)) * (1 - stem)
 
@@ -78,7 +76,7 @@ def in_mni(patient: Patient, rng: np.random.Generator) -> Volume:
     cortex = (1 + plaques * (1 - 0.5 * spared)) * (1 + patient.patchiness * _smooth_noise(rng, 30))
     grey = cortex * cerebrum + patient.white * stem + (1 - cerebrum - stem)
     brain = anatomy.grey * grey + anatomy.white * patient.white
-    brain *= ramp(_distance_mm(fluid) - patient.ventricles_mm - 1, 2)
+    brain *= ramp(_distance_mm(ventricles(depth_mm)) - patient.ventricles_mm - 1, 2)
     brain *= 1 - cerebrum * ramp(patient.atrophy_mm + 1 - depth_mm, 2) * anatomy.brain
 
     bone = ramp(outside_mm - 3, 2) * ramp(3 + patient.skull_mm - outside_mm, 2)
@@ -90,6 +88,12 @@ def in_mni(patient: Patient, rng: np.random.Generator) -> Volume:
     around = bone * patient.marrow + soft * patient.scalp
     around *= np.exp(3 * patient.patchiness * _smooth_noise(rng, 25))
     return smoothed(Volume(brain + around, MNI), patient.fwhm_mm)
+
+
+def ventricles(depth_mm: np.ndarray) -> np.ndarray:
+    """The fluid deep in the cerebrum, given each voxel's distance from the brain's surface."""
+    deep = (ellipsoid(MNI, (12, -14, 14), (22, 48, 18)) < 1) & (depth_mm > 30)
+    return deep & (atlas().grey + atlas().white < 0.3)
 
 
 def scanned(
