@@ -64,7 +64,7 @@ def report_key(job: Job, identity: Dataset, case: Case, findings: Sequence[Findi
         _identity(identity),
         volumes,
         [frame.volume.digest() for frame in case.frames],
-        [],
+        [],  # Stored keys have this. Contours follow the digest, so that they can be taken off.
         case.tracer,
         _known(replace(case.pet, basis="")),
         clinical if all_routes()[case.route].takes_clinical else None,

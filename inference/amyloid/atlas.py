@@ -94,6 +94,7 @@ def ventricle_distance_mm(grid: Grid) -> np.ndarray:
         & ((x > 14) | (z > 8) | (y > -20))
     )
     squared = np.where(around & (anatomy.grey + anatomy.white < 0.3), np.float32(0), 30**2)
+    # A distance transform, an axis at a time: importing SciPy's would slow a cold start.
     for axis, (old, new) in enumerate(zip(axes_lps(MNI)[::-1], axes_lps(grid)[::-1], strict=True)):
         planes = np.moveaxis(squared, axis, 0)
         nearest = np.full((new.size, *planes.shape[1:]), 30**2, np.float32)
