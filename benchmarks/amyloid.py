@@ -16,9 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import Row, side_by_side
-from dicom_node.analysis import analyze_files
 from dicom_node.config.model import Config
 from dicom_node.demo.writer import to_dicom
+from dicom_node.tasks.analysis import analyze_files
 from inference.case import PET, Case, PetFacts
 from inference.imaging.nifti import read_nifti, write_nifti
 from inference.imaging.volume import Grid, Volume

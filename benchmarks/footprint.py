@@ -10,9 +10,9 @@ from statistics import median
 
 from benchmarks.harness import Row, side_by_side
 from benchmarks.receiving import pet_ct
-from benchmarks.soak import Usage
 from benchmarks.traffic import Files, resampled
-from tests.node.harness import Node
+from tests.support.harness import Node
+from tests.support.soak import Usage
 
 _NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)"
 # Copies of study 1, as they stand after retention: all but their instances

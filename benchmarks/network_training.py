@@ -15,7 +15,7 @@ from pathlib import Path
 from dicom_node.demo.bundles import phantom
 from dicom_node.demo.writer import to_dicom
 from inference.case import CT
-from inference.tables import Value, read_table, write_table
+from inference.tabular.tables import Value, read_table, write_table
 from inference.training.recipes.networks_options import NETWORK_RECIPES
 
 TRAINING_CASES, TEST_CASES = 36, 18

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from benchmarks.harness import Row, side_by_side
-from inference.models.architectures import ARCHITECTURES
-from inference.models.module import NetworkModule
-from inference.models.serving import ServedNetwork
+from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.module import NetworkModule
+from inference.models.networks.serving import ServedNetwork
 
 
 def rows(testdata: Path) -> Iterator[Row]:

@@ -12,11 +12,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import Row, side_by_side
-from inference.files import case_from_files
 from inference.imaging.volume import Volume
+from inference.loading.files import case_from_files
 from inference.radiomics.route import Extraction
 from inference.routing.settings import RoutingSettings
-from tests.radiomics.peer import PYTHON_VARIABLE, ours, read_case, started
+from tests.support.radiomics_peer import PYTHON_VARIABLE, ours, read_case, started
 
 PEER = "PyRadiomics 3.0.1"
 TARGET = 5

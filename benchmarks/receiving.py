@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.harness import Row
 from benchmarks.traffic import ORTHANC, Files, resampled
-from tests.node.harness import Node, Orthanc
+from tests.support.harness import Node, Orthanc
 
 
 def pet_ct(testdata: Path, folder: Path, each: int) -> Files:

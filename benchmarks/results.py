@@ -12,14 +12,14 @@ from pydicom import dcmread
 import reporting
 from benchmarks.harness import Row, side_by_side
 from inference.case import PET
-from inference.imaging.header import read_header
-from inference.load import load_case
+from inference.dicom.header import read_header
+from inference.loading.load import load_case
 from inference.pipeline import all_routes
 from inference.routing.manifest import Manifest
-from reporting.envelope import Envelope
-from reporting.identity import patient_and_study
-from reporting.references import SourceSeries
-from reporting.seg import segmentation
+from reporting.dicom.envelope import Envelope
+from reporting.dicom.identity import patient_and_study
+from reporting.dicom.references import SourceSeries
+from reporting.dicom.seg import segmentation
 
 
 def rows(testdata: Path) -> Iterator[Row]:

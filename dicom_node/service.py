@@ -8,20 +8,21 @@ from datetime import UTC
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from dicom_node import __version__, lock, logs, memory
+from dicom_node import __version__
 from dicom_node.config.model import Config
 from dicom_node.deliver.courier import Courier
-from dicom_node.disk import free_gb, make_folder
+from dicom_node.jobs.process import Executor, WorkerProcess
+from dicom_node.jobs.remote import DaskExecutor
+from dicom_node.jobs.runner import Runner
 from dicom_node.ledger import jobs, revisions
 from dicom_node.ledger.database import Ledger
-from dicom_node.loop import Loop
-from dicom_node.receive.scp import Receiver
-from dicom_node.receive.spool import Spool
-from dicom_node.work import index, retention
-from dicom_node.work.planner import Planner
-from dicom_node.work.process import Executor, WorkerProcess
-from dicom_node.work.remote import DaskExecutor
-from dicom_node.work.runner import Runner
+from dicom_node.network.scp import Receiver
+from dicom_node.runtime import lock, logs, memory
+from dicom_node.runtime.disk import free_gb, make_folder
+from dicom_node.runtime.loop import Loop
+from dicom_node.scheduling import index, retention
+from dicom_node.scheduling.planner import Planner
+from dicom_node.spool.segments import Spool
 
 _DEADLINE_SWEEP_S = 0.25
 _MEMORY_SWEEP_S = 2

@@ -8,12 +8,12 @@ from pydicom import Dataset, config
 
 from inference.findings import Check, Findings
 from inference.imaging.source import Source
-from reporting.envelope import Envelope
-from reporting.identity import patient_and_study
-from reporting.references import SourceSeries, UnusableSource
-from reporting.sc import secondary_captures
-from reporting.seg import segmentation
-from reporting.sr import structured_report
+from reporting.dicom.envelope import Envelope
+from reporting.dicom.identity import patient_and_study
+from reporting.dicom.references import SourceSeries, UnusableSource
+from reporting.dicom.sc import secondary_captures
+from reporting.dicom.seg import segmentation
+from reporting.dicom.sr import structured_report
 from reporting.summary import reportable
 from reporting.values import Issue, Result
 

@@ -35,7 +35,7 @@ VOXEL_ML = 0.125
 def analyze(tmp_path, monkeypatch, capsys):
     """Gives the exit code, findings.json and what was printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dicom_node.logs.set_up", lambda: None)
+    monkeypatch.setattr("dicom_node.runtime.logs.set_up", lambda: None)
 
     def run(study, *options):
         path = save(study, tmp_path / "in") if isinstance(study, list) else study

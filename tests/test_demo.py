@@ -5,7 +5,7 @@ import pydicom
 from PIL import Image
 
 from inference.pipeline import all_routes
-from tests.node.harness import COMMAND
+from tests.support.harness import COMMAND
 
 
 def test_the_demo_answers_each_route_and_leaves_nothing_behind(tmp_path, monkeypatch):

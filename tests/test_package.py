@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.node.harness import run
-from tests.node.studies import coarse_case, pet_study
+from tests.support.harness import run
+from tests.support.studies import coarse_case, pet_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -18,12 +18,12 @@ def analyze(
     config: ConfigFile = None,
 ) -> None:
     """Make the node's results from files. Exits 0 if something was reported, and 1 if not."""
-    from dicom_node import logs, memory
+    from dicom_node.runtime import logs, memory
 
     logs.set_up()
     with memory.loading():
-        from dicom_node.analysis import analyze_files
         from dicom_node.config import load_config
+        from dicom_node.tasks.analysis import analyze_files
 
         has_reported = analyze_files(paths, out, route, tracer, clinical, load_config(config))
     raise typer.Exit(0 if has_reported else 1)

@@ -37,7 +37,7 @@ def level1(
     config: ConfigFile = None,
 ) -> None:
     """Reproduce the standard PiB analysis on GAAIN's 79 scans, and store PiB's line."""
-    from dicom_node.calibrating import Site
+    from dicom_node.tasks.calibrating import Site
 
     Site.load(config, "pib").calibrate(1, table, scans, id_column, centiloid, out)
 
@@ -53,7 +53,7 @@ def level2(
     config: ConfigFile = None,
 ) -> None:
     """Fit a tracer's line to the same people's PiB Centiloids, and store it."""
-    from dicom_node.calibrating import Site
+    from dicom_node.tasks.calibrating import Site
 
     Site.load(config, tracer).calibrate(2, table, scans, id_column, centiloid, out)
 
@@ -66,6 +66,6 @@ def template(
     config: ConfigFile = None,
 ) -> None:
     """Build the mirrored average of the site's own scans, about half of them positive."""
-    from dicom_node.calibrating import Site
+    from dicom_node.tasks.calibrating import Site
 
     Site.load(config, tracer).build_template(scans, out)

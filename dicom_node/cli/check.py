@@ -5,9 +5,9 @@ from dicom_node.cli.options import ConfigFile
 
 def check(config: ConfigFile = None) -> None:
     """Test the configuration, disk, models and destinations. Exits 1 if anything fails."""
-    from dicom_node import logs
-    from dicom_node.checks import Level, run_checks
     from dicom_node.config import load_config
+    from dicom_node.runtime import logs
+    from dicom_node.tasks.checks import Level, run_checks
 
     logs.set_up()
     has_failed = False

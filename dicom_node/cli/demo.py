@@ -13,8 +13,8 @@ def demo(
     import logging
     import signal
 
-    from dicom_node import logs
     from dicom_node.demo.tour import run_demo
+    from dicom_node.runtime import logs
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it tidies up
     logs.set_up(logging.WARNING)

@@ -25,8 +25,8 @@ def features(
 
     Exits 1 if no case could be measured.
     """
-    from dicom_node.cli.measuring import measure
     from dicom_node.config import load_config
+    from dicom_node.tasks.measuring import measure
     from inference.models.bundle import find_bundle
     from inference.training.cohorts.cohort import Exclusion, read_cohort
     from inference.training.extraction.table import cases_folder, check_table, write_features

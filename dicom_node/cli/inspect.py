@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dicom_node.cli.options import AskedRoute, AskedTracer, ConfigFile, Paths
-from dicom_node.terminal import printable
+from dicom_node.runtime.terminal import printable
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from inference.imaging.series import Series
-    from inference.inspection import Entry
+    from inference.dicom.series import Series
+    from inference.loading.inspection import Entry
 
 
 def inspect(
@@ -34,9 +34,9 @@ def inspect(
 ) -> None:
     """Say what each series is, which route takes it, and why or why not."""
     from dicom_node.config import load_config
-    from inference.export import export_nifti
-    from inference.files import read_paths
-    from inference.inspection import inspect_files
+    from inference.loading.export import export_nifti
+    from inference.loading.files import read_paths
+    from inference.loading.inspection import inspect_files
     from inference.routing import parse_requests
 
     parse_requests(route, tracer)  # A mistake is told before a large folder is read.
@@ -78,7 +78,7 @@ def _print_tables(entries: Mapping[Series, Entry]) -> None:
 
 
 def _cells(entry: Entry) -> list[list[str]]:
-    from inference.files import shortened
+    from inference.loading.files import shortened
 
     kind = " ".join(filter(None, (entry.modality, entry.tracer, entry.sequence)))
     size = " × ".join(map(str, reversed(entry.shape or ())))

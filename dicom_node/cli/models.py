@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dicom_node.cli.options import AsJson, ConfigFile
-from dicom_node.terminal import say
+from dicom_node.runtime.terminal import say
 
 if TYPE_CHECKING:
     from inference.models.bundle import Bundle

@@ -44,10 +44,10 @@ def pull(
     config: ConfigFile = None,
 ) -> None:
     """Fetch studies from the PACS into the running node. Exits 1 unless all of them came."""
-    from dicom_node import logs
     from dicom_node.config import load_config
-    from dicom_node.pull import Order, cohort_queries, pull_studies
-    from dicom_node.terminal import say
+    from dicom_node.runtime import logs
+    from dicom_node.runtime.terminal import say
+    from dicom_node.tasks.pull import Order, cohort_queries, pull_studies
     from inference.errors import InputError
 
     logs.set_up()

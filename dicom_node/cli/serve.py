@@ -10,8 +10,8 @@ def serve(config: ConfigFile = None) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
 
-    from dicom_node import logs
     from dicom_node.config import load_config
+    from dicom_node.runtime import logs
     from dicom_node.service import Service
 
     logs.set_up()

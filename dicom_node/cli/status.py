@@ -10,11 +10,11 @@ def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
     import json
     from datetime import datetime
 
-    from dicom_node import disk, lock
     from dicom_node.config import load_data_dir
     from dicom_node.ledger import outbox, studies
     from dicom_node.ledger.database import Ledger
-    from dicom_node.terminal import say
+    from dicom_node.runtime import disk, lock
+    from dicom_node.runtime.terminal import say
 
     ledger = Ledger(load_data_dir(config))
     is_running, free_gb = lock.is_claimed(ledger.data_dir), disk.free_gb(ledger.data_dir)

@@ -55,8 +55,8 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train and cross-validate a model. Its tables and plots go to BUNDLE.report."""
-    from dicom_node.cli.measuring import measure, progress_bar
     from dicom_node.config import load_config
+    from dicom_node.tasks.measuring import measure, progress_bar
     from inference.models.bundle import check_destination, find_bundle, save_bundle
     from inference.pipeline import all_routes
     from inference.training.cohorts.cohort import read_cohort

@@ -27,8 +27,8 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Test bundles on cases that they were not trained on, by site and beside IPI or readers."""
-    from dicom_node.cli.measuring import measure
     from dicom_node.config import load_config
+    from dicom_node.tasks.measuring import measure
     from inference.models.bundle import find_bundle
     from inference.training.cohorts.cohort import read_cohort
     from inference.training.extraction.table import cases_folder

@@ -8,7 +8,7 @@ from werkzeug.exceptions import HTTPException
 from dicom_node import __version__
 from dicom_node.console import access, health, lists, study
 from dicom_node.console.context import Context
-from dicom_node.work import keys
+from dicom_node.revisions import keys
 from inference.errors import InputError
 
 _HEADERS = {

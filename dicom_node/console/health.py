@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from dicom_node.console.context import node
-from dicom_node.disk import GB, free_gb
 from dicom_node.ledger import outbox, studies
+from dicom_node.runtime.disk import GB, free_gb
 
 pages = Blueprint("health", __name__)
 

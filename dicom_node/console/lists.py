@@ -4,9 +4,9 @@ from flask import Blueprint, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dicom_node.console.context import actor, node
+from dicom_node.jobs.job import usable_bundles
 from dicom_node.ledger import events, outbox, studies
 from dicom_node.ledger.outbox import Sent
-from dicom_node.work.job import usable_bundles
 
 pages = Blueprint("lists", __name__)
 PAGE = 50

@@ -10,10 +10,10 @@ from flask.typing import ResponseReturnValue
 from dicom_node.console.context import actor, node
 from dicom_node.ledger import events, jobs, outbox, revisions, studies
 from dicom_node.ledger.database import Row
-from inference.clinical import parse_clinical
 from inference.errors import InputError
 from inference.pipeline import all_routes
 from inference.routing import known_tracers, parse_requests
+from inference.tabular.clinical import parse_clinical
 
 pages = Blueprint("study", __name__, url_prefix="/studies/<int(max=999999999999):study_id>")
 

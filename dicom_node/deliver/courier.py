@@ -5,15 +5,15 @@ from collections import Counter as Tally
 
 from prometheus_client import Counter
 
-from dicom_node import logs
 from dicom_node.config.model import Config
-from dicom_node.deliver.answer import Answer, Unreachable, Verdict
 from dicom_node.deliver.dimse import Dimse
 from dicom_node.deliver.stow import Stow
 from dicom_node.ledger import events, outbox, revisions
 from dicom_node.ledger.database import Ledger, Row
 from dicom_node.ledger.outbox import Sent
-from dicom_node.loop import Loop
+from dicom_node.network.answer import Answer, Unreachable, Verdict
+from dicom_node.runtime import logs
+from dicom_node.runtime.loop import Loop
 
 _BATCH = 32
 _REFUSALS = 3  # Some archives answer a passing fault with a final status.

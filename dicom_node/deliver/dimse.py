@@ -11,12 +11,12 @@ from pynetdicom import build_context
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from dicom_node import tls
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
-from dicom_node.deliver.answer import Answer, Unreachable, Verdict, from_status
-from dicom_node.entity import application_entity
-from dicom_node.receive.transport import tune_requestor
+from dicom_node.network import tls
+from dicom_node.network.answer import Answer, Unreachable, Verdict, from_status
+from dicom_node.network.entity import application_entity
+from dicom_node.network.transport import tune_requestor
 
 
 class Dimse:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import httpx
 
-from dicom_node import tls
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
-from dicom_node.deliver.answer import Answer, Unreachable, Verdict, from_status
+from dicom_node.network import tls
+from dicom_node.network.answer import Answer, Unreachable, Verdict, from_status
 
 _STORED, _FAILED, _FAILURE_REASON = "00081199", "00081198", "00081197"
 _ABOUT_THE_OBJECT = (400, 409, 413, 415)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
-from inference.amyloid.atlas import MNI, atlas, blob, ellipsoid, mni_axes, ramp
-from inference.amyloid.sampling import along_axes, gaussian_matrix, points_lps, sample, smoothed
-from inference.amyloid.template import below_tentorium, brainstem
+from inference.brain.atlas import MNI, atlas, blob, ellipsoid, mni_axes, ramp
+from inference.brain.sampling import along_axes, gaussian_matrix, points_lps, sample, smoothed
+from inference.brain.template import below_tentorium, brainstem
 from inference.case import PET, Case, Clinical, PetFacts
 from inference.imaging.volume import Grid, Volume
 

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from dicom_node.receive.transport import tune_requestor
+from dicom_node.network.transport import tune_requestor
 
 HOST, TITLE = "127.0.0.1", "PACS"
 

@@ -9,7 +9,7 @@ from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
 from inference.case import Case
-from inference.imaging.tracer import NUCLIDES
+from inference.dicom.tracer import NUCLIDES
 
 Attributes = dict[str, Any]
 

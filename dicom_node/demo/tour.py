@@ -15,8 +15,8 @@ from dicom_node.demo.bundles import PHANTOMS, RECIPE_OF, phantom, train_demo_bun
 from dicom_node.demo.writer import to_dicom
 from dicom_node.ledger import revisions, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.runtime.terminal import say
 from dicom_node.service import Service
-from dicom_node.terminal import say
 from inference.pipeline import all_routes
 
 _FIRST_SEED = 9000  # No demonstration model has seen these patients.

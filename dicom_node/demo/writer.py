@@ -17,7 +17,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from dicom_node.demo.drawn import segmentation, structure_set
 from dicom_node.demo.protocols import Attributes, ct_series, dataset, dated, mr_series, pet_series
 from inference.case import CT, DEMO_ISSUER, PET, Case, Contour, TimeFrame
-from inference.imaging.decay import mean_delay_s
+from inference.imaging.pet.decay import mean_delay_s
 from inference.imaging.volume import Volume
 
 ContourForm = Literal["RTSTRUCT", "SEG"]

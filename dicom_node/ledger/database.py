@@ -13,8 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from dicom_node.disk import make_folder
 from dicom_node.ledger.schema import MIGRATIONS
+from dicom_node.runtime.disk import make_folder
 from inference.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """The newest copy of each received instance."""
 
 from dicom_node.ledger.database import Ledger
-from dicom_node.receive.location import Location
-from dicom_node.receive.spool import FOLDER
+from dicom_node.spool.location import Location
+from dicom_node.spool.segments import FOLDER
 
 
 def locations(ledger: Ledger, study_id: int) -> dict[str, Location]:

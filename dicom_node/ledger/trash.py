@@ -1,7 +1,7 @@
 """Deleting files in two steps, so that a crash between them brings nothing back."""
 
-from dicom_node.disk import sync_folder
 from dicom_node.ledger.database import Ledger
+from dicom_node.runtime.disk import sync_folder
 
 
 def put(ledger: Ledger, folder: str, name: str) -> None:

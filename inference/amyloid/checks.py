@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI
 from inference.amyloid.centiloid import TRACERS, Status, Tracer
-from inference.amyloid.fit import Fit
 from inference.amyloid.frames import LateImage
 from inference.amyloid.reading import Reading
-from inference.amyloid.regions import Regions
-from inference.amyloid.registration import Registration
+from inference.brain.atlas import MNI
+from inference.brain.fit import Fit
+from inference.brain.regions import Regions
+from inference.brain.registration import Registration
 from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.amyloid.centiloid import Tracer
-from inference.amyloid.head import Head, find_head
-from inference.amyloid.numerics import exponential
-from inference.amyloid.sampling import sample, smoothed
+from inference.brain.head import Head, find_head
+from inference.brain.numerics import exponential
+from inference.brain.sampling import sample, smoothed
 from inference.case import PET, Case, TimeFrame
 from inference.errors import Decline
 from inference.imaging.volume import Volume

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.amyloid import checks
-from inference.amyloid.atlas import MNI, atlas
 from inference.amyloid.centiloid import TRACERS, Tracer
 from inference.amyloid.frames import late_image
-from inference.amyloid.registration import register
-from inference.amyloid.sampling import smoothed
 from inference.amyloid.site import Method
+from inference.brain.atlas import MNI, atlas
+from inference.brain.registration import register
+from inference.brain.sampling import smoothed
 from inference.case import Case
 from inference.errors import Decline
 from inference.findings import Check

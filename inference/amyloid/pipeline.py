@@ -12,10 +12,10 @@ from inference.amyloid.centiloid import Status
 from inference.amyloid.checks import check_contrast
 from inference.amyloid.measure import Normalised, normalise
 from inference.amyloid.reading import Reading, read_suvr
-from inference.amyloid.registration import LEVELS
 from inference.amyloid.route import SITE_FILES, AmyloidSettings
 from inference.amyloid.site import site_method
-from inference.amyloid.template import lattice
+from inference.brain.registration import LEVELS
+from inference.brain.template import lattice
 from inference.case import Case
 from inference.errors import Decline, InputError
 from inference.findings import Check, Findings, Prediction

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI
 from inference.amyloid.centiloid import TRACERS, Status
 from inference.amyloid.checks import halves
 from inference.amyloid.measure import Normalised
 from inference.amyloid.reading import Reading
 from inference.amyloid.route import ROUTES
+from inference.brain.atlas import MNI
 from inference.case import PET
 from inference.figures import Gauge, Outline, Page, Palette, Picture, Role, Scale, Table
 from inference.findings import Check, Code, Conclusion, Findings, Measurement, Prediction, Unit

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.amyloid.atlas import MNI
-from inference.amyloid.regions import Regions, built_in_regions
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site_template import read_template
-from inference.amyloid.template import Template, tissue_template
+from inference.brain.atlas import MNI
+from inference.brain.regions import Regions, built_in_regions
+from inference.brain.template import Template, tissue_template
 from inference.errors import InputError
 from inference.imaging.nifti import read_nifti
 

@@ -12,10 +12,10 @@ from inference.amyloid.measure import Normalised, normalise
 from inference.amyloid.site import Method
 from inference.case import PET
 from inference.errors import InputError
-from inference.files import case_from_files
-from inference.load import case_from_nifti
+from inference.loading.files import case_from_files
+from inference.loading.load import case_from_nifti
 from inference.routing import RoutingSettings
-from inference.tables import Table, read_table
+from inference.tabular.tables import Table, read_table
 
 _NIFTI = (".nii", ".nii.gz", ".nrrd")
 

@@ -12,7 +12,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
-from inference.amyloid.atlas import MNI
+from inference.brain.atlas import MNI
 from inference.errors import InputError
 from inference.imaging.volume import Volume
 

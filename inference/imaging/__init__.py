@@ -1,1 +1,1 @@
-"""Reads DICOM into volumes, SUV, tracers and contours."""
+"""Volumes in patient space, and how to read them from DICOM and NIfTI."""

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.case import PetFacts, TimeFrame
+from inference.dicom.elements import Buffer, Elements
+from inference.dicom.frames import frame_views
+from inference.dicom.header import Header, header_of
+from inference.dicom.instance import Instance, open_instance, read_dataset
+from inference.dicom.pet import Acquisition, PetParameters, units_of
+from inference.dicom.pixels import stored_frames
+from inference.dicom.series import Kind, Series, describe
+from inference.dicom.stacks import Slice
 from inference.errors import Decline
-from inference.imaging.decay import acquisition_starts_s, read_timing
-from inference.imaging.elements import Buffer, Elements
-from inference.imaging.frames import frame_views
-from inference.imaging.header import Header, header_of
-from inference.imaging.instance import Instance, open_instance, read_dataset
-from inference.imaging.pet import Acquisition, PetParameters, units_of
-from inference.imaging.pixels import stored_frames
-from inference.imaging.series import Kind, Series, describe
+from inference.imaging.pet.decay import acquisition_starts_s, read_timing
+from inference.imaging.pet.suv import proportional_factors, suv_factors
 from inference.imaging.source import Source, SourceFrame
-from inference.imaging.stacks import Slice
-from inference.imaging.suv import proportional_factors, suv_factors
 from inference.imaging.volume import Grid, Volume
 
 Read = Callable[[str], Buffer]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from inference.burden.analysis import Analysis
 from inference.case import Clinical
 from inference.errors import Decline
-from inference.lymphoma.analysis import Analysis
 from inference.lymphoma.indices import impi, ipi_range
 from inference.lymphoma.mips import projections
 from inference.lymphoma.route import Preprocessing

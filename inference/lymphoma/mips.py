@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from inference.burden.segmentation import Segmentation
 from inference.imaging.volume import Grid, Volume, bounding_box
+from inference.imaging.voxels import Voxels
 from inference.lymphoma.route import Preprocessing
-from inference.lymphoma.segmentation import Segmentation
-from inference.lymphoma.survey import average
-from inference.lymphoma.voxels import Voxels
+from inference.physiology.coarse_grid import average
 
 PIXEL_MM = 4.0
 ROWS, COLUMNS = 275, 200

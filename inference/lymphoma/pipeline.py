@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.burden.analysis import analyse
+from inference.burden.quality import assess, reasons_to_withhold
+from inference.burden.report import findings
 from inference.case import PET, Case
 from inference.errors import Decline
 from inference.findings import Findings
 from inference.imaging.volume import Grid, Volume
-from inference.lymphoma.analysis import analyse
 from inference.lymphoma.inputs import model_inputs
 from inference.lymphoma.prognosis import Prognosis, prognosis, withheld
-from inference.lymphoma.quality import assess, reasons_to_withhold
-from inference.lymphoma.report import findings
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
 from inference.pipeline import ModelInputs
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from inference.burden.analysis import Analysis
 from inference.case import Clinical
 from inference.errors import Decline
 from inference.figures import Table
 from inference.findings import Check, Conclusion, Measurement, Prediction
 from inference.lymphoma import indices
-from inference.lymphoma.analysis import Analysis
 from inference.lymphoma.inputs import clinical_features, model_inputs
 from inference.lymphoma.mips import VIEWS
 from inference.models.predict import missing_inputs, predict

@@ -20,8 +20,8 @@ from pydantic import Field, JsonValue, ValidationError, model_validator
 from inference.errors import InputError
 from inference.models.card import Card, Hashes
 from inference.models.folders import replacing
-from inference.models.graph import Network
 from inference.models.logistic import Logistic
+from inference.models.networks.graph import Network
 from inference.models.record import Record, explain
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.models.bundle import Bundle
-from inference.models.graph import Input
 from inference.models.logistic import Term, Transform
-from inference.models.shapes import parameter_count
+from inference.models.networks.graph import Input
+from inference.models.networks.shapes import parameter_count
 from inference.pipeline import all_routes
 
 _COMPARISONS = {Transform.ABOVE: ">", Transform.AT_LEAST: "≥", Transform.EQUALS: "="}

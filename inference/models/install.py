@@ -26,11 +26,11 @@ from inference.models.bundle import (
     save_bundle,
 )
 from inference.models.folders import replacing, retire
-from inference.models.graph import Network
+from inference.models.networks.graph import Network
+from inference.models.networks.shapes import activation_shapes, weight_shapes
 from inference.models.predict import missing_inputs
 from inference.models.published import from_keras, from_toml
 from inference.models.record import explain
-from inference.models.shapes import activation_shapes, weight_shapes
 from inference.pipeline import Route, Settings, all_routes
 
 MAX_ACTIVATION = 2**27  # Values in one layer: half a gigabyte

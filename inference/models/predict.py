@@ -19,7 +19,7 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
         log_odds = bundle.logistic.intercept + sum(contributions.values())
         warnings = bundle.logistic.outside_training(inputs.features)
     else:
-        from inference.models.serving import served  # torch takes seconds to import.
+        from inference.models.networks.serving import served  # torch takes seconds to import.
 
         log_odds, contributions, warnings = served(bundle).log_odds(inputs.arrays), {}, ()
     if not math.isfinite(log_odds):
@@ -51,7 +51,7 @@ def missing_inputs(bundle: Bundle, inputs: ModelInputs) -> list[str]:
 def warm_up(bundle: Bundle) -> None:
     """Load what the first prediction would otherwise wait for."""
     if bundle.is_network:
-        from inference.models.serving import served
+        from inference.models.networks.serving import served
 
         served(bundle)
 

@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import ValidationError
 
 from inference.errors import InputError
-from inference.models.architectures import BRAIN, MIPS
 from inference.models.bundle import Bundle, Calibration, read_toml
-from inference.models.graph import Input, Network
-from inference.models.keras_file import keras_inputs, read_keras
 from inference.models.logistic import Logistic, Term
+from inference.models.networks.architectures import BRAIN, MIPS
+from inference.models.networks.graph import Input, Network
+from inference.models.networks.keras_file import keras_inputs, read_keras
 from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
 from inference.models.record import explain
 from inference.pipeline import all_routes

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from inference.case import Case
 from inference.errors import Decline
-from inference.radiomics.features import features_of
-from inference.radiomics.filters import ORIGINAL
+from inference.radiomics.features.extract import features_of
+from inference.radiomics.features.filters import ORIGINAL
+from inference.radiomics.features.preprocess import Signal, as_acquired, harmonised, region_of
 from inference.radiomics.lesions import DrawnLesion
-from inference.radiomics.preprocess import Signal, as_acquired, harmonised, region_of
 from inference.radiomics.route import Extraction
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from inference.dicom.mr.names import sequence_label
 from inference.figures import Bars, Outline, Page, Picture, Role, Scale, Table
 from inference.findings import Prediction
-from inference.imaging.sequence_names import sequence_label
 from inference.imaging.volume import Volume, bounding_box
 from inference.models.bundle import Bundle
+from inference.radiomics.features.preprocess import as_acquired
 from inference.radiomics.measure import Measured
-from inference.radiomics.preprocess import as_acquired
 from inference.radiomics.wording import feature_label
 
 MIN_VIEW_MM = 140

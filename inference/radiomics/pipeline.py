@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from inference.case import Case, Contour
+from inference.dicom.mr.names import sequence_label
 from inference.errors import Decline
 from inference.findings import Findings
-from inference.imaging.sequence_names import sequence_label
 from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import Bundle
 from inference.models.predict import predict

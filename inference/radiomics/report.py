@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from inference.case import Case
+from inference.dicom.mr.names import sequence_label
 from inference.errors import Decline
 from inference.figures import Role
 from inference.findings import (
@@ -18,15 +19,14 @@ from inference.findings import (
     Segment,
     Unit,
 )
-from inference.imaging.sequence_names import sequence_label
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 from inference.radiomics.codes import code_of, unit_of
+from inference.radiomics.features.shape import diameter_mm
 from inference.radiomics.lesions import DrawnLesion
 from inference.radiomics.measure import Measured, split_name
 from inference.radiomics.page import lesion_page, picture_of
 from inference.radiomics.route import Extraction
-from inference.radiomics.shape import diameter_mm
 from inference.radiomics.wording import feature_label, method_text, reasons_text
 
 MIN_KEPT = 0.8

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from inference.imaging.sequence_names import SequenceName
+from inference.dicom.mr.names import SequenceName
 from inference.pipeline import Need, Route, Settings
 
 MAX_GREY_LEVELS = 1024

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from inference.imaging.sequence_names import sequence_label
+from inference.dicom.mr.names import sequence_label
 from inference.radiomics.measure import split_name
 from inference.radiomics.route import Extraction
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from inference.imaging.series import Completeness, Series
+from inference.dicom.series import Completeness, Series
 from inference.routing.decision import Timing
 from inference.routing.settings import RoutingSettings
 

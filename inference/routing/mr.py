@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from inference.imaging.mr_sequence import MrParameters, Recognition, recognise
-from inference.imaging.roi import Roi, quoted
-from inference.imaging.sequence_names import SEQUENCE_NAMES, sequence_phrase
-from inference.imaging.series import Series
-from inference.imaging.stacks import counted
+from inference.dicom.mr.names import SEQUENCE_NAMES, sequence_phrase
+from inference.dicom.mr.sequence import MrParameters, Recognition, recognise
+from inference.dicom.roi import Roi, quoted
+from inference.dicom.series import Series
+from inference.dicom.stacks import counted
 from inference.pipeline import Need
 from inference.routing.completion import idle_time_s, label
 from inference.routing.decision import Action, Decision

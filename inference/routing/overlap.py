@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from inference.imaging.series import Series
+from inference.dicom.series import Series
 from inference.imaging.volume import Grid
 
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inference.case import CT, PET
-from inference.imaging.contours import lies_on
-from inference.imaging.pet import Acquisition
-from inference.imaging.series import Series
-from inference.imaging.stacks import counted
+from inference.dicom.pet import Acquisition
+from inference.dicom.series import Series
+from inference.dicom.stacks import counted
+from inference.imaging.contours.masks import lies_on
 from inference.pipeline import Need, Route, all_routes
 from inference.routing.completion import idle_time_s, label, modality_name
 from inference.routing.decision import Decision

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from inference.imaging.pet import Acquisition
-from inference.imaging.series import Series
+from inference.dicom.pet import Acquisition
+from inference.dicom.series import Series
 from inference.routing.phrases import longest_in
 from inference.routing.study import Turn
 

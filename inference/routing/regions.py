@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from inference.imaging.contours import is_drawn_on, lies_on
-from inference.imaging.header import Header
-from inference.imaging.series import Kind, Series
+from inference.dicom.header import Header
+from inference.dicom.series import Kind, Series
+from inference.imaging.contours.masks import is_drawn_on, lies_on
 from inference.pipeline import Need
 from inference.routing.overlap import covered_share
 from inference.routing.study import Turn, frame_of

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+from inference.dicom.header import Header
 from inference.errors import InputError
-from inference.imaging.header import Header
 from inference.pipeline import all_routes
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from inference.imaging.contours import lies_on
-from inference.imaging.header import Header
-from inference.imaging.series import Kind, Series, describe
+from inference.dicom.header import Header
+from inference.dicom.series import Kind, Series, describe
+from inference.imaging.contours.masks import lies_on
 from inference.pipeline import all_routes
 from inference.routing import mr, pet
 from inference.routing.decision import Action, Decision, Timing

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints, field_validator
 
-from inference.imaging.sequence_names import SequenceName
+from inference.dicom.mr.names import SequenceName
 from inference.pipeline import Settings, all_routes
 
 # Without a letter or a digit, a phrase would match every text.

@@ -9,8 +9,8 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from inference.imaging.header import Header
-from inference.imaging.series import Kind, Series
+from inference.dicom.header import Header
+from inference.dicom.series import Kind, Series
 from inference.pipeline import Route
 from inference.routing.completion import Progress, idle_time_s, progress
 from inference.routing.decision import Action, Decision, Timing

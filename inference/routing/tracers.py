@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from inference.imaging.series import Series
-from inference.imaging.tracer import AMBIGUOUS, fits_nuclide
+from inference.dicom.series import Series
+from inference.dicom.tracer import AMBIGUOUS, fits_nuclide
 from inference.pipeline import Route
 from inference.routing.requests import known_tracers, request_for_title
 from inference.routing.study import Study, listed

@@ -6,8 +6,8 @@ import numpy as np
 
 from dicom_node.demo import brain
 from inference.amyloid import pipeline
-from inference.amyloid.regions import built_in_regions
 from inference.amyloid.route import AmyloidSettings
+from inference.brain.regions import built_in_regions
 from inference.case import PET, Case, PetFacts
 
 

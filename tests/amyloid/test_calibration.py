@@ -4,14 +4,14 @@ from typer.testing import CliRunner
 
 from dicom_node.cli.calibrate import app
 from inference.amyloid import calibration, site_template
-from inference.amyloid.atlas import MNI
 from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site import site_method
 from inference.amyloid.site_scans import read_subjects
+from inference.brain.atlas import MNI
 from inference.errors import Decline, InputError
 from inference.imaging.nifti import read_nifti, write_nifti
-from inference.tables import read_table
+from inference.tabular.tables import read_table
 from tests.amyloid.scans import case_of, failed, head, numbers, run, scanned, true_suvr
 
 FORMAT_1 = """

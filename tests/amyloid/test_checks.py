@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 from scipy.ndimage import binary_dilation
 
-from benchmarks.amyloid_simulation_ailments import FAINT_PARTS, Ailments, with_faint
-from inference.amyloid.atlas import MNI, blob
 from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.checks import check_timing
-from inference.amyloid.regions import built_in_regions
-from inference.amyloid.sampling import axes_lps
+from inference.brain.atlas import MNI, blob
+from inference.brain.regions import built_in_regions
+from inference.brain.sampling import axes_lps
 from inference.errors import Decline, WrongAnatomy
 from inference.imaging.volume import Grid, Volume
 from tests.amyloid.scans import case_of, failed, head, run, scanned, status
+from tests.support.amyloid_ailments import FAINT_PARTS, Ailments, with_faint
 
 
 def reason(pet, **more):

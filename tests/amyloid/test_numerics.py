@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, ndimage, optimize
 
-from inference.amyloid import warp
-from inference.amyloid.numerics import exponential, solve_nonnegative, trilinear
-from inference.amyloid.sampling import smoothed
+from inference.brain import warp
+from inference.brain.numerics import exponential, solve_nonnegative, trilinear
+from inference.brain.sampling import smoothed
 from inference.imaging.volume import Grid, Volume
 
 seeds = st.integers(0, 1000).map(np.random.default_rng)

@@ -7,11 +7,11 @@ import pytest
 
 from dicom_node.demo import brain
 from inference.amyloid import pipeline
-from inference.amyloid.atlas import MNI, ramp
 from inference.amyloid.centiloid import classify
 from inference.amyloid.reading import Reading
 from inference.amyloid.route import AmyloidSettings
-from inference.amyloid.sampling import axes_lps, smoothed
+from inference.brain.atlas import MNI, ramp
+from inference.brain.sampling import axes_lps, smoothed
 from inference.findings import Prediction
 from inference.imaging.volume import Grid, Volume
 from inference.models import predict

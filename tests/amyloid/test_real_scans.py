@@ -3,19 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import amyloid_simulation as simulation
-from benchmarks.amyloid_simulation_ailments import Ailments, with_faint, with_perfusion
 from dicom_node.demo.pacs import Pacs
 from dicom_node.demo.writer import to_dicom
-from inference.amyloid.atlas import MNI
-from inference.amyloid.regions import built_in_regions
+from inference.brain.atlas import MNI
+from inference.brain.regions import built_in_regions
 from inference.case import PET, PetFacts
 from inference.errors import Decline, WrongAnatomy
-from inference.files import case_from_files
 from inference.imaging.nifti import read_nifti
+from inference.loading.files import case_from_files
 from inference.routing import RoutingSettings
 from tests.amyloid.scans import case_of, numbers, run, status, true_suvr
-from tests.node.harness import PATIENCE_S, Node
+from tests.support import amyloid_simulation as simulation
+from tests.support.amyloid_ailments import Ailments, with_faint, with_perfusion
+from tests.support.harness import PATIENCE_S, Node
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ from pydicom import uid
 from dicom_node.demo.protocols import dataset
 from dicom_node.demo.writer import to_dicom
 from inference.case import PET, Case, Clinical, Contour, PetFacts
-from inference.imaging.header import read_header
+from inference.dicom.header import read_header
+from inference.dicom.series import describe
 from inference.imaging.reader import read_image
-from inference.imaging.series import describe
 from inference.imaging.volume import Grid, Volume
-from inference.load import load_case
+from inference.loading.load import load_case
 from inference.routing.manifest import ContourObject, Manifest
 
 # No two axes are alike, so that a swap or a flip cannot go unnoticed.

@@ -9,9 +9,9 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from dicom_node.demo.protocols import dataset
-from inference.imaging.contours import Target, read_rois
+from inference.dicom.roi import ContourFacts, Roi
+from inference.imaging.contours.masks import Target, read_rois
 from inference.imaging.nifti import read_nifti
-from inference.imaging.roi import ContourFacts, Roi
 from inference.imaging.volume import Grid, Volume
 from tests.imaging.phantom import (
     GRID,

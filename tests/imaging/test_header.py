@@ -11,9 +11,9 @@ import pydicom
 import pytest
 from pydicom import uid
 
+from inference.dicom.header import Header, pixel_digest, read_header
+from inference.dicom.instance import open_instance, read_dataset
 from inference.errors import Decline
-from inference.imaging.header import Header, pixel_digest, read_header
-from inference.imaging.instance import open_instance, read_dataset
 from tests.imaging.phantom import change, encode, enhanced, lesion, study
 
 UNCOMPRESSED = uid.UncompressedTransferSyntaxes
@@ -168,5 +168,5 @@ def test_endless_nesting_is_refused():
 
 def test_the_receiver_can_import_it():
     heavy = "{'torch', 'SimpleITK', 'scipy', 'numba', 'sklearn', 'highdicom', 'matplotlib'}"
-    code = f"import sys, inference.imaging.series; assert not {heavy} & set(sys.modules)"
+    code = f"import sys, inference.dicom.series; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,7 +9,7 @@ from dicom_node.demo.writer import to_dicom
 from inference.case import Case, Contour, TimeFrame
 from inference.errors import Decline, InputError
 from inference.imaging.nifti import read_nifti, write_nifti
-from inference.load import case_from_nifti
+from inference.loading.load import case_from_nifti
 from tests.imaging.phantom import (
     FACTS,
     GRID,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from inference.imaging.mr_sequence import MrParameters, recognise
+from inference.dicom.mr.sequence import MrParameters, recognise
 
 # Model-labelled from the description alone; `row` counts from 0 in mr-headers/descriptions.csv.
 LABELS = Path(__file__).with_name("mr_description_labels.csv")

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pydicom import uid
 from pydicom.datadict import keyword_for_tag
 
+from inference.dicom.header import Header, pixel_digest, read_header
+from inference.dicom.instance import open_instance
 from inference.errors import Decline
-from inference.imaging.header import Header, pixel_digest, read_header
-from inference.imaging.instance import open_instance
 from inference.imaging.volume import Grid, Volume
 from tests.imaging.phantom import LESION_ML, encode, enhanced, lesion, load, phantom, study
 

@@ -2,7 +2,7 @@ import pytest
 from pydicom import uid
 
 from inference.case import TimeFrame
-from inference.imaging.series import Completeness, Kind, describe
+from inference.dicom.series import Completeness, Kind, describe
 from inference.imaging.volume import Grid
 from tests.imaging.phantom import (
     change,

@@ -1,6 +1,6 @@
 import pytest
 
-from inference.imaging.tracer import recognise_nuclide, recognise_tracer
+from inference.dicom.tracer import recognise_nuclide, recognise_tracer
 
 SPELLINGS = {
     "fdg": "FDG|18F-FDG|[18F]FDG|F18FDG|Fluorodeoxyglucose F^18^|fludeoxyglucose F 18"

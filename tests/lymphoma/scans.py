@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.lymphoma_simulation import real_host
 from dicom_node.demo import body
 from dicom_node.demo.nodes import ellipsoid
 from inference.case import PET, Case, Clinical, PetFacts
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.pipeline import run
 from inference.lymphoma.route import LymphomaSettings
+from tests.support.lymphoma_simulation import real_host
 
 host_in = cache(real_host)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from dicom_node.demo.body import BLUR_MM, Organ
-from inference.lymphoma.segmentation import segment
+from inference.burden.segmentation import segment
 from tests.lymphoma.scans import blob, host_in
 
 WHOLE = np.s_[:]

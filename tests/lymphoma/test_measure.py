@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from inference.burden.measure import measure
 from inference.errors import Decline
 from inference.imaging.volume import Grid, Volume
-from inference.lymphoma.measure import measure
-from inference.lymphoma.voxels import Voxels
+from inference.imaging.voxels import Voxels
 from tests.lymphoma.scans import numbers, report, spheres, words
 
 GRIDS = [(2, 2, 2), (3.27, 1.5, 1.5), (2, 4.07, 4.07), (4, 2, 3)]

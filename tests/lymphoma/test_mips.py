@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage
 
 from dicom_node.demo import body
+from inference.burden.analysis import analyse
 from inference.case import PET, Case
-from inference.lymphoma.analysis import analyse
 from inference.lymphoma.mips import projections
 from inference.lymphoma.pipeline import extract
 from inference.lymphoma.route import LymphomaSettings, Preprocessing

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from benchmarks.lymphoma_simulation import agrees
 from dicom_node.demo.body import BLUR_MM, Organ
+from inference.burden.segmentation import segment
 from inference.imaging.volume import bounding_box
-from inference.lymphoma.segmentation import segment
 from tests.lymphoma.scans import blob, host_in
+from tests.support.lymphoma_simulation import agrees
 
 NO_BLADDER = ((208, 336, 313), (34, 62, 48), 1.2)
 NO_LEFT_KIDNEY = ((425, 362, 397), (70, 42, 46), 1.2)

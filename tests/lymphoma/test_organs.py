@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from benchmarks import lymphoma_simulation as simulation
 from dicom_node.demo import body
 from inference.case import CT, LESION_LABEL, PET
 from inference.errors import WrongAnatomy
-from inference.files import case_from_files
 from inference.imaging.nifti import read_nifti
 from inference.imaging.volume import Grid, Volume
+from inference.loading.files import case_from_files
 from inference.routing.settings import RoutingSettings
 from tests.lymphoma.scans import (
     failed,
@@ -20,6 +19,7 @@ from tests.lymphoma.scans import (
     with_pet,
     words,
 )
+from tests.support import lymphoma_simulation as simulation
 
 
 def real(testdata, name):

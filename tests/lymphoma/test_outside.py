@@ -21,7 +21,7 @@ nibabel.Nifti1Image((image.get_fdata() > 2).astype("uint8"), image.affine).to_fi
 WORKER = """
 import sys, numpy
 from inference.imaging.volume import Grid, Volume
-from inference.lymphoma.outside import segment_outside
+from inference.burden.segmenter import segment_outside
 segment_outside(Volume(numpy.ones((2, 2, 2)), Grid.axial((2, 2, 2), (4, 4, 4))), sys.argv[1:], 60)
 """
 

@@ -9,9 +9,9 @@ from inference.errors import Decline
 from inference.lymphoma.indices import impi, ipi_range
 from inference.lymphoma.pipeline import extract
 from inference.lymphoma.route import LymphomaSettings
-from inference.models.architectures import mip_cnn
 from inference.models.bundle import Bundle, save_bundle
-from inference.models.shapes import weight_shapes
+from inference.models.networks.architectures import mip_cnn
+from inference.models.networks.shapes import weight_shapes
 from tests.lymphoma.scans import failed, healthy, numbers, patient, report, with_pet, words
 
 KNOWN = Clinical(70, stage=4, performance_status=0, ldh_raised=True, extranodal_sites=1)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from inference.models.architectures import ARCHITECTURES
-from inference.models.module import NetworkModule, batch
-from inference.models.serving import ServedNetwork
-from inference.models.shapes import parameter_count
+from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.module import NetworkModule, batch
+from inference.models.networks.serving import ServedNetwork
+from inference.models.networks.shapes import parameter_count
 
 CPU = torch.device("cpu")
 

@@ -14,7 +14,7 @@ from inference.imaging.nifti import write_nifti
 from inference.imaging.volume import Grid, Volume
 from inference.pipeline import all_routes
 from inference.routing import RoutingSettings
-from inference.tables import read_table
+from inference.tabular.tables import read_table
 from inference.training.cohorts.cohort import Member, read_cohort
 from inference.training.extraction import extract
 from inference.training.extraction.case import Extracted, Method, extract_member

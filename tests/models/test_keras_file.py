@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from inference.errors import InputError
-from inference.models.architectures import mip_cnn
-from inference.models.graph import Input
-from inference.models.keras_file import read_keras
+from inference.models.networks.architectures import mip_cnn
+from inference.models.networks.graph import Input
+from inference.models.networks.keras_file import read_keras
+from inference.models.networks.serving import ServedNetwork
+from inference.models.networks.shapes import parameter_count, weight_shapes
 from inference.models.predict import probability
-from inference.models.serving import ServedNetwork
-from inference.models.shapes import parameter_count, weight_shapes
 from tests.models import keras_models
 
 KERAS2 = Path(__file__).parent / "keras2"

@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 from dicom_node.cli.train import train
 from dicom_node.cli.validate import validate
 from inference.errors import InputError
-from inference.models.architectures import ARCHITECTURES
 from inference.models.bundle import load_bundle
-from inference.models.graph import Input
+from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.graph import Input
 from inference.models.predict import predict
-from inference.tables import read_table, write_table
+from inference.tabular.tables import read_table, write_table
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.extraction.case import Extracted
 from inference.training.extraction.extract import Extraction

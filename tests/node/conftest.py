@@ -1,7 +1,7 @@
 import pytest
 
 from dicom_node.demo.pacs import Pacs
-from tests.node.harness import Node
+from tests.support.harness import Node
 
 
 @pytest.fixture(scope="module")

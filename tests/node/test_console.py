@@ -7,8 +7,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom.uid import generate_uid
 
-from tests.node.harness import Node, run, wait_until
-from tests.node.studies import of_kind, of_study, pet_study
+from tests.support.harness import Node, run, wait_until
+from tests.support.studies import of_kind, of_study, pet_study
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 

@@ -10,12 +10,12 @@ from pydicom import uid
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
-from dicom_node.deliver.answer import Unreachable, Verdict
 from dicom_node.deliver.stow import Stow
 from dicom_node.demo.pacs import HOST, Pacs, free_port
+from dicom_node.network.answer import Unreachable, Verdict
 from tests.conftest import missing
-from tests.node.harness import Node, Orthanc, destination, wait_until
-from tests.node.studies import KINDS, pet_study
+from tests.support.harness import Node, Orthanc, destination, wait_until
+from tests.support.studies import KINDS, pet_study
 
 
 class Moody(Pacs):

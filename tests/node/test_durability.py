@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.crash import crash_test
-from benchmarks.soak import soak
 from dicom_node.ledger.database import Ledger
 from inference.errors import InputError
-from tests.node.harness import Node, run
-from tests.node.studies import of_kind, of_study, pet_study
+from tests.support.crash import crash_test
+from tests.support.harness import Node, run
+from tests.support.soak import soak
+from tests.support.studies import of_kind, of_study, pet_study
 
 
 def test_each_record_is_synced_before_its_success(tmp_path, program):

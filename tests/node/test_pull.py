@@ -3,8 +3,8 @@ from io import BytesIO
 import pydicom
 
 from dicom_node.demo.pacs import HOST, free_port
-from tests.node.harness import Node, Orthanc, destination
-from tests.node.studies import of_kind, of_study, pet_study
+from tests.support.harness import Node, Orthanc, destination
+from tests.support.studies import of_kind, of_study, pet_study
 
 
 def test_pull_from_orthanc_by_accession_date_and_cohort(tmp_path, program):

@@ -6,8 +6,8 @@ import pydicom
 import pytest
 
 from dicom_node.demo.pacs import HOST
-from tests.node.harness import Node, Orthanc, wait_until
-from tests.node.studies import KINDS, number, of_kind, series
+from tests.support.harness import Node, Orthanc, wait_until
+from tests.support.studies import KINDS, number, of_kind, series
 
 
 @pytest.fixture

@@ -24,13 +24,13 @@ from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
 from dicom_node.deliver.dimse import Dimse
 from dicom_node.demo.pacs import HOST, free_port, send
-from dicom_node.logs import _Formatter
-from dicom_node.receive import spool as spool_module
-from dicom_node.receive.arrival import Arrival
-from dicom_node.receive.scp import Receiver
-from dicom_node.receive.spool import Spool
-from tests.node.harness import wait_until
-from tests.node.studies import pet_study
+from dicom_node.network.scp import Receiver
+from dicom_node.runtime.logs import _Formatter
+from dicom_node.spool import segments as spool_module
+from dicom_node.spool.arrival import Arrival
+from dicom_node.spool.segments import Spool
+from tests.support.harness import wait_until
+from tests.support.studies import pet_study
 
 PET = uid.PositronEmissionTomographyImageStorage
 

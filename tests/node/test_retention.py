@@ -1,6 +1,6 @@
 from dicom_node.demo.pacs import Pacs, free_port
-from tests.node.harness import Node, wait_until
-from tests.node.studies import pet_study
+from tests.support.harness import Node, wait_until
+from tests.support.studies import pet_study
 
 EAGER = {"keep_free_gb": 1e9, "grace_min": 0}
 

@@ -12,8 +12,8 @@ from pydicom.uid import ImplicitVRLittleEndian, RLELossless, generate_uid
 from dicom_node.demo import body
 from dicom_node.demo.writer import to_dicom
 from inference.case import PET
-from tests.node.harness import wait_until
-from tests.node.studies import number, of_kind, of_study, pet_study, series, text, with_tracer
+from tests.support.harness import wait_until
+from tests.support.studies import number, of_kind, of_study, pet_study, series, text, with_tracer
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from dicom_node.demo.pacs import Pacs, free_port
 from dicom_node.demo.writer import to_dicom
 from dicom_node.ledger import outbox
 from dicom_node.ledger.database import Ledger
-from dicom_node.work import retention
-from dicom_node.work.clinical import ClinicalWatch
-from tests.node.harness import Node, destination, wait_until
-from tests.node.studies import of_kind, of_study, pet_study, text, with_tracer
+from dicom_node.scheduling import retention
+from dicom_node.scheduling.clinical import ClinicalWatch
+from tests.support.harness import Node, destination, wait_until
+from tests.support.studies import of_kind, of_study, pet_study, text, with_tracer
 
 LYMPHOMA = json.dumps({"routes": ["lymphoma"]})
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dicom_node.receive.spool import MAGIC, Label, Segment, Spool
+from dicom_node.spool.segments import MAGIC, Label, Segment, Spool
 
 LABEL = Label(1, "PET1", "LYMPHOMA", "127.0.0.1")
 instances = st.lists(

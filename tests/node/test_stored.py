@@ -10,8 +10,8 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from tests.node.harness import Node
-from tests.node.studies import of_kind, of_study
+from tests.support.harness import Node
+from tests.support.studies import of_kind, of_study
 
 
 @pytest.mark.parametrize("has_ledger", [True, False])

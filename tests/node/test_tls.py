@@ -2,9 +2,9 @@ import socket
 import subprocess
 
 from dicom_node.demo.pacs import HOST
-from tests.node.certificates import make_certificates
-from tests.node.harness import Node, Orthanc, destination
-from tests.node.studies import of_kind, pet_study
+from tests.support.certificates import make_certificates
+from tests.support.harness import Node, Orthanc, destination
+from tests.support.studies import of_kind, pet_study
 
 
 def test_tls_in_both_directions_with_client_certificates(tmp_path, program):

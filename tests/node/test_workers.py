@@ -12,9 +12,9 @@ import pytest
 
 from dicom_node.demo.pacs import HOST, free_port
 from tests.conftest import missing
-from tests.node.certificates import make_certificates
-from tests.node.harness import Node, wait_until
-from tests.node.studies import of_kind, of_study, pet_study, text
+from tests.support.certificates import make_certificates
+from tests.support.harness import Node, wait_until
+from tests.support.studies import of_kind, of_study, pet_study, text
 
 ROUTE = """
 from inference.pipeline import Route, Settings

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.conftest import missing
-from tests.radiomics.peer import PYTHON_VARIABLE, started
+from tests.support.radiomics_peer import PYTHON_VARIABLE, started
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,9 @@ from skimage.measure import marching_cubes
 
 from inference.errors import Decline
 from inference.imaging.volume import Grid, Volume
-from inference.radiomics import features, filters, jit
-from tests.radiomics.peer import ours
+from inference.radiomics.features import extract, filters, jit
 from tests.radiomics.shapes import GRID, ball, block, noise
+from tests.support.radiomics_peer import ours
 
 
 def test_the_shape_of_a_ball():
@@ -76,9 +76,9 @@ def test_a_flat_image_has_no_texture_in_any_band():
 def test_only_what_is_asked_for_is_computed(monkeypatch):
     names = {"wavelet-HLH_glszm_ZoneEntropy", "original_firstorder_Mean"}
     everything = ours(noise(), ball(8).array)
-    monkeypatch.delattr(features, "shape")
+    monkeypatch.delattr(extract, "shape")
     monkeypatch.delattr(filters, "_laplacian_of_gaussian")
-    monkeypatch.setitem(features.texture.CLASSES, "glcm", None)
+    monkeypatch.setitem(extract.texture.CLASSES, "glcm", None)
     assert len(everything) == 14 + 12 * 93
     assert ours(noise(), ball(8).array, names) == {name: everything[name] for name in names}
 

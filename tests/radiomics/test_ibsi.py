@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from inference.radiomics.codes import KEYWORDS, code_of
-from tests.radiomics.peer import from_itk, ours
+from tests.support.radiomics_peer import from_itk, ours
 
 MORE_TAGS = {
     "firstorder_Entropy": "ih_entropy",

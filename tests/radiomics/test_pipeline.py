@@ -10,8 +10,8 @@ from dicom_node.demo.writer import to_dicom
 from inference.case import Case, Contour
 from inference.errors import Decline
 from inference.figures import Bars
-from inference.files import case_from_files
 from inference.findings import Unit
+from inference.loading.files import case_from_files
 from inference.models.bundle import Bundle
 from inference.radiomics.pipeline import extract, run, warm_up
 from inference.radiomics.route import ROUTES, RadiomicsSettings
@@ -130,7 +130,7 @@ def test_a_sequence_that_misses_the_lesion_costs_only_what_depends_on_it():
 
 
 def test_a_shattered_contour_costs_no_other_lesion_its_report(monkeypatch):
-    monkeypatch.setattr("inference.radiomics.shape.MAX_SURFACE_FACES", 2000)
+    monkeypatch.setattr("inference.radiomics.features.shape.MAX_SURFACE_FACES", 2000)
     case = case_of(ball(5), block(np.s_[::2]), t2=noise(GRID.crop(np.s_[:, 4::8, 4::8])))
     whole, shattered = run(case, SETTINGS, [])
     assert not whole.declined
@@ -172,7 +172,7 @@ def test_the_demos_planted_difference_is_found(route, name):
 
 
 def test_warming_up_compiles_every_loop():
-    from inference.radiomics import clahe, intensity, matrices, shape
+    from inference.radiomics.features import clahe, intensity, matrices, shape
 
     warm_up()
     modules = (clahe, intensity, matrices, shape)

@@ -8,8 +8,8 @@ from skimage.exposure import equalize_adapthist
 
 from dicom_node.demo import mr
 from inference.imaging.volume import Grid, Volume
-from inference.radiomics.clahe import equalised
-from inference.radiomics.preprocess import as_acquired
+from inference.radiomics.features.clahe import equalised
+from inference.radiomics.features.preprocess import as_acquired
 from inference.radiomics.route import RadiomicsSettings
 from tests.radiomics.shapes import noise
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from inference.imaging.volume import Grid
-from tests.radiomics.peer import ours, read_case
 from tests.radiomics.shapes import ball, block, noise
+from tests.support.radiomics_peer import ours, read_case
 
 CASES = ["brain1", "brain2", "breast1"]
 CLASSES = ["shape", "firstorder", "glcm", "glrlm", "glszm", "gldm", "ngtdm"]

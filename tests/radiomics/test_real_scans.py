@@ -1,6 +1,6 @@
 import pytest
 
-from inference.files import case_from_files
+from inference.loading.files import case_from_files
 from inference.radiomics.pipeline import run
 from inference.routing.settings import RoutingSettings
 from reporting.capture import draw

@@ -10,7 +10,7 @@ from pydicom.data import get_charset_files
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
-from reporting.identity import patient_and_study
+from reporting.dicom.identity import patient_and_study
 from tests.reporting.samples import build, errors, image, only, read, texts
 
 CHARACTER_SETS = [

@@ -8,9 +8,9 @@ import pytest
 from pydicom import Dataset
 
 import reporting
+from inference.dicom.header import read_header
 from inference.figures import Role
 from inference.findings import Segment
-from inference.imaging.header import read_header
 from inference.imaging.reader import read_image
 from tests.reporting.samples import ISSUE, errors, findings_on, only, read
 

@@ -10,16 +10,16 @@ from scipy.spatial.transform import Rotation
 
 import reporting
 from inference.case import LESION_LABEL
+from inference.dicom.instance import open_instance
 from inference.figures import Role
 from inference.findings import Segment
-from inference.imaging.instance import open_instance
-from inference.imaging.layers import paint
-from inference.imaging.segmentation import Segmentation
+from inference.imaging.contours.layers import paint
+from inference.imaging.contours.segmentation import Segmentation
 from inference.imaging.volume import Grid, Volume
-from reporting.envelope import Envelope
-from reporting.identity import patient_and_study
-from reporting.references import SourceSeries
-from reporting.seg import segmentation
+from reporting.dicom.envelope import Envelope
+from reporting.dicom.identity import patient_and_study
+from reporting.dicom.references import SourceSeries
+from reporting.dicom.seg import segmentation
 from tests.reporting.samples import (
     GRID,
     ISSUE,

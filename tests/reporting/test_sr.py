@@ -8,7 +8,7 @@ from pydicom.sr.codedict import codes as standard
 
 import reporting
 from inference.findings import Code, Conclusion, Lesion, Measurement
-from reporting import codes
+from reporting.dicom import codes
 from tests.reporting.samples import (
     GRID,
     ISSUE,

@@ -4,7 +4,7 @@ from io import BytesIO
 
 from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
 
-from inference.imaging.header import read_header
+from inference.dicom.header import read_header
 from inference.routing import Action, Requests, RoutingSettings, Timing, route_study
 
 STUDY, FRAME = "1.2.3", "1.2.3.900"

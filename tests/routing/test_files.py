@@ -3,9 +3,9 @@ import zipfile
 
 import pytest
 
-from inference import files as module
 from inference.errors import Decline, InputError
-from inference.files import case_from_files, read_paths
+from inference.loading import files as module
+from inference.loading.files import case_from_files, read_paths
 from inference.routing import RoutingSettings
 from tests.routing.studies import STUDY, contour, ct, encoded, mr, pet, save
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from inference.case import Clinical
-from inference.clinical import parse_clinical, read_clinical
 from inference.errors import InputError
+from inference.tabular.clinical import parse_clinical, read_clinical
 from tests.training.cohorts import save
 
 
@@ -67,6 +67,6 @@ def test_a_file_without_keys_or_variables(text):
 
 
 def test_the_receiving_process_can_import_it():
-    code = "import sys, inference.clinical; print(*sys.modules)"
+    code = "import sys, inference.tabular.clinical; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "sklearn", "torch", "SimpleITK", "openpyxl"} & set(loaded)

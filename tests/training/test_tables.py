@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
 
-from inference import tables
-from inference.cells import parse_number
 from inference.errors import InputError
-from inference.tables import read_table, write_table
+from inference.tabular import tables
+from inference.tabular.cells import parse_number
+from inference.tabular.tables import read_table, write_table
 from tests.training.cohorts import read_rows, save
 
 EXPECTED = [("007", "Zürich", 1234.5), ("010", "Köln", 0.25)]

@@ -8,8 +8,8 @@ from dicom_node.demo import mr
 from dicom_node.demo.pacs import Pacs
 from dicom_node.demo.writer import to_dicom
 from inference.errors import InputError
-from tests.node.harness import PATIENCE_S, Node
-from tests.node.studies import number, of_kind, text
+from tests.support.harness import PATIENCE_S, Node
+from tests.support.studies import number, of_kind, text
 from tests.training.cohorts import command, read_rows, save, save_rows
 
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")

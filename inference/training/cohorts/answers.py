@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from inference.cells import fold, is_blank, is_number, parse_flag, yes_or_no
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.tables import Row, Table
+from inference.tabular.cells import fold, is_blank, is_number, parse_flag, yes_or_no
+from inference.tabular.tables import Row, Table
 from inference.training.cohorts.outcome import FollowUp, Labels, NoOutcome
 
 LABEL_HEADINGS = ("label", "outcome", "target", "class", "diagnosis")

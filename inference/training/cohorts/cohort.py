@@ -9,13 +9,19 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from inference.case import Clinical
-from inference.cells import fold, is_blank, parse_count
-from inference.clinical import ACCESSION, STUDY_UID, clinical_columns, clinical_of, identifier
+from inference.dicom.mr.names import SEQUENCE_NAMES
 from inference.errors import InputError
-from inference.imaging.sequence_names import SEQUENCE_NAMES
 from inference.models.bundle import Outcome
 from inference.models.outcomes import OUTCOMES
-from inference.tables import Row, Table, Value, read_table
+from inference.tabular.cells import fold, is_blank, parse_count
+from inference.tabular.clinical import (
+    ACCESSION,
+    STUDY_UID,
+    clinical_columns,
+    clinical_of,
+    identifier,
+)
+from inference.tabular.tables import Row, Table, Value, read_table
 from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
 from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
 

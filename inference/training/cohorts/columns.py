@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.cells import is_blank, is_number, words
-from inference.tables import Row, Table
+from inference.tabular.cells import is_blank, is_number, words
+from inference.tabular.tables import Row, Table
 from inference.training.cohorts.cohort import Cohort
 
 _RADIOMIC = re.compile(r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_[A-Z0-9]")

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import multimode
 
-from inference.cells import fold, is_blank, parse_flag, words, yes_or_no
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.tables import Row, Table
+from inference.tabular.cells import fold, is_blank, parse_flag, words, yes_or_no
+from inference.tabular.tables import Row, Table
 
 HORIZON_MONTHS = 24.0
 

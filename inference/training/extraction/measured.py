@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import mode
 
-from inference.clinical import HEADINGS
 from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.models.card import Hashes
 from inference.pipeline import ModelInputs
+from inference.tabular.clinical import HEADINGS
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
 from inference.training.extraction.case import Extracted

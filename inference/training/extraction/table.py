@@ -10,11 +10,11 @@ import tomli_w
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from inference.clinical import HEADINGS
 from inference.errors import InputError
 from inference.models.bundle import read_toml
 from inference.models.record import Record
-from inference.tables import Value, write_table
+from inference.tabular.clinical import HEADINGS
+from inference.tabular.tables import Value, write_table
 from inference.training.cohorts.cohort import Cohort
 from inference.training.extraction.extract import Extraction, read_cases
 

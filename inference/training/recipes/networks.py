@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.architectures import ARCHITECTURES
 from inference.models.bundle import Bundle, Calibration, load_weights
 from inference.models.card import Card
-from inference.models.graph import Network
-from inference.models.serving import ServedNetwork
+from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.graph import Network
+from inference.models.networks.serving import ServedNetwork
 from inference.training.cohorts import splits
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import Members, labels_of

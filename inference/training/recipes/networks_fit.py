@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from inference.errors import InputError
-from inference.models.graph import Network
-from inference.models.module import NetworkModule, batch, best_device
+from inference.models.networks.graph import Network
+from inference.models.networks.module import NetworkModule, batch, best_device
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import labels_of
 from inference.training.recipes.networks_options import NetworkRecipe

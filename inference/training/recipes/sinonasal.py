@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from inference.imaging.sequence_names import SEQUENCE_NAMES
+from inference.dicom.mr.names import SEQUENCE_NAMES
 from inference.training.recipes.samples import Samples
 from inference.training.stats.regression import Fit, fit_logistic, standardised
 from inference.training.stats.roc import auc

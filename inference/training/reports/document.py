@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.errors import InputError
-from inference.tables import Value, write_table
+from inference.tabular.tables import Value, write_table
 from inference.training.cohorts.cohort import Exclusion
 from inference.training.stats.roc import Estimate
 

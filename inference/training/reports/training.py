@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from inference.models.bundle import Bundle
 from inference.models.describe import describe
-from inference.tables import Value
+from inference.tabular.tables import Value
 from inference.training.cohorts.splits import labels_of
 from inference.training.recipes import sinonasal, vertebral
 from inference.training.recipes.logistic import Trained

@@ -9,7 +9,7 @@ from math import isnan
 import numpy as np
 
 from inference.models.describe import auc_text
-from inference.tables import Value
+from inference.tabular.tables import Value
 from inference.training.cohorts.splits import labels_of
 from inference.training.reports import plots
 from inference.training.reports.document import (

@@ -1,0 +1,1 @@
+"""Runs one job, in a local process or on Dask."""

@@ -1,0 +1,94 @@
+"""Supervises one warm worker process, which can hang or die without harm to any other."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Protocol
+
+from dicom_node.jobs.job import Job, Outcome
+from dicom_node.spool.location import Location
+from inference.models.bundle import Bundle
+
+_WARM_UP_S = 600
+
+
+class JobFailed(Exception):
+    """This try of the job failed. The message is the cause, in words fit for a log."""
+
+
+class Unavailable(Exception):
+    """No job can run just now, through no fault of the job's."""
+
+
+class Executor(Protocol):
+    def prepare(self, bundles: Sequence[Bundle]) -> None:
+        """Return once a job would start at once. Raises `Unavailable`."""
+
+    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> Outcome: ...
+
+    def close(self) -> None:
+        """Any thread may call this; it ends a `run` in progress."""
+
+
+class WorkerProcess:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def prepare(self, bundles: Sequence[Bundle]) -> None:
+        if self._process and self._process.poll() is None:
+            return
+        self._kill()
+        try:
+            self._spawn()
+            self._connection.send(bundles)
+            if not self._connection.poll(_WARM_UP_S):
+                raise TimeoutError
+            self._connection.recv()
+        except (EOFError, OSError):
+            self._kill()
+            raise Unavailable("a worker did not start") from None
+
+    def _spawn(self) -> None:
+        self._connection, theirs = Pipe()
+        with self._lock, theirs:
+            if not self._closed:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "dicom_node.jobs.worker", str(theirs.fileno())],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    # Not a session: Linux shares the CPU evenly among those, however nice.
+                    process_group=0,
+                )
+
+    def run(self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float) -> Outcome:
+        try:
+            self._connection.send((job, instances))
+            if not self._connection.poll(timeout_s):
+                self._kill()
+                raise JobFailed(f"it took longer than {timeout_s:g} s")
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            self._kill()
+            raise JobFailed("its worker was killed, perhaps for lack of memory") from None
+        if isinstance(answer, str):
+            raise JobFailed(answer)
+        return answer
+
+    def _kill(self) -> None:
+        with self._lock:
+            if process := self._process:
+                with suppress(ProcessLookupError), process:
+                    os.killpg(process.pid, signal.SIGKILL)
+                self._process = None
+
+    def close(self) -> None:
+        self._closed = True
+        self._kill()

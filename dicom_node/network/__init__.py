@@ -1,0 +1,1 @@
+"""DICOM associations: the storage SCP, queries, TLS and the fast C-STORE path."""

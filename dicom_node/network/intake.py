@@ -1,0 +1,99 @@
+"""Stores what one association sends. The one place where failures become statuses."""
+
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from prometheus_client import Counter as Metric
+
+from dicom_node import IMPLEMENTATION_UID
+from dicom_node.config.model import Config
+from dicom_node.network.transport import StoreRequest
+from dicom_node.runtime import logs
+from dicom_node.runtime.disk import free_gb
+from dicom_node.spool.arrival import Arrival, Closed, identify
+from dicom_node.spool.segments import Incoming, Label, Segment, Spool
+from inference.errors import Decline
+
+SUCCESS, OUT_OF_RESOURCES, TOO_LARGE, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA701, 0xC000
+_OPEN_SEGMENTS = 8
+
+Notify = Callable[[Arrival | Closed, bool], None]
+"""Takes an event, and whether it may well be the one that a job waits for."""
+
+_stores = Metric("dicom_node_stores", "C-STORE requests answered", ["status"])
+
+
+class Intake:
+    def __init__(self, config: Config, spool: Spool, notify: Notify, label: Label) -> None:
+        self._config, self._spool, self._notify, self._label = config, spool, notify, label
+        self._segments: dict[str, Segment] = {}
+        self._series_counts: Counter[str] = Counter()
+
+    def store(self, request: StoreRequest) -> tuple[int, str]:
+        try:
+            with self._spool.incoming() as instance:
+                status, cause = self._receive(request, instance)
+        except ConnectionError:
+            raise
+        except OSError as error:
+            status, cause = OUT_OF_RESOURCES, f"The spool cannot be written: {error.strerror}"
+        except Decline:
+            status, cause = CANNOT_UNDERSTAND, "The data set's header is damaged or incomplete"
+        _stores.labels(f"{status:04X}").inc()
+        if status != SUCCESS:
+            sender = self._label.calling_ae
+            logs.warning("instance refused", sender=sender, status=f"{status:04X}", cause=cause)
+        return status, cause
+
+    def _receive(self, request: StoreRequest, instance: Incoming) -> tuple[int, str]:
+        if free_gb(self._spool.folder) < self._config.retention.refuse_below_gb:
+            return OUT_OF_RESOURCES, "The node's disk is full"
+        limit_mb = self._config.limits.object_mb
+        instance.write(_file_meta(request))
+        for fragment in request.fragments:
+            instance.write(fragment)
+            if instance.size > limit_mb * 10**6:
+                return TOO_LARGE, f"The object is larger than limits.object_mb = {limit_mb}"
+        digest = instance.finish()
+        header, mask_digest = identify(instance.content())
+        label = replace(self._label, received_ns=time.time_ns())
+        try:
+            record = self._segment(header.study_uid).append(instance, digest, label)
+        except OSError:
+            self._close(header.study_uid)
+            raise
+        self._series_counts[header.series_uid] += 1
+        is_last = self._series_counts[header.series_uid] == header.series_size
+        self._notify(Arrival(record, header, mask_digest), is_last or header.is_contour)
+        return SUCCESS, ""
+
+    def _segment(self, study_uid: str) -> Segment:
+        if study_uid not in self._segments:
+            if len(self._segments) == _OPEN_SEGMENTS:
+                self._close(next(iter(self._segments)))
+                self._series_counts.clear()
+            self._segments[study_uid] = Segment(self._spool.folder)
+        return self._segments[study_uid]
+
+    def _close(self, study_uid: str) -> None:
+        if segment := self._segments.pop(study_uid, None):
+            segment.close()
+            self._notify(Closed(segment.name), True)
+
+    def close(self) -> None:
+        for study_uid in list(self._segments):
+            self._close(study_uid)
+
+
+def _file_meta(request: StoreRequest) -> bytes:
+    """A Part 10 file's opening (PS3.10 7.1). pydicom takes longer for it than the disk's sync."""
+    uids = {2: request.sop_class_uid, 3: request.sop_uid, 0x10: request.transfer_syntax}
+    body = struct.pack("<HH2s2xI2s", 2, 1, b"OB", 2, b"\0\1")
+    for element, uid in (uids | {0x12: IMPLEMENTATION_UID}).items():
+        value = uid.encode("latin-1")[:256]
+        value += b"\0" * (len(value) % 2)
+        body += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
+    return bytes(128) + b"DICM" + struct.pack("<HH2sHI", 2, 0, b"UL", 4, len(body)) + body

@@ -1,0 +1,83 @@
+"""Finds studies in an archive and has it send them to the node: C-FIND, then C-MOVE."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydicom import Dataset
+from pynetdicom.association import Association
+from pynetdicom.sop_class import (  # type: ignore[attr-defined]
+    StudyRootQueryRetrieveInformationModelFind as FIND,
+)
+from pynetdicom.sop_class import (  # type: ignore[attr-defined]
+    StudyRootQueryRetrieveInformationModelMove as MOVE,
+)
+
+from dicom_node.network.answer import Unreachable
+from inference.errors import InputError
+
+SOP_CLASSES = (FIND, MOVE)
+_PENDING = (0xFF00, 0xFF01)
+_UNKNOWN_DESTINATION = 0xA801
+
+
+@dataclass(frozen=True)
+class Found:
+    uid: str
+    accession: str
+    date: str
+    modalities: frozenset[str]
+
+
+def check_services(association: Association) -> None:
+    if {context.abstract_syntax for context in association.accepted_contexts} != set(SOP_CLASSES):
+        raise Unreachable("it offers this node no C-FIND and C-MOVE; allow them there")
+
+
+def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
+    """The studies whose attribute is `value`, which for StudyDate may be a range."""
+    if not value or set(value) & set("*?\\") or len(value) > 64:
+        raise InputError(f"'{value[:70]}' cannot be searched for: it must name one {keyword}.")
+    query = Dataset()
+    query.SpecificCharacterSet = "ISO_IR 100" if value.isascii() else "ISO_IR 192"
+    query.QueryRetrieveLevel = "STUDY"
+    query.StudyInstanceUID = query.AccessionNumber = query.StudyDate = query.ModalitiesInStudy = ""
+    setattr(query, keyword, value)
+    for status, match in association.send_c_find(query, FIND):
+        if status.get("Status") not in (0, *_PENDING):
+            raise Unreachable(_failure("C-FIND", status))
+        # An archive that doesn't support a key ignores it, and answers with every study.
+        if match and match.get("StudyInstanceUID") and _fits(match, keyword, value):
+            listed = match.get("ModalitiesInStudy") or ()
+            yield Found(
+                str(match.StudyInstanceUID),
+                str(match.get("AccessionNumber") or ""),
+                str(match.get("StudyDate") or ""),
+                frozenset([listed] if isinstance(listed, str) else listed),
+            )
+
+
+def _fits(match: Dataset, keyword: str, value: str) -> bool:
+    answer = str(match.get(keyword) or "").strip()
+    if keyword == "StudyDate":
+        first, last = value.split("-")
+        return first <= answer <= last
+    return answer.casefold() == value.casefold()
+
+
+def move(association: Association, study_uid: str, ae_title: str) -> int:
+    """How many instances came. Raises `Unreachable` unless all did."""
+    query = Dataset()
+    query.QueryRetrieveLevel, query.StudyInstanceUID = "STUDY", study_uid
+    *_, (status, _) = association.send_c_move(query, ae_title, MOVE)
+    if status.get("Status") == _UNKNOWN_DESTINATION:
+        raise Unreachable(f"it does not know {ae_title}; register the node's address there")
+    if status.get("Status") != 0 or status.get("NumberOfFailedSuboperations"):
+        cure = f"check that it knows {ae_title}'s address and is among [senders]"
+        raise Unreachable(f"{_failure('C-MOVE', status)}; {cure}")
+    return status.get("NumberOfCompletedSuboperations") or 0
+
+
+def _failure(service: str, status: Dataset) -> str:
+    if "Status" not in status:
+        return f"{service} got no answer within the destination's timeout_s"
+    return f"{service} failed with status {status.Status:04X}"

@@ -1,1 +1,0 @@
-"""The storage SCP and its spool."""

@@ -1,0 +1,1 @@
+"""Decides what a job's findings mean for the PACS, and publishes them."""

@@ -1,0 +1,1 @@
+"""What every part of the service needs of the machine: disk, lock, logs, threads and memory."""

@@ -1,0 +1,1 @@
+"""Turns arrivals into jobs that are due, and frees disk space."""

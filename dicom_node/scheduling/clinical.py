@@ -1,0 +1,68 @@
+"""Carries the site's clinical file into the ledger's studies, whichever comes first."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dicom_node.ledger import studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.runtime import logs
+from inference.case import Clinical
+from inference.tabular.clinical import read_clinical
+
+_SETTLE_S = 1.0  # A file that is still being saved may end within a row.
+
+
+def variables(known: Mapping[str, Clinical], accession: str, study_uid: str) -> dict[str, Any]:
+    """What the file's rows say of one study."""
+    rows = (asdict(known[key]) for key in (accession, study_uid) if key in known)
+    return {name: value for row in rows for name, value in row.items() if value is not None}
+
+
+class ClinicalWatch:
+    def __init__(self, ledger: Ledger, path: Path | None) -> None:
+        self._ledger, self._path = ledger, path
+        self._stamp: tuple[int, ...] | None = None
+        self._known: Mapping[str, Clinical] = {}
+        self._entered = self._known  # It lags while the ledger cannot be written.
+
+    def refresh(self) -> None:
+        """Whatever is wrong with the file, studies are still analysed."""
+        if self._path is None:
+            return
+        stamp: tuple[int, ...] = ()
+        try:
+            stat = self._path.stat()
+            stamp = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)
+            if stamp == self._stamp or 0 <= time.time() - stat.st_mtime < _SETTLE_S:
+                return
+            known = read_clinical(self._path)
+        except Exception:  # The message may quote a cell; `check` shows it.
+            if stamp != self._stamp:
+                logs.warning("the clinical file cannot be read; run `dicom-node check`")
+            self._stamp = stamp
+            return
+        if known.problems:
+            logs.warning("clinical rows left out; run `dicom-node check`", rows=len(known.problems))
+        self._known = known
+        with self._ledger.transaction():
+            for key in (key for key in known if known[key] != self._entered.get(key)):
+                for study_id in studies.matching(self._ledger, key):
+                    self.apply(study_id)
+        self._stamp, self._entered = stamp, known
+
+    def apply(self, study_id: int) -> None:
+        """Only changed cells are taken, so a later entry in the console stands.
+
+        A study keeps its variables when its row leaves the file.
+        """
+        study = studies.get(self._ledger, study_id)
+        now = variables(self._known, study["accession"], study["uid"])
+        before = json.loads(study["clinical_from_file"])
+        if now and now != before:
+            changes = {key: now.get(key) for key in before | now if now.get(key) != before.get(key)}
+            studies.set_clinical(self._ledger, study_id, changes, "clinical file")
+            self._ledger.update("studies", study_id, clinical_from_file=json.dumps(now))

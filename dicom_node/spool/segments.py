@@ -1,0 +1,169 @@
+"""The spool: received instances, on disk before they are acknowledged.
+
+A segment is an append-only file with what one association sent of one study, so that storing
+costs one write and one sync, and forgetting a study is deleting files. A record in it is
+
+    MAGIC | label size (u32) | instance size (u64) | instance hash | label hash | label | instance
+
+The label is JSON that says who sent it, to whom and when. The instance is a Part 10 file, with
+the data set's bytes as they came. Numbers are little-endian, and hashes are XXH3-128.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import secrets
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import xxhash
+
+from dicom_node.runtime.disk import make_folder, sync_folder
+
+FOLDER = "spool"
+MAGIC = b"DNSPOOL1"  # The digit is the format's version.
+_HEAD = struct.Struct("<8sIQ16s16s")
+_IN_MEMORY = 2 * 2**20
+
+
+@dataclass(frozen=True)
+class Label:
+    received_ns: int
+    calling_ae: str
+    called_ae: str
+    address: str
+    sender_tracer: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    segment: str
+    offset: int  # Of the instance
+    size: int
+    digest: str
+    label: Label
+
+
+class Incoming:
+    """An instance on its way in. A large one waits in a nameless file inside the spool."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._parts: list[bytes] = []
+        self._file: IO[bytes] | None = None
+        self._hasher = xxhash.xxh3_128()
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self._hasher.update(data)
+        self._parts.append(data)
+        self.size += len(data)
+        if self.size > _IN_MEMORY:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            self._file.writelines(self._parts)
+            self._parts.clear()
+
+    def finish(self) -> bytes:
+        """The instance's hash."""
+        if self._file:
+            self._file.flush()
+        else:
+            self._parts = [b"".join(self._parts)]
+        return self._hasher.digest()
+
+    def content(self) -> bytes | memoryview:
+        return _mapped(self._file) if self._file else self._parts[0]
+
+    def chunks(self) -> Iterator[bytes]:
+        yield from self._parts
+        if self._file:
+            self._file.seek(0)
+            yield from iter(partial(self._file.read, _IN_MEMORY), b"")
+
+    def close(self) -> None:
+        if self._file:
+            with suppress(OSError):  # Closing tries again a write that a full disk refused.
+                self._file.close()
+
+
+class Segment:
+    """Written by one thread. After a failed append it must be closed, and a new one begun."""
+
+    def __init__(self, folder: Path) -> None:
+        self.name = f"{secrets.token_hex(12)}.spool"
+        self._folder = folder
+        self._file = os.open(folder / self.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._size = 0
+
+    def append(self, instance: Incoming, digest: bytes, label: Label) -> Record:
+        text = json.dumps(vars(label)).encode()
+        head = _HEAD.pack(MAGIC, len(text), instance.size, digest, xxhash.xxh3_128_digest(text))
+        try:
+            for chunk in chain([head + text], instance.chunks()):
+                pending = memoryview(chunk)
+                while pending:
+                    pending = pending[os.write(self._file, pending) :]
+            _sync(self._file)
+            if self._size == 0:
+                sync_folder(self._folder)
+        except OSError:
+            with suppress(OSError):
+                os.ftruncate(self._file, self._size)
+            raise
+        offset = self._size + len(head) + len(text)
+        self._size = offset + instance.size
+        return Record(self.name, offset, instance.size, digest.hex(), label)
+
+    def close(self) -> None:
+        os.close(self._file)
+
+
+_sync = getattr(os, "fdatasync", os.fsync)
+
+
+class Spool:
+    def __init__(self, data_dir: Path) -> None:
+        self.folder = make_folder(data_dir / FOLDER)
+
+    def segments(self) -> list[str]:
+        return [path.name for path in self.folder.glob("*.spool")]
+
+    def records(self, segment: str, start: int = 0) -> Iterator[tuple[Record, memoryview]]:
+        """The whole records from `start` on. Torn and damaged ones are passed over."""
+        if (self.folder / segment).stat().st_size <= start:
+            return
+        with (self.folder / segment).open("rb") as file:
+            os.fsync(file.fileno())  # A killed node may have written and not synced.
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        view = memoryview(data)
+        while 0 <= (start := data.find(MAGIC, start)) <= len(data) - _HEAD.size:
+            _, text_size, size, digest, text_digest = _HEAD.unpack_from(data, start)
+            offset = start + _HEAD.size + text_size
+            text, instance = view[offset - text_size : offset], view[offset : offset + size]
+            if (text_digest, digest) == tuple(map(xxhash.xxh3_128_digest, (text, instance))):
+                label = Label(**json.loads(bytes(text)))
+                yield Record(segment, offset, size, digest.hex(), label), instance
+                start = offset + size
+            else:
+                start += 1
+
+    @contextmanager
+    def incoming(self) -> Iterator[Incoming]:
+        instance = Incoming(self.folder)
+        try:
+            yield instance
+        finally:
+            instance.close()
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

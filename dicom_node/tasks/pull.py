@@ -1,0 +1,145 @@
+"""Fetches studies from an archive into the running node."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dicom_node.config.model import Config
+from dicom_node.deliver.dimse import Dimse
+from dicom_node.ledger import events, instances, studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.network import query
+from dicom_node.network.answer import Unreachable
+from dicom_node.revisions import keys
+from dicom_node.runtime import lock
+from inference.errors import InputError
+from inference.pipeline import all_routes
+from inference.routing import parse_requests
+from inference.tabular.clinical import ACCESSION, STUDY_UID, identifier
+from inference.tabular.tables import read_table
+
+Query = tuple[str, str]  # A DICOM keyword and its value
+_INDEXING_S = 60
+
+
+@dataclass(frozen=True)
+class Order:
+    actor: str
+    source: str | None
+    route: str | None
+    tracer: str | None
+    hold: bool
+    out: Path | None
+    dry_run: bool
+    limit: int
+
+
+def cohort_queries(path: Path) -> list[Query]:
+    table = read_table(path, [*ACCESSION, *STUDY_UID])
+    columns = {
+        "StudyInstanceUID": table.find(*STUDY_UID),
+        "AccessionNumber": table.find(*ACCESSION),
+    }
+    if not any(columns.values()):
+        raise InputError(f'{path.name} needs a column "accession" or "study_uid".')
+    queries = []
+    for row in table.rows:
+        cells = [
+            (keyword, identifier(row, column)) for keyword, column in columns.items() if column
+        ]
+        if not (filled := [cell for cell in cells if cell[1]]):
+            raise InputError(f"{row.place()}: it has no accession number or study UID.")
+        queries.append(filled[0])
+    return list(dict.fromkeys(queries))
+
+
+def pull_studies(
+    config: Config, queries: Sequence[Query], order: Order
+) -> Iterator[tuple[bool, str]]:
+    """A line for each study, and whether it went well."""
+    requests = parse_requests(order.route, order.tracer)
+    name = _source(config, order.source)
+    ledger = None if order.dry_run else Ledger(config.node.data_dir)
+    if ledger and not lock.is_claimed(ledger.data_dir):
+        raise InputError("The node receives what is pulled, so start `dicom-node serve` first.")
+    archive = Dimse(config, config.destinations[name])
+    found: dict[str, tuple[query.Found, Query]] = {}
+    try:
+        with archive.associate(query.SOP_CLASSES) as association:
+            query.check_services(association)
+            for asked in queries:
+                matches = [m for m in query.find(association, *asked) if _is_wanted(m, asked)]
+                found |= {match.uid: (match, asked) for match in matches}
+                if len(found) > order.limit:
+                    raise InputError(
+                        f"Over {order.limit} studies match. Ask for fewer, or raise --limit."
+                    )
+                if not matches:
+                    yield False, f"{asked[1]}: not found"
+    except Unreachable as error:
+        yield False, f"{name}: {error}"
+        return
+
+    for study, asked in found.values():
+        label = f"{study.date} {study.accession or study.uid}"
+        if ledger is None:
+            yield True, f"{label} {'/'.join(sorted(study.modalities))}"
+            continue
+        with ledger.transaction():
+            study_id = studies.ensure(ledger, study.uid)
+            if not events.timeline(ledger, study_id, 1):  # The first image changes this.
+                reason = "It was pulled, and nothing has come."
+                ledger.update("studies", study_id, state=studies.State.IGNORED, reason=reason)
+            events.record(ledger, study_id, "pulled", f"from {name}", order.actor)
+            ledger.update("studies", study_id, hold=order.hold)
+            if studies.request(ledger, study_id, order.actor, requests.routes, requests.tracer):
+                studies.look_again(ledger, study_id, time.time())
+        try:
+            with archive.associate(query.SOP_CLASSES) as association:
+                query.check_services(association)
+                count = query.move(association, study.uid, config.node.ae_title)
+        except Unreachable as error:
+            yield False, f"{label}: {name}: {error}"
+            continue
+        if order.out:
+            folder = order.out / _safe(
+                study.accession if asked[0] == "AccessionNumber" else study.uid
+            )
+            _export(ledger, study_id, folder)
+            events.record(ledger, study_id, "exported", str(folder.absolute()), order.actor)
+        yield True, f"{label}: {count} instances, as study {study_id}"
+
+
+def _source(config: Config, name: str | None) -> str:
+    archives = [key for key, destination in config.destinations.items() if not destination.url]
+    if name in archives or (name is None and len(archives) == 1):
+        return name or archives[0]
+    choices = ", ".join(archives) or "there is none yet"
+    raise InputError(f"--from names a [destinations] table with an AE title: {choices}.")
+
+
+def _is_wanted(study: query.Found, asked: Query) -> bool:
+    """A range of dates holds the whole hospital's work, of which routes take little."""
+    taken = {route.modality for route in all_routes().values()}
+    return asked[0] != "StudyDate" or not study.modalities or bool(study.modalities & taken)
+
+
+def _safe(name: str) -> str:
+    """A folder's name. Two names never become one."""
+    if re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{keys.digest(name)[:8]}"
+
+
+def _export(ledger: Ledger, study_id: int, folder: Path) -> None:
+    time.sleep(0.5)  # The node enters arrivals in batches.
+    deadline = time.monotonic() + _INDEXING_S
+    while instances.is_arriving(ledger, study_id):
+        if time.monotonic() > deadline:
+            raise InputError(f"Study {study_id} is still arriving. Pull it again later.")
+        time.sleep(0.1)
+    folder.mkdir(parents=True, exist_ok=True)
+    for uid, location in instances.locations(ledger, study_id).items():
+        (folder / f"{_safe(uid)}.dcm").write_bytes(location.read())

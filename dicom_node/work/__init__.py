@@ -1,1 +1,0 @@
-"""Turns received studies into jobs, and runs them."""

@@ -1,0 +1,1 @@
+"""The brain template, and the registration of a PET to it."""

@@ -1,0 +1,99 @@
+"""How well the template explains a scan under one transform."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inference.brain import warp
+from inference.brain.numerics import solve_nonnegative
+from inference.brain.sampling import axes_lps, sample
+from inference.brain.template import Lattice
+from inference.imaging.volume import Grid, Volume
+
+VAULT_WEIGHT = 0.3
+BASE_WEIGHT = 0.1
+"""Of points outside the brain, where heads differ most: over the vault, and below it."""
+OUTLIER = 0.15
+"""A point that differs from the model by this share of the brain's uptake has half its weight."""
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Takes MNI space to the patient: first the warp, then the affine."""
+
+    affine: np.ndarray
+    coefficients: np.ndarray = field(default_factory=lambda: np.zeros(warp.SHAPE))
+
+    @property
+    def log_strain(self) -> np.ndarray:
+        """The logarithm of the affine's stretch and shear, without its rotation."""
+        _, sizes, axes = np.linalg.svd(self.affine[:3, :3])
+        return axes.T * np.log(sizes) @ axes
+
+    def displacement_mm(self, points: Lattice) -> np.ndarray:
+        return warp.displacement_mm(self.coefficients, points.grid)[:, points.used]
+
+    def resample(self, volume: Volume, grid: Grid) -> Volume:
+        """The scan on a grid of MNI space; NaN outside the field of view."""
+        points = warp.displacement_mm(self.coefficients, grid)
+        for coordinate, axis in zip(points, axes_lps(grid), strict=True):
+            coordinate.reshape(grid.shape)[:] += axis
+        return Volume(sample(volume, points, self.affine).reshape(grid.shape), grid)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The scan beside the best mixture of compartments, on a lattice's points."""
+
+    transform: Transform
+    lattice: Lattice
+    seen: np.ndarray  # Inside the field of view
+    scan: np.ndarray
+    uptakes: np.ndarray  # Of the compartments
+    model: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def gradients(self) -> np.ndarray:
+        """The model's, which has no noise to chase."""
+        return (self.uptakes @ self.lattice.gradients).reshape(3, -1)
+
+    @property
+    def misfit(self) -> float:
+        """Judges the inside of the brain only.
+
+        With the cortex laid on a bright scalp, all that is outside is air, and air fits perfectly.
+        """
+        return 1 - self.likeness(self.lattice.in_brain)
+
+    def likeness(self, where: np.ndarray) -> float:
+        """The correlation of scan and model beyond what depth explains, so that a ball scores 0."""
+        used = where & self.seen
+        if used.sum() < where.sum() / 3:
+            return 0
+        depth = np.vander(self.lattice.outside_mm[used].clip(-25) / 25, 4)
+        values = np.stack([self.scan[used], self.model[used]], axis=1)
+        scan, model = (values - depth @ np.linalg.lstsq(depth, values)[0]).T
+        return float(scan @ model / (np.linalg.norm(scan) * np.linalg.norm(model) + 1e-3))
+
+
+def compare(scan: Volume, points: Lattice, transform: Transform, last: Fit | None = None) -> Fit:
+    """Solves the uptakes. What the `last` fit could not explain counts for less."""
+    moved = points.points
+    if transform.coefficients.any():
+        moved = moved + transform.displacement_mm(points)
+    values = sample(scan, moved, transform.affine)
+    seen = ~np.isnan(values)
+    values[~seen] = 0
+    outside = BASE_WEIGHT + (VAULT_WEIGHT - BASE_WEIGHT) * points.vault
+    weights = seen * (1 + (outside - 1) * (points.outside_mm / 8).clip(0, 1))
+    if last is not None:
+        weights = weights / (1 + ((values - last.model) / OUTLIER) ** 2)
+    weighted = points.compartments * weights
+    normal = (weighted @ points.compartments.T).astype(float)
+    normal += 1e-5 * (1 + normal.max()) * np.eye(len(normal))
+    free = np.ones(len(normal), bool) if last is None else last.uptakes > 0
+    uptakes = solve_nonnegative(normal, weighted @ values, free).astype(np.float32)
+    return Fit(transform, points, seen, values, uptakes, uptakes @ points.compartments, weights)

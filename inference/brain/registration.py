@@ -1,0 +1,142 @@
+"""Spatial normalisation: Gauss-Newton fits of the template to a scan, from coarse to fine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.brain import warp
+from inference.brain.atlas import CENTRE_LPS
+from inference.brain.fit import Fit, Transform, compare
+from inference.brain.head import Head
+from inference.brain.numerics import exponential
+from inference.brain.sampling import smoothed
+from inference.brain.template import Lattice, Template, lattice
+from inference.imaging.volume import Volume
+
+
+class Level(NamedTuple):
+    spacing_mm: float
+    blur_mm: float
+
+
+LEVELS = COARSE, MEDIUM, FINE = Level(12, 14), Level(8, 8), Level(6, 6)
+USUAL_SIZE = 0.93
+"""MNI space is larger than nearly every real head."""
+PITCHES_DEG = (-25, 0, 25)
+SIZES = (0.9, 1, 1.1)
+"""Of the best coarse fit. Blurred, a bright scalp looks like cortex and pale cortex like scalp."""
+SHAPE_PRIOR = 0.02
+STIFFNESS = 0.11
+"""A looser warp chases uptake instead of anatomy, and lowers the SUVR of positive scans."""
+
+_REACH_MM = np.array([70, 70, 70, 1])
+"""How far a unit change in each column of an affine moves the cortex"""
+
+
+@dataclass(frozen=True)
+class Registration:
+    fit: Fit
+    rival_mm: float  # How far away another start ended that fitted about as well
+
+
+def register(head: Head, template: Template) -> Registration:
+    fine = smoothed(head.volume, FINE.blur_mm, 3)
+
+    def fits(level: Level, starts: list[np.ndarray], steps: int) -> list[Fit]:
+        scan = smoothed(fine, np.sqrt(level.blur_mm**2 - FINE.blur_mm**2), level.blur_mm / 3)
+        found = (_fit_affine(scan, lattice(template, *level), start, steps) for start in starts)
+        return sorted(found, key=attrgetter("misfit"))
+
+    posed, *_ = fits(COARSE, [_start(head, pitch) for pitch in PITCHES_DEG], 10)
+    resized = [posed.transform.affine @ _about_centre(size * np.eye(3)) for size in SIZES]
+    best, *others = fits(MEDIUM, resized, 10)
+    affine = _fit_affine(fine, lattice(template, *FINE), best.transform.affine, 4)
+    rivals_mm = [_apart_mm(best, other) for other in others if other.misfit < 1.05 * best.misfit]
+    return Registration(_fit_warp(fine, affine, 8), max(rivals_mm, default=0))
+
+
+def _start(head: Head, pitch_deg: float) -> np.ndarray:
+    turn = exponential(np.radians(pitch_deg) * np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0]]))
+    affine = _about_centre(USUAL_SIZE * turn)
+    affine[:3, 3] += head.centre_lps - CENTRE_LPS
+    return affine
+
+
+def _about_centre(linear: np.ndarray) -> np.ndarray:
+    affine = np.eye(4)
+    affine[:3, :3] = linear
+    affine[:3, 3] = CENTRE_LPS - linear @ CENTRE_LPS
+    return affine
+
+
+def _apart_mm(one: Fit, other: Fit) -> float:
+    change = one.transform.affine - other.transform.affine
+    brain = one.lattice.points[:, one.lattice.in_brain]
+    return float(np.linalg.norm(change[:3, :3] @ brain + change[:3, 3:], axis=0).mean())
+
+
+def _fit_affine(scan: Volume, points: Lattice, affine: np.ndarray, steps: int) -> Fit:
+    offsets = np.vstack([points.points - CENTRE_LPS[:, None], np.ones(len(points.used))])
+    offsets = offsets.astype(np.float32)
+    fit = compare(scan, points, Transform(affine))
+    for _ in range(steps):
+        step = _affine_step(fit, offsets)
+        largest_mm = np.abs(step * _REACH_MM).max()
+        step /= max(1, largest_mm / 10)
+        change = _about_centre(exponential(step[:, :3]))
+        change[:3, 3] += step[:, 3]
+        fit = compare(scan, points, Transform(fit.transform.affine @ change), fit)
+        if largest_mm < 0.02 * points.grid.spacing_mm[0]:
+            break
+    return fit
+
+
+def _affine_step(fit: Fit, offsets: np.ndarray) -> np.ndarray:
+    """A change (3 × 4) of the affine, solved together with the uptakes, which can mimic it."""
+    motions = (fit.gradients[:, None] * offsets).reshape(12, -1)
+    jacobian = np.vstack([motions, fit.lattice.compartments[fit.uptakes > 0]])
+    weighted = jacobian * (fit.weights / len(fit.weights))
+    normal = (weighted @ jacobian.T).astype(float)
+    force = (weighted @ (fit.model - fit.scan)).astype(float)
+
+    excess = np.c_[fit.transform.log_strain - np.log(USUAL_SIZE) * np.eye(3), np.zeros(3)]
+    normal[:12, :12] += _PRIOR
+    force[:12] -= _PRIOR @ excess.ravel()
+    normal += np.diag(1e-3 * np.diag(normal) + 1e-9)
+    return np.linalg.solve(normal, force)[:12].reshape(3, 4)
+
+
+def _shape_prior() -> np.ndarray:
+    """Resists stretch and shear, size much less, and rotation and shift not at all."""
+    changes = np.eye(12).reshape(12, 3, 4)[..., :3]
+    strains = (changes + changes.mT) / 2
+    strains -= 0.25 * np.trace(strains, axis1=1, axis2=2)[:, None, None] * np.eye(3)
+    return SHAPE_PRIOR * np.einsum("aij,bij->ab", strains, strains)
+
+
+_PRIOR = _shape_prior()
+
+
+def _fit_warp(scan: Volume, fit: Fit, steps: int) -> Fit:
+    points = fit.lattice
+
+    def on_grid(vectors: np.ndarray) -> np.ndarray:
+        full = np.zeros((3, np.prod(points.grid.shape)), np.float32)
+        full[:, points.used] = vectors
+        return full
+
+    stiffness = STIFFNESS * len(points.used) * (warp.stretching() + 1e-5)
+    normal = warp.normal_matrix(on_grid(fit.gradients * np.sqrt(fit.weights)), points.grid)
+    inverse = np.linalg.inv(normal + np.diag(stiffness))
+    for _ in range(steps):
+        coefficients = fit.transform.coefficients.ravel()
+        forces = on_grid(fit.gradients * (fit.weights * (fit.model - fit.scan)))
+        force = warp.project(forces, points.grid) - stiffness * coefficients
+        coefficients = coefficients + inverse @ force
+        moved = Transform(fit.transform.affine, coefficients.reshape(warp.SHAPE))
+        fit = compare(scan, points, moved, fit)
+    return fit

@@ -1,0 +1,1 @@
+"""Finds and measures the avid foci of any PET."""

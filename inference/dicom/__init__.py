@@ -1,0 +1,1 @@
+"""Reads DICOM bytes into headers, pixels and series."""

@@ -1,0 +1,253 @@
+"""All that routing needs to know of an instance, read without touching its pixels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from typing import Any
+
+import xxhash
+from pydantic import TypeAdapter
+from pydicom import uid
+
+from inference.dicom.elements import Buffer, Elements, depends_on, parse_date
+from inference.dicom.frames import Frame, frame_views, read_frame
+from inference.dicom.instance import Instance, open_instance
+from inference.dicom.mr.sequence import MrParameters
+from inference.dicom.pet import PetParameters, read_pet_parameters
+from inference.dicom.roi import ContourFacts, read_rtstruct_facts, read_seg_facts
+from inference.errors import Decline
+
+OUR_MODEL_NAME = "dicom-node"
+UNPLACED = "an image with no valid ImagePositionPatient, ImageOrientationPatient or PixelSpacing"
+IMAGE_CLASSES: dict[str, str] = {
+    uid.PositronEmissionTomographyImageStorage: "PT",
+    uid.EnhancedPETImageStorage: "PT",
+    uid.LegacyConvertedEnhancedPETImageStorage: "PT",
+    uid.CTImageStorage: "CT",
+    uid.EnhancedCTImageStorage: "CT",
+    uid.LegacyConvertedEnhancedCTImageStorage: "CT",
+    uid.MRImageStorage: "MR",
+    uid.EnhancedMRImageStorage: "MR",
+    uid.LegacyConvertedEnhancedMRImageStorage: "MR",
+}
+_CLASSIC_CLASSES = {
+    uid.PositronEmissionTomographyImageStorage,
+    uid.CTImageStorage,
+    uid.MRImageStorage,
+}
+_LABEL_MAP_CLASS = "1.2.840.10008.5.1.4.1.1.66.7"
+CONTOUR_CLASSES: dict[str, str] = {
+    uid.SegmentationStorage: "SEG",
+    _LABEL_MAP_CLASS: "SEG",
+    uid.RTStructureSetStorage: "RTSTRUCT",
+}
+_LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
+_ORDER_TEXTS = (
+    "StudyDescription",
+    "RequestedProcedureDescription",
+    "ReasonForTheRequestedProcedure",
+    "ScheduledProcedureStepDescription",
+    "ReasonForStudy",
+    "AdmittingDiagnosesDescription",
+)
+_MR_KEYWORDS = {field.name: field.metadata["keywords"] for field in fields(MrParameters)}
+_MR_TEXTS = {field.name for field in fields(MrParameters) if field.default == ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    sop_uid: str
+    sop_class_uid: str
+    study_uid: str
+    series_uid: str
+    transfer_syntax: str = ""
+    frame_of_reference_uid: str = ""  # Of a contour too
+    patient_id: str = ""
+    issuer: str = ""
+    patient_name: str = ""
+    accession: str = ""
+    study_date: str = ""  # ISO 8601, or ""
+    study_description: str = ""
+    order_text: str = ""  # The study's and the order's descriptions
+    modality: str = ""  # By SOP class, for images and contours
+    series_number: int | None = None
+    series_description: str = ""
+    body_part: str = ""
+    image_type: tuple[str, ...] = ()
+    instance_number: int | None = None
+    series_size: int | None = None  # How many instances the headers say that the series has
+    is_ours: bool = False
+    is_lossy: bool = False
+    frames: tuple[Frame, ...] = ()  # Of a PET, CT or MR image that is a part of a volume
+    not_a_slice: str = ""  # Why such an image has no `frames`
+    pet: PetParameters | None = None
+    mr: MrParameters | None = None  # Of the frame that would be analysed
+    contour: ContourFacts | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.sop_class_uid in IMAGE_CLASSES
+
+    @property
+    def is_enhanced(self) -> bool:
+        return self.is_image and self.sop_class_uid not in _CLASSIC_CLASSES
+
+    @property
+    def is_contour(self) -> bool:
+        return self.sop_class_uid in CONTOUR_CLASSES
+
+    def to_json(self) -> str:
+        return _adapter().dump_json(self).decode()
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Header:
+        return _adapter().validate_json(text)
+
+
+@cache
+def _adapter() -> TypeAdapter[Header]:
+    return TypeAdapter(Header)
+
+
+def read_header(data: Buffer) -> Header:
+    """Raises `Decline` for what is not DICOM, is damaged, or belongs to no series."""
+    return header_of(open_instance(data))
+
+
+def pixel_digest(data: Buffer) -> str:
+    """A hash of PixelData as it is stored."""
+    hasher = xxhash.xxh3_128()
+    for part in open_instance(data).stored_pixels():
+        hasher.update(part)
+    return hasher.hexdigest()
+
+
+def header_of(instance: Instance) -> Header:
+    elements, meta = instance.elements, instance.meta
+    values = dict(_series_values(elements))
+    values["sop_uid"] = elements.text("SOPInstanceUID") or meta.text("MediaStorageSOPInstanceUID")
+    sop_class = values["sop_class_uid"] or meta.text("MediaStorageSOPClassUID")
+    for name, keyword in (("sop_uid", "SOP"), ("series_uid", "Series"), ("study_uid", "Study")):
+        if not values[name]:
+            raise Decline(f"The DICOM object has no {keyword}InstanceUID, so it is no input.")
+    values["sop_class_uid"] = sop_class
+    values["is_lossy"] |= instance.transfer_syntax in _LOSSY_SYNTAXES
+    if modality := IMAGE_CLASSES.get(sop_class):
+        values |= _image_values(elements, modality, values["image_type"])
+    elif modality := CONTOUR_CLASSES.get(sop_class):
+        contour = (read_seg_facts if modality == "SEG" else read_rtstruct_facts)(elements)
+        frame_of_reference = next(iter(contour.frame_of_reference_uids), "")
+        values.update(contour=contour, frame_of_reference_uid=frame_of_reference, series_size=1)
+    values["modality"] = modality or values["modality"]
+    return Header(
+        transfer_syntax=instance.transfer_syntax,
+        instance_number=elements.integer("InstanceNumber"),
+        **values,
+    )
+
+
+_SERIES_TEXTS = {
+    "sop_class_uid": "SOPClassUID",
+    "study_uid": "StudyInstanceUID",
+    "series_uid": "SeriesInstanceUID",
+    "frame_of_reference_uid": "FrameOfReferenceUID",
+    "patient_id": "PatientID",
+    "issuer": "IssuerOfPatientID",
+    "patient_name": "PatientName",
+    "accession": "AccessionNumber",
+    "study_description": "StudyDescription",
+    "modality": "Modality",
+    "series_description": "SeriesDescription",
+    "body_part": "BodyPartExamined",
+}
+
+
+@depends_on(
+    *{*_SERIES_TEXTS.values(), *_ORDER_TEXTS},
+    *("RequestAttributesSequence", "StudyDate", "SeriesNumber", "ImageType"),
+    *("ManufacturerModelName", "LossyImageCompression"),
+)
+def _series_values(elements: Elements) -> dict[str, Any]:
+    orders = (elements, *elements.items("RequestAttributesSequence"))
+    order_texts = dict.fromkeys(order.text(name) for order in orders for name in _ORDER_TEXTS)
+    study_date = parse_date(elements.text("StudyDate"))
+    return {name: elements.text(keyword) for name, keyword in _SERIES_TEXTS.items()} | {
+        "order_text": "; ".join(filter(None, order_texts)),
+        "study_date": study_date.date().isoformat() if study_date else "",
+        "series_number": elements.integer("SeriesNumber"),
+        "image_type": elements.texts("ImageType"),
+        "is_ours": elements.text("ManufacturerModelName") == OUR_MODEL_NAME,
+        "is_lossy": elements.text("LossyImageCompression") == "01",
+    }
+
+
+def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]) -> dict[str, Any]:
+    frames: list[Frame] = []
+    best, best_view = None, elements
+    for view in frame_views(elements):
+        frame = read_frame(view, modality == "MR")
+        if frame is None:
+            frames.clear()
+            break
+        if best is None or (
+            frame.contrast != best.contrast and frame.contrast.preference < best.contrast.preference
+        ):
+            best, best_view = frame, view
+        frames.append(frame)
+    values: dict[str, Any] = {}
+    if modality == "PT":
+        values["pet"] = read_pet_parameters(best_view)
+        values["series_size"] = values["pet"].frame_count
+    elif modality == "MR":
+        b_value = best.contrast.b_value if best else 0
+        values["mr"] = replace(_mr_parameters(best_view), b_value=b_value or None)
+    count = elements.integer("NumberOfFrames") or 1
+    if count > 1:
+        values["series_size"] = _multi_frame_series_size(elements, count, values)
+    unplaced = UNPLACED if len(frames) != count else ""
+    values["not_a_slice"] = _not_a_slice(elements, image_type) or unplaced
+    values["frames"] = () if values["not_a_slice"] else tuple(frames)
+    return values
+
+
+def _multi_frame_series_size(elements: Elements, count: int, values: dict[str, Any]) -> int | None:
+    if "ConcatenationUID" in elements:
+        return elements.integer("InConcatenationTotalNumber")
+    if "pet" in values:
+        if in_series := values["pet"].frame_count:
+            return -(-in_series // count)
+        return 1 if values["pet"].acquisition == "static" else None
+    # Some MR scanners write an instance for each echo, b-value or time, and count none of them.
+    return None if "mr" in values else 1
+
+
+def _not_a_slice(elements: Elements, image_type: tuple[str, ...]) -> str:
+    for term in image_type[2:]:
+        if term in ("LOCALIZER", "SCOUT"):
+            return "a localizer"
+        if term == "MOSAIC":
+            return "a mosaic of slices"
+        if term in ("SCREEN SAVE", "SCREENSHOT", "SCREEN_SAVE", "CAPTURE"):
+            return "a screenshot"
+        if term in ("MIP", "MAX_IP", "PROJECTION IMAGE", "PJN") or "MIP" in term.split("_"):
+            return "a projection (MIP)"
+    return "" if elements.text("PhotometricInterpretation")[:4] in ("MONO", "") else "a screenshot"
+
+
+@depends_on(
+    *(keyword for keywords in _MR_KEYWORDS.values() for keyword in keywords),
+    *("FrameType", "ContrastBolusAgentSequence", "ContrastBolusUsageSequence"),
+)
+def _mr_parameters(view: Elements) -> MrParameters:
+    values: dict[str, Any] = {}
+    for name, keywords in _MR_KEYWORDS.items():
+        if name in _MR_TEXTS:
+            own = ["FrameType" if k == "ImageType" and "FrameType" in view else k for k in keywords]
+            values[name] = "\\".join(filter(None, map(view.text, own)))
+        else:
+            values[name] = next((n for n in map(view.number, keywords) if n is not None), None)
+    if view.item("ContrastBolusUsageSequence").text("ContrastBolusAgentAdministered") != "NO":
+        agent = view.item("ContrastBolusAgentSequence").text("CodeMeaning")
+        values["contrast_agent"] = values["contrast_agent"] or agent
+    return MrParameters(**values)

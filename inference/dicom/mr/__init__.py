@@ -1,0 +1,1 @@
+"""Tells from an MR series' headers which sequence it is."""

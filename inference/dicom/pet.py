@@ -1,0 +1,132 @@
+"""What a PET's header says of its kind."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from inference.dicom.elements import Elements, depends_on
+from inference.dicom.tracer import recognise_nuclide, recognise_tracer
+
+# UCUM codes of Enhanced PET (CID 84), as classic Units and SUVType
+_UCUM_UNITS = {
+    "bq/ml": ("BQML", ""),
+    "g/ml{suvbw}": ("GML", "BW"),
+    "{suvbw}g/ml": ("GML", "BW"),
+    "g/ml{suvlbm}": ("GML", "LBM"),
+    "g/ml{suvlbm(james128)}": ("GML", "LBMJAMES128"),
+    "g/ml{suvlbm(janma)}": ("GML", "LBMJANMA"),
+    "g/ml{suvibw}": ("GML", "IBW"),
+    "cm2/ml{suvbsa}": ("CM2ML", "BSA"),
+    "{counts}": ("CNTS", ""),
+    "{propcounts}": ("PROPCNTS", ""),
+}
+_UNCORRECTED = re.compile(
+    r"(?<![a-z])(nac|no[nt]?[ _-]?(ct)?(ac|att[a-z]*|corr[a-z]*)|un[ck]orr[a-z]*)(?![a-z])"
+)
+
+
+class Acquisition(StrEnum):
+    STATIC = "static"
+    DYNAMIC = "dynamic"
+    GATED = "gated"
+
+
+@dataclass(frozen=True)
+class PetParameters:
+    tracer: str | None
+    nuclide: str | None
+    corrected: bool  # For attenuation
+    acquisition: Acquisition
+    units: str
+    reconstruction: str  # The method and the filter
+    is_reprojection: bool
+    frame_count: int | None  # Slices × time frames or gates
+    weight_kg: float | None
+    dose_bq: float | None
+    half_life_s: float | None
+    injected: tuple[str, str]  # RadiopharmaceuticalStartDateTime and StartTime, as written
+
+
+def units_of(view: Elements) -> tuple[str, str, Elements | None]:
+    """A frame's Units and SUVType, and the real world value mapping to them if it needs one."""
+    if units := view.text("Units").upper():
+        return units, view.text("SUVType").upper(), None
+    for mapping in view.items("RealWorldValueMappingSequence"):
+        code = mapping.item("MeasurementUnitsCodeSequence").text("CodeValue").lower()
+        if code in _UCUM_UNITS:
+            return *_UCUM_UNITS[code], mapping
+    return view.text("RescaleType").upper(), view.text("SUVType").upper(), None
+
+
+@depends_on(
+    *("RadiopharmaceuticalInformationSequence", "SeriesDescription", "ProtocolName", "Units"),
+    *("SUVType", "RealWorldValueMappingSequence", "RescaleType", "CorrectedImage", "ImageType"),
+    *("AttenuationCorrected", "SeriesType", "NumberOfSlices", "NumberOfTimeSlices"),
+    *("NumberOfRRIntervals", "NumberOfTimeSlots", "ReconstructionMethod", "ConvolutionKernel"),
+    *("PETReconstructionSequence", "PatientWeight", "DecayCorrected"),
+)
+def read_pet_parameters(view: Elements) -> PetParameters:
+    drug = view.item("RadiopharmaceuticalInformationSequence")
+    half_life_s = drug.number("RadionuclideHalfLife")
+    isotope = drug.item("RadionuclideCodeSequence")
+    nuclide = recognise_nuclide(isotope.text("CodeValue"), isotope.text("CodeMeaning"), half_life_s)
+    code = drug.item("RadiopharmaceuticalCodeSequence")
+    tracer = recognise_tracer(
+        code.text("CodeValue"),
+        [drug.text("Radiopharmaceutical"), code.text("CodeMeaning")],
+        [view.text("SeriesDescription"), view.text("ProtocolName")],
+        nuclide,
+    )
+    kinds = view.texts("SeriesType") or view.texts("ImageType")
+    acquisition = next((a for a in Acquisition if a.name in kinds), Acquisition.STATIC)
+    units = units_of(view)[0]
+    method = view.text("ReconstructionMethod") or view.item("PETReconstructionSequence").text(
+        "ReconstructionAlgorithm"
+    )
+    weight, dose = view.number("PatientWeight"), drug.number("RadionuclideTotalDose")
+    # Enhanced PET gives the dose in MBq. So do some classic writers, but under 30 may be mCi.
+    least_mbq = 1 if "DecayCorrected" in view else 30
+    return PetParameters(
+        tracer=tracer,
+        nuclide=nuclide,
+        corrected=_is_corrected(view, units),
+        acquisition=acquisition,
+        units=units,
+        reconstruction=f"{method} {view.text('ConvolutionKernel')}".strip(),
+        is_reprojection="REPROJECTION" in kinds,
+        frame_count=_frame_count(view, acquisition),
+        weight_kg=weight / 1000 if weight and weight > 1000 else weight,
+        dose_bq=dose * 1e6 if dose and least_mbq <= dose < 1e4 else dose,
+        half_life_s=half_life_s,
+        injected=(
+            drug.text("RadiopharmaceuticalStartDateTime"),
+            drug.text("RadiopharmaceuticalStartTime"),
+        ),
+    )
+
+
+def _is_corrected(view: Elements, units: str) -> bool:
+    # GE's uncorrected series list ATTN too. Their units give them away.
+    if units == "PROPCNTS" or _UNCORRECTED.search(view.text("SeriesDescription").lower()):
+        return False
+    if flag := view.text("AttenuationCorrected"):
+        return flag == "YES"
+    corrections = view.texts("CorrectedImage")
+    return "ATTN" in corrections if corrections else units in ("BQML", "GML", "CM2ML")
+
+
+def _frame_count(view: Elements, acquisition: Acquisition) -> int | None:
+    # GE's static series give their bed positions as NumberOfTimeSlices.
+    repeats = {
+        Acquisition.STATIC: [],
+        Acquisition.DYNAMIC: [view.integer("NumberOfTimeSlices")],
+        Acquisition.GATED: [
+            view.integer("NumberOfRRIntervals") or 1,
+            view.integer("NumberOfTimeSlots"),
+        ],
+    }[acquisition]
+    counts = [max(count or 0, 0) for count in (view.integer("NumberOfSlices"), *repeats)]
+    return math.prod(counts) or None

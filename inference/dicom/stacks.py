@@ -1,0 +1,188 @@
+"""Sorts a series' frames into stacks: one frame for each place, and one stack for each image."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.dicom.frames import Contrast, Frame, Plane
+from inference.dicom.header import Header
+from inference.errors import Decline
+from inference.imaging.volume import Grid
+
+_SAME_PLACE_MM = 0.02
+_STEP_TOLERANCE = 0.2  # Of a step. Real positions wobble by about 2%.
+
+
+class Gap(Decline):
+    """Slices are missing, and may yet come."""
+
+
+class Slice(NamedTuple):
+    header: Header
+    number: int  # Of the frame in its instance, from 0
+    frame: Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """One frame for each of the series' places, in order along the normal."""
+
+    slices: tuple[Slice, ...]
+    contrast: Contrast
+
+
+def main_slices(headers: Iterable[Header]) -> tuple[list[Slice], int]:
+    """The largest set of frames with one size and orientation, and how many others there are."""
+    by_plane: dict[Plane, list[Slice]] = defaultdict(list)
+    for header in headers:
+        for number, frame in enumerate(header.frames):
+            by_plane[frame.plane].append(Slice(header, number, frame))
+    if len(by_plane) <= 1:
+        return next(iter(by_plane.values()), []), 0
+    planes = sorted(by_plane, key=lambda plane: (-len(by_plane[plane]), plane[:4]))
+    values = np.array([(*plane[:2], *plane.orientation, *plane.spacing_mm) for plane in planes])
+    counts = np.array([len(by_plane[plane]) for plane in planes])
+    # Rounding can give each slice a plane of its own, so some of the commonest are tried.
+    tried = values[:: -(-len(values) // 64)]
+    alike = max(
+        ((np.abs(values - one) < 1e-3).all(axis=1) for one in tried), key=lambda m: counts[m].sum()
+    )
+    slices = [one for index in np.flatnonzero(alike) for one in by_plane[planes[index]]]
+    return slices, int(counts[~alike].sum())
+
+
+def by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
+    heights = np.array([one.frame.position for one in slices]) @ plane_normal(slices[0].frame.plane)
+    places: list[list[Slice]] = []
+    previous = -np.inf
+    for height, index in sorted(zip(heights.tolist(), range(len(slices)), strict=True)):
+        if height - previous > _SAME_PLACE_MM:
+            places.append([])
+        places[-1].append(slices[index])
+        previous = height
+    return places
+
+
+def plane_axes(plane: Plane) -> np.ndarray:
+    """The steps from a pixel to the next row and to the next column, as columns."""
+    cosines = np.reshape(plane.orientation, (2, 3))[::-1]
+    return cosines.T / np.linalg.norm(cosines, axis=1) * plane.spacing_mm
+
+
+def plane_normal(plane: Plane) -> np.ndarray:
+    normal = np.cross(plane.orientation[:3], plane.orientation[3:])
+    return normal / np.linalg.norm(normal)
+
+
+def place_grid(plane: Plane, positions: np.ndarray) -> Grid:
+    """The grid through ordered slice positions. Raises `Gap` unless they are evenly spaced."""
+    normal, count = plane_normal(plane), len(positions)
+    step = normal * (plane.thickness_mm or 1.0)
+    if count > 1:
+        _check_steps(positions, normal)
+        step = (positions[-1] - positions[0]) / (count - 1)
+        offsets = positions - positions[0] - np.arange(count)[:, None] * step
+        along = offsets @ normal
+        sideways = np.linalg.norm(offsets - along[:, None] * normal, axis=1)
+        if np.abs(along).max() > step @ normal / 2 or sideways.max() > min(plane.spacing_mm) / 2:
+            raise Decline(
+                "The slices do not line up: their ImagePositionPatient values lie on no regular "
+                "grid. Send one evenly spaced reconstruction."
+            )
+        upright = normal * (step @ normal)
+        if np.linalg.norm(step - upright) * count < 0.1 * min(plane.spacing_mm):
+            step = upright  # Rounded positions, not a tilt
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([step, plane_axes(plane), positions[0]])
+    return Grid((count, plane.rows, plane.columns), affine)
+
+
+def _check_steps(positions: np.ndarray, normal: np.ndarray) -> None:
+    steps = np.diff(positions @ normal)
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
+    odd = np.flatnonzero(np.abs(steps / usual - 1) > _STEP_TOLERANCE)
+    if not len(odd):
+        return
+    first, multiples = odd[0], steps[odd] / usual
+    where = f"between {_at(positions[first], normal)} and {_at(positions[first + 1], normal)}"
+    if multiples.min() > 1.5 and np.abs(multiples - multiples.round()).max() < _STEP_TOLERANCE * 2:
+        missing = int(multiples.round().sum()) - len(odd)
+        first_gap = "a gap" if len(odd) == 1 else f"{len(odd)} gaps, the first"
+        raise Gap(
+            f"{counted(missing, 'slice is', 'slices are')} missing: there is {first_gap} {where}. "
+            "Send the series again."
+        )
+    raise Gap(
+        f"The slices are unevenly spaced, or some are missing: the gap {where} is "
+        f"{steps[first]:.1f} mm, where most are {usual:.1f} mm. Send the whole of one evenly "
+        "spaced reconstruction."
+    )
+
+
+def _at(position: Sequence[float] | np.ndarray, normal: np.ndarray) -> str:
+    axis = int(np.abs(normal).argmax())
+    return f"{'xyz'[axis]} = {position[axis]:.1f} mm"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
+    """The complete stacks: the preferred contrast first, and each contrast in order of time.
+
+    Raises `Gap` if the preferred contrast lacks a place.
+    """
+    labels = _labels(places)
+    columns: dict[Contrast, list[list[Slice]]] = defaultdict(lambda: [[] for _ in places])
+    for index, place in enumerate(places):
+        for one in sorted(place, key=_sequence) if len(place) > 1 else place:
+            columns[labels[one.frame.contrast]][index].append(one)
+    stacks: list[Stack] = []
+    for contrast in sorted(columns, key=lambda label: label.preference):
+        depths = [len(place) for place in columns[contrast]]
+        # A stray repeat is left out, but a place with fewer frames than most others is a gap.
+        usual = max(Counter(filter(None, depths)).items(), key=lambda item: item[::-1])[0]
+        if min(depths) >= usual:
+            stacks += [Stack(row, contrast) for row in zip(*columns[contrast], strict=False)]
+        elif not stacks:
+            raise missing_at(places[depths.index(min(depths))][0].frame)
+    return stacks
+
+
+def missing_at(frame: Frame) -> Gap:
+    where = _at(frame.position, plane_normal(frame.plane))
+    return Gap(
+        f"A slice is missing: there is a gap at {where} in one of the "
+        "series' time frames, echoes or b-values. Send the series again."
+    )
+
+
+def _sequence(one: Slice) -> tuple:
+    header, frame = one.header, one.frame
+    return frame.time, frame.contrast.echo_ms, header.instance_number or 0, header.sop_uid, one[1]
+
+
+def _labels(places: Sequence[Sequence[Slice]]) -> dict[Contrast, Contrast]:
+    """Nominal contrasts: b-values vary a little with direction, and echo times with the slab."""
+    contrasts = {one.frame.contrast for place in places for one in place}
+    b_values = _nominal(contrast.b_value for contrast in contrasts)
+    echoes = _nominal(contrast.echo_ms for contrast in contrasts)
+    if all(len(place) == 1 for place in places):
+        echoes = dict.fromkeys(echoes, min(echoes))
+    return {
+        c: c._replace(b_value=b_values[c.b_value], echo_ms=echoes[c.echo_ms]) for c in contrasts
+    }
+
+
+def _nominal(values: Iterable[float]) -> dict[float, float]:
+    nominal, top = {}, np.inf
+    for value in sorted(set(values), reverse=True):
+        top = top if value >= 0.95 * top else value
+        nominal[value] = top
+    return nominal

@@ -1,0 +1,1 @@
+"""Turns SEG and RTSTRUCT objects into masks."""

@@ -1,0 +1,1 @@
+"""Scales a PET's stored values to SUV."""

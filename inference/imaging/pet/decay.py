@@ -1,0 +1,238 @@
+"""When a PET was injected and acquired, and to which time its values are corrected for decay.
+
+The rules are those of the manual of IBSI's SUV reference objects
+(https://github.com/oncoray/suv_computation).
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from inference.dicom.elements import Elements, depends_on, parse_date, parse_time
+from inference.dicom.frames import acquired
+from inference.dicom.pet import PetParameters
+from inference.dicom.tracer import NUCLIDES
+from inference.errors import Decline
+
+CURE = "Correct it at the scanner or in the PACS, and send the series again."
+_DAY_S, _HOUR_S = 86_400, 3600
+_LONGEST_HALF_LIFE_WITHOUT_DATES_S = 41_400
+_MOST_HALF_LIVES = 5
+_SAME_TIME_S = 2
+_MOST_SPREAD_S = 60  # 0.6% of an SUV, with F-18
+_GE_SCAN_TIME, _SIEMENS_DECAY_TIME = 0x0009100D, 0x00711022
+_INJECTION = "RadiopharmaceuticalStartTime (0018,1072)"
+
+
+class Moment(NamedTuple):
+    day: int | None
+    seconds: float  # From that day's midnight
+
+    def plus(self, seconds: float) -> Moment:
+        return Moment(self.day, self.seconds + seconds)
+
+    def after(self, other: Moment) -> float:
+        """By the clock alone, for moments of one scan: anonymisers shift only some dates."""
+        return (self.seconds - other.seconds + _DAY_S / 2) % _DAY_S - _DAY_S / 2
+
+    def __str__(self) -> str:
+        minutes, seconds = divmod(round(self.seconds) % _DAY_S, 60)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What one slice says of time."""
+
+    correction: str  # START, ADMIN or NONE
+    series: Moment | None
+    acquired: Moment | None
+    stated: Moment | None  # The time that it is corrected to, where the scanner says so
+    stated_by: str
+    frame_reference_s: float | None
+    duration_s: float | None
+    is_ge: bool
+    zone: str
+
+
+@depends_on(
+    *("Manufacturer", "DecayCorrection", "DecayCorrected", "DecayCorrectionDateTime"),
+    *("SeriesDate", "SeriesTime", "AcquisitionDate", "AcquisitionTime", "AcquisitionDateTime"),
+    *("FrameAcquisitionDateTime", "FrameReferenceTime", "ActualFrameDuration"),
+    *("FrameAcquisitionDuration", "TimezoneOffsetFromUTC", _GE_SCAN_TIME, _SIEMENS_DECAY_TIME),
+)
+def read_timing(view: Elements) -> Timing:
+    maker, zone = view.text("Manufacturer").upper(), view.text("TimezoneOffsetFromUTC")
+    is_ge = maker.startswith("GE")
+    stated, stated_by = view.text("DecayCorrectionDateTime"), "DecayCorrectionDateTime"
+    if not stated and is_ge:
+        stated, stated_by = view.text(_GE_SCAN_TIME), "GE's scan time"
+    elif not stated and "SIEMENS" in maker:
+        stated, stated_by = view.text(_SIEMENS_DECAY_TIME), "Siemens' decay correction time"
+    enhanced = {"YES": "START", "NO": "NONE"}.get(view.text("DecayCorrected"), "")
+    reference_ms = view.number("FrameReferenceTime")
+    duration_ms = view.number("ActualFrameDuration") or view.number("FrameAcquisitionDuration") or 0
+    return Timing(
+        correction=view.text("DecayCorrection").upper() or enhanced,
+        series=_moment(view.text("SeriesDate"), view.text("SeriesTime"), zone),
+        acquired=_moment(*acquired(view), zone),
+        stated=_moment(stated[:8], stated[8:], zone),
+        stated_by=stated_by,
+        frame_reference_s=None if reference_ms is None else reference_ms / 1000,
+        duration_s=duration_ms / 1000 if 1 <= duration_ms < 1000 * _DAY_S else None,
+        is_ge=is_ge,
+        zone=zone,
+    )
+
+
+def _moment(date: str, time: str, zone: str) -> Moment | None:
+    day, seconds = parse_date(date), parse_time(time)
+    if seconds is None:
+        return None
+    own, local = _zone_s(time), _zone_s(zone)
+    shift = 0 if own is None or local is None else local - own
+    return Moment(day.toordinal() if day else None, seconds + shift)
+
+
+def _zone_s(text: str) -> int | None:
+    match = re.search(r"([+-])(\d\d)(\d\d)$", text)
+    return int(match[1] + "60") * (int(match[2]) * 60 + int(match[3])) if match else None
+
+
+def half_life_of(pet: PetParameters) -> float:
+    half_life_s = pet.half_life_s
+    if not half_life_s:
+        raise Decline(f"RadionuclideHalfLife (0018,1075) is missing or zero. {CURE}")
+    known = NUCLIDES.get(pet.nuclide or "")
+    if not (known.has_half_life(half_life_s) if known else 60 < half_life_s < 1e9):
+        nuclide = known.name.capitalize() if known else "a PET nuclide"
+        raise Decline(
+            f"RadionuclideHalfLife (0018,1075) is {half_life_s:g} s, which is not that of "
+            f"{nuclide}. {CURE}"
+        )
+    return half_life_s
+
+
+def injection_of(pet: PetParameters, zone: str) -> Moment:
+    date_time, time = pet.injected
+    # Midnight sharp is what an unfilled field holds.
+    moments = (_moment(date_time[:8], date_time[8:], zone), _moment("", time, zone))
+    given = [moment for moment in moments if moment and moment.seconds]
+    if not given:
+        raise Decline(f"The injection time, {_INJECTION}, is missing or zero. {CURE}")
+    apart_s = given[-1].after(given[0])
+    # The time alone is on the scanner's clock, like the scan's times; the other may be in UTC.
+    is_other_zone = _zone_s(date_time) is not None and _zone_s(zone) is None
+    if is_other_zone and abs(math.remainder(apart_s, _HOUR_S / 4)) < _SAME_TIME_S:
+        return given[0].plus(apart_s)
+    if abs(apart_s) > _MOST_SPREAD_S:
+        raise Decline(
+            f"{_INJECTION} is {given[1]}, but RadiopharmaceuticalStartDateTime (0018,1078) is "
+            f"{given[0]}. {CURE}"
+        )
+    return given[0]
+
+
+def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> float:
+    elapsed = moment.seconds - injection.seconds
+    if moment.day and injection.day:
+        dated = elapsed + (moment.day - injection.day) * _DAY_S
+        if -_HOUR_S <= dated <= 2 * half_life_s:
+            return dated
+    if half_life_s >= _LONGEST_HALF_LIFE_WITHOUT_DATES_S:
+        raise Decline(
+            "RadiopharmaceuticalStartDateTime (0018,1078) gives no plausible day of injection, "
+            f"which a nuclide with so long a half-life needs. {CURE}"
+        )
+    elapsed = (elapsed + _HOUR_S) % _DAY_S - _HOUR_S
+    if elapsed > _MOST_HALF_LIVES * half_life_s:
+        raise Decline(
+            f"{_INJECTION} is {injection} and the scan is at {moment}: an uptake time of "
+            f"{elapsed / _HOUR_S:.1f} h is implausible. {CURE}"
+        )
+    return elapsed
+
+
+def reference_times(timings: Sequence[Timing], half_life_s: float) -> tuple[list[Moment], str]:
+    """The time for which each slice gives the activity, and how that was found, in words."""
+    if timings[0].correction == "NONE":
+        moments = [_mean_activity_time(timing, half_life_s) for timing in timings]
+        return moments, "each slice's own AcquisitionTime"
+    stated = [timing.stated for timing in timings if timing.stated]
+    if len(stated) == len(timings):
+        return stated, f"{stated[0]} ({timings[0].stated_by})"
+    start, how = _series_start(timings, half_life_s)
+    return [start] * len(timings), f"{start} ({how})"
+
+
+def _mean_activity_time(timing: Timing, half_life_s: float) -> Moment:
+    if timing.acquired is None or timing.duration_s is None:
+        raise Decline(
+            "The PET is not corrected for decay, and AcquisitionTime (0008,0032) or "
+            f"ActualFrameDuration (0018,1242) is missing. {CURE}"
+        )
+    return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s))
+
+
+def mean_delay_s(duration_s: float, half_life_s: float) -> float:
+    """How long after a frame's start the activity equals its mean over the frame."""
+    rate = math.log(2) / half_life_s
+    return math.log(rate * duration_s / -math.expm1(-rate * duration_s)) / rate
+
+
+def _series_start(timings: Sequence[Timing], half_life_s: float) -> tuple[Moment, str]:
+    # Post-processing and anonymisers overwrite SeriesTime, so a slice must bear it out.
+    distinct = list(dict.fromkeys(timings))
+    for one in distinct:
+        if one.series and one.acquired and abs(one.acquired.after(one.series)) <= _SAME_TIME_S:
+            return one.series, "SeriesTime"
+    # Older GE scanners give every bed position the first one's AcquisitionTime.
+    if len({one.acquired for one in distinct}) == 1:
+        distinct = [one for one in distinct if one.frame_reference_s == 0] or distinct
+    starts = [start for one in distinct if (start := _start_by_frame(one, half_life_s))]
+    if len(starts) == len(distinct):
+        offsets = sorted(start.after(starts[0]) for start in starts)
+        if offsets[-1] - offsets[0] <= _MOST_SPREAD_S:
+            middle = starts[0].plus(offsets[len(offsets) // 2])
+            return middle, "from AcquisitionTime and FrameReferenceTime"
+    raise Decline(
+        "The time to which the PET is corrected for decay is unknown: SeriesTime (0008,0031) "
+        "matches no slice's AcquisitionTime (0008,0032), and FrameReferenceTime (0054,1300) "
+        "gives no single time either. Send the series as the scanner wrote it."
+    )
+
+
+def _start_by_frame(timing: Timing, half_life_s: float) -> Moment | None:
+    reference_s = timing.frame_reference_s
+    if timing.acquired is None or reference_s is None or not 0 <= reference_s < _DAY_S / 2:
+        return None
+    if timing.is_ge or reference_s == 0:
+        return timing.acquired.plus(-reference_s)
+    if timing.duration_s is None:
+        return None
+    return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s) - reference_s)
+
+
+def acquisition_starts_s(timings: Sequence[Timing], pet: PetParameters) -> list[float] | None:
+    """When each slice's acquisition started, after the injection. None if that is unknown."""
+    moments = [timing.acquired for timing in timings if timing.acquired]
+    if len(moments) < len(timings):
+        return None
+    try:
+        injection = injection_of(pet, timings[0].zone)
+        first = since_injection_s(moments[0], injection, half_life_of(pet))
+    except Decline:
+        return None
+    if len(set(moments)) > 1:
+        return [first + moment.after(moments[0]) for moment in moments]
+    # One AcquisitionTime for all: FrameReferenceTime marks the start for GE, else the middle.
+    offsets = [
+        (one.frame_reference_s or 0) - (0 if one.is_ge else (one.duration_s or 0) / 2)
+        for one in timings
+    ]
+    earliest = min(offsets)
+    return [first + offset - earliest for offset in offsets]

@@ -1,0 +1,1 @@
+"""Builds a `Case` from files, zips or a manifest."""

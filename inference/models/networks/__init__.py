@@ -1,0 +1,1 @@
+"""Describes neural networks as data, imports them from Keras and runs them."""

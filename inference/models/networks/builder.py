@@ -1,0 +1,35 @@
+"""Puts a `Network` together, a layer at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from inference.models.networks.graph import Input, Layer, Network, Operation
+from inference.models.networks.shapes import output_shape
+
+
+class Builder:
+    """A value in the network is its place: the inputs are 0, 1 and so on."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self.inputs = tuple(inputs)
+        self.layers: list[Layer] = []
+        self.shapes = [(1, *array.fed_shape) for array in inputs]
+
+    def add(self, does: Operation, *takes: int) -> int:
+        self.shapes.append(output_shape(does, [self.shapes[place] for place in takes]))
+        self.layers.append(Layer(does=does, takes=takes))
+        return len(self.shapes) - 1
+
+    def chain(self, value: int, *operations: Operation) -> int:
+        for does in operations:
+            value = self.add(does, value)
+        return value
+
+    def network(self, architecture: str, positive_index: int = 1) -> Network:
+        return Network(
+            architecture=architecture,
+            inputs=self.inputs,
+            layers=tuple(self.layers),
+            positive_index=positive_index,
+        )

@@ -1,0 +1,1 @@
+"""Finds where FDG goes in a healthy body."""

@@ -1,0 +1,1 @@
+"""Computes the radiomic features of one lesion in one image."""

@@ -1,0 +1,64 @@
+"""All features of one lesion in one image, named `<image>_<class>_<feature>` as in PyRadiomics."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from inference.errors import Decline
+from inference.radiomics.features import texture
+from inference.radiomics.features.filters import ORIGINAL, bands
+from inference.radiomics.features.intensity import discretised, first_order
+from inference.radiomics.features.matrices import GreyLevels, Lattice
+from inference.radiomics.features.preprocess import Region
+from inference.radiomics.features.shape import shape
+from inference.radiomics.route import Extraction
+
+
+def features_of(
+    region: Region, extraction: Extraction, only: Collection[str] | None = None
+) -> dict[str, float]:
+    """Finite values, or `Decline`.
+
+    `only` limits the work. It holds features (`original_glcm_Id`), whole classes (`original_glcm`)
+    or whole images (`original`).
+    """
+    return {
+        name: float(value)
+        for prefix, values in _classes(region, extraction, only)
+        for feature, value in values.items()
+        if _is_within(name := f"{prefix}_{feature}", only)
+    }
+
+
+def _is_within(name: str, only: Collection[str] | None) -> bool:
+    if only is None:
+        return True
+    return name.partition("_")[0] in only or name.rpartition("_")[0] in only or name in only
+
+
+def _classes(
+    region: Region, extraction: Extraction, only: Collection[str] | None
+) -> Iterator[tuple[str, Mapping[str, float]]]:
+    begun = {name.rsplit("_", n)[0] for name in only or () for n in (1, 2)}
+
+    def wants(prefix: str) -> bool:
+        return prefix in begun or _is_within(prefix, only)
+
+    lattice = Lattice(region.inside, extraction.in_plane)
+    if not len(lattice.steps):
+        raise Decline(
+            "The lesion has no two neighbouring voxels to measure, so it has no texture. "
+            "Draw the whole lesion."
+        )
+    if wants(prefix := f"{ORIGINAL}_shape"):
+        yield prefix, shape(region.outline, region.grid, extraction.ibsi_moments)
+    for image, values in bands(region, extraction, wants):
+        grey = GreyLevels(lattice, discretised(values, extraction, image == ORIGINAL))
+        if wants(prefix := f"{image}_firstorder"):
+            yield (
+                prefix,
+                first_order(values, grey.histogram, region.grid.voxel_ml * 1000, extraction),
+            )
+        for name, compute in texture.CLASSES.items():
+            if wants(prefix := f"{image}_{name}"):
+                yield prefix, compute(grey, extraction.merge_directions)

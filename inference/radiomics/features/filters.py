@@ -1,0 +1,138 @@
+"""The filtered images, under PyRadiomics' names.
+
+Both filters are separable, so each is a small matrix for each axis. That yields the voxels of the
+lesion's box alone, with the values that filtering the whole image would give them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import pywt
+import SimpleITK as sitk
+
+from inference.radiomics.features.preprocess import Region
+from inference.radiomics.route import Extraction
+
+ORIGINAL = "original"
+LOG_REACH_SIGMAS = 12  # The recursive Gaussian's tail is then below float32's precision.
+ROUNDING_NOISE = 1e-10
+
+Band = tuple[str, np.ndarray]  # A name, and the values inside the lesion
+
+
+def bands(region: Region, extraction: Extraction, wants: Callable[[str], bool]) -> Iterator[Band]:
+    values = region.signal.read(region.box)[region.inside]
+    if wants(ORIGINAL):
+        yield ORIGINAL, values
+    noise = ROUNDING_NOISE * np.abs(values).max()
+    for name, image in _filtered(region, extraction, wants):
+        band = image[region.inside]
+        if np.ptp(band) <= noise:  # Binning would stretch rounding errors into a texture.
+            band[:] = band[0] if abs(band[0]) > noise else 0
+        yield name, band
+
+
+def _filtered(
+    region: Region, extraction: Extraction, wants: Callable[[str], bool]
+) -> Iterator[Band]:
+    if extraction.wavelet != "none":
+        yield from _wavelet_bands(region, extraction, wants)
+    for sigma_mm in extraction.log_sigma_mm:
+        name = f"log-sigma-{str(sigma_mm).replace('.', '-')}-mm-3D"
+        if wants(name):
+            yield name, _laplacian_of_gaussian(region, sigma_mm)
+
+
+def _wavelet_bands(
+    region: Region, extraction: Extraction, wants: Callable[[str], bool]
+) -> Iterator[Band]:
+    """One level of the stationary transform. A name's letters are for columns, rows and slices."""
+    axes = (2, 1) if extraction.in_plane else (2, 1, 0)
+    every = ("wavelet-" + "".join(letters) for letters in product("LH", repeat=len(axes)))
+    names = [name for name in every if wants(name)]
+    if not names:
+        return
+    wavelet = pywt.Wavelet(extraction.wavelet)
+    shifts = wavelet.dec_len // 2 - np.arange(wavelet.dec_len)
+    indices, matrices = [np.r_[part] for part in region.box], {}
+    for axis in axes:
+        n = region.grid.shape[axis]
+        # The image repeats, after an odd axis has been made even with its first voxel.
+        sources = (indices[axis][:, None] + shifts) % (n + n % 2) % n
+        indices[axis], matrices[axis] = _matrices(sources, (wavelet.dec_lo, wavelet.dec_hi))
+
+    def split(image: np.ndarray, name: str, left: Sequence[int]) -> Iterator[Band]:
+        if not left:
+            yield name, image
+            return
+        for letter, matrix in zip("LH", matrices[left[0]], strict=True):
+            if any(wanted.startswith(name + letter) for wanted in names):
+                yield from split(_along(left[0], matrix, image), name + letter, left[1:])
+
+    signal = region.signal
+    yield from split(signal.scaled(signal.volume.array[np.ix_(*indices)]), "wavelet-", axes)
+
+
+def _laplacian_of_gaussian(region: Region, sigma_mm: float) -> np.ndarray:
+    """ITK's recursive filter, normalised across scale. The image's edge values continue."""
+    window, matrices = [], []
+    for part, n, spacing_mm in zip(
+        region.box, region.grid.shape, region.grid.spacing_mm, strict=True
+    ):
+        kernels = _gaussian_kernels(sigma_mm / float(spacing_mm))
+        reach = len(kernels[0]) // 2
+        sources = np.clip(np.r_[part][:, None] + np.arange(-reach, reach + 1), 0, n - 1)
+        used, pair = _matrices(sources, kernels)
+        window.append(slice(used[0], used[-1] + 1))
+        matrices.append(pair)
+
+    image = region.signal.read(tuple(window))
+    smoothed, laplacian = (_along(0, matrix, image) for matrix in matrices[0])
+    smooth, bend = matrices[1]
+    laplacian = _along(1, smooth, laplacian) + _along(1, bend, smoothed)
+    smoothed = _along(1, smooth, smoothed)
+    smooth, bend = matrices[2]
+    return _along(2, smooth, laplacian) + _along(2, bend, smoothed)
+
+
+@lru_cache(maxsize=64)
+def _gaussian_kernels(sigma_voxels: float) -> tuple[np.ndarray, np.ndarray]:
+    """The impulse responses of the Gaussian, and of its second derivative times σ²."""
+    reach = int(LOG_REACH_SIGMAS * sigma_voxels) + 3
+    impulse = np.zeros((1, 2 * reach + 1))
+    impulse[0, reach] = 1
+    image = sitk.GetImageFromArray(impulse)
+    smooth, bend = (
+        sitk.GetArrayFromImage(sitk.RecursiveGaussian(image, sigma_voxels, True, order))[0]
+        for order in (0, 2)
+    )
+    smooth, bend = smooth.astype(float), bend.astype(float)
+    bend[[0, -1]] -= bend.sum() / 2  # The tails that were cut off: a flat image must give 0.
+    return smooth, bend
+
+
+def _matrices(
+    sources: np.ndarray, kernels: Sequence[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The voxels that are read, and each kernel as a matrix over them.
+
+    `sources[i, k]` is the voxel that a kernel's weight k takes for output i.
+    """
+    is_used = np.bincount(sources.ravel()) > 0
+    used = np.flatnonzero(is_used)
+    cells = (np.arange(len(sources))[:, None] * len(used) + (is_used.cumsum() - 1)[sources]).ravel()
+    size = len(sources) * len(used)
+    return used, [
+        np.bincount(cells, np.tile(kernel, len(sources)), size).reshape(-1, len(used))
+        for kernel in kernels
+    ]
+
+
+def _along(axis: int, matrix: np.ndarray, image: np.ndarray) -> np.ndarray:
+    if axis == 0:
+        return (matrix @ image.reshape(len(image), -1)).reshape(-1, *image.shape[1:])
+    return matrix @ image if axis == 1 else image @ matrix.T

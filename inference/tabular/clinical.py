@@ -1,0 +1,161 @@
+"""Clinical variables as people type them: in a site's CSV, a cohort file or the console."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from inference.case import Clinical
+from inference.errors import InputError
+from inference.tabular.cells import fold, is_blank, parse_count, parse_flag, parse_number, yes_or_no
+from inference.tabular.tables import Row, Table, read_table
+
+MAX_BYTES = 16 * 2**20
+
+ACCESSION = ("accession", "accession number", "accession no", "accession nr", "acc no")
+STUDY_UID = ("study uid", "study instance uid")
+HEADINGS: Mapping[str, tuple[str, ...]] = {
+    "age_years": ("age years", "age", "age y", "age yr", "age yrs", "age at diagnosis"),
+    "sex": ("sex", "gender"),
+    "stage": ("stage", "ann arbor stage", "stage ann arbor", "ann arbor", "lugano stage"),
+    "performance_status": (
+        *("performance status", "who performance status", "ecog performance status"),
+        *("ecog", "ecog ps", "ecog status", "who", "who ps", "who status", "ps"),
+    ),
+    "ldh_raised": ("ldh raised", "raised ldh", "ldh elevated", "elevated ldh", "ldh high", "ldh"),
+    "extranodal_sites": ("extranodal sites", "number of extranodal sites", "extranodal"),
+    "baseline_confirmed": ("baseline confirmed", "baseline"),
+}
+
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
+# Ann Arbor's letters (symptoms, extranodal, spleen, bulk) don't change the stage.
+_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[1-4](?:[.,]0+)?)(?:[\s(),+-]|bulky|[abesx])*")
+
+
+def _age(text: str) -> float:
+    years = parse_number(re.sub(r"(?i)\s*y(ears?|rs?)?$", "", text), "," if "," in text else ".")
+    if not 0 <= years <= 120:
+        raise ValueError("is not an age from 0 to 120 years.")
+    return years
+
+
+def _sex(text: str) -> str | None:
+    """A site's own codes, such as 1 and 2, are left unread: no result depends on this cell."""
+    return {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"}.get(fold(text))
+
+
+def _stage(text: str) -> int:
+    match = _STAGE.fullmatch(unicodedata.normalize("NFKC", text).strip().casefold())
+    if not match:
+        raise ValueError("is not one stage. Write 1 to 4, or I to IV.")
+    return _ROMAN.get(match[1]) or int(match[1][0])
+
+
+def _ldh_raised(text: str) -> bool:
+    words = {"raised": True, "elevated": True, "high": True, "normal": False, "low": False}
+    raised = words.get(fold(text), yes_or_no(text))
+    if raised is None:
+        raise ValueError("does not say if LDH is above your laboratory's limit. Write yes or no.")
+    return raised
+
+
+_PARSERS: Mapping[str, Callable[[str], Any]] = {
+    "age_years": _age,
+    "sex": _sex,
+    "stage": _stage,
+    "performance_status": lambda text: parse_count(re.sub(r"(?i)^(ecog|who|ps)", "", text), 4),
+    "ldh_raised": _ldh_raised,
+    "extranodal_sites": lambda text: 0 if fold(text) == "none" else parse_count(text, 30),
+    "baseline_confirmed": parse_flag,
+}
+
+
+class ClinicalFile(dict[str, Clinical]):
+    """Variables by accession number and by study UID."""
+
+    problems: tuple[str, ...] = ()  # Why a row was left out, with its number
+
+
+def parse_clinical(values: Mapping[str, str]) -> Clinical:
+    """Keys are `Clinical`'s fields or their usual headings; others are passed over."""
+    given = {fold(key): text for key, text in values.items() if not is_blank(text)}
+    fields = {}
+    for field, headings in HEADINGS.items():
+        if text := next((given[fold(name)] for name in headings if fold(name) in given), ""):
+            try:
+                fields[field] = _PARSERS[field](text.strip())
+            except ValueError as error:
+                raise InputError(f'{field}: "{text[:60]}" {error}') from None
+    return Clinical(**fields)
+
+
+def clinical_columns(table: Table) -> dict[str, str]:
+    """The heading of each variable that the table has."""
+    return {field: found for field, names in HEADINGS.items() if (found := table.find(*names))}
+
+
+def clinical_of(row: Row, columns: Mapping[str, str]) -> Clinical:
+    fields: dict[str, Any] = {name: row.parse(columns[name], _PARSERS[name]) for name in columns}
+    return Clinical(**fields)
+
+
+def read_clinical(path: Path) -> ClinicalFile:
+    """A row that can't be read is left out and named in `problems`; the others stand."""
+    headings = [*ACCESSION, *STUDY_UID, *(name for names in HEADINGS.values() for name in names)]
+    table = read_table(path, headings, MAX_BYTES)
+    keys = [column for names in (ACCESSION, STUDY_UID) if (column := table.find(*names))]
+    columns = clinical_columns(table)
+    if not keys:
+        raise InputError(f'{path.name} needs a column "accession" or "study_uid".')
+    if not columns:
+        raise InputError(f"{path.name} needs one of the columns {', '.join(HEADINGS)}.")
+
+    known, problems, spoiled = ClinicalFile(), [], set()
+    for row in table.rows:
+        studies: list[str] = []
+        try:
+            studies = _studies(row, keys)
+            clinical = clinical_of(row, columns)
+            for study in studies if clinical != Clinical() else ():
+                known[study] = _merged(row, known.get(study, Clinical()), clinical)
+        except InputError as error:
+            problems.append(str(error))
+            spoiled.update(studies)  # The bad row may be the correction of a good one.
+    for study in spoiled:
+        known.pop(study, None)
+    known.problems = tuple(problems)
+    return known
+
+
+def _studies(row: Row, keys: Iterable[str]) -> list[str]:
+    studies = [text for key in keys if not is_blank(text := identifier(row, key))]
+    if not studies:
+        raise InputError(f"{row.place()}: it has no accession number or study UID.")
+    return studies
+
+
+def identifier(row: Row, column: str | None) -> str:
+    """A cell that names a study or a patient. Errors never quote it."""
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", row[column]):
+        raise InputError(
+            f"{row.place(column)}: a spreadsheet has rounded this number. "
+            "Format the column as text and enter it again."
+        )
+    return row[column]
+
+
+def _merged(row: Row, earlier: Clinical, later: Clinical) -> Clinical:
+    fields = asdict(earlier)
+    for name, value in asdict(later).items():
+        if value is None:
+            continue
+        if fields[name] not in (None, value):
+            raise InputError(
+                f"{row.place()}: an earlier row gives this study another {name}. Keep one row."
+            )
+        fields[name] = value
+    return Clinical(**fields)

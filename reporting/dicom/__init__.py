@@ -1,0 +1,1 @@
+"""Encodes findings as DICOM objects."""

@@ -1,0 +1,93 @@
+"""The content items of a structured report (PS3.3 C.17.3 and C.18), each as an encoded item."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
+
+from inference.findings import Code
+from inference.imaging.source import SourceFrame
+from reporting.dicom import codes
+from reporting.dicom.encoding import code, item
+from reporting.dicom.references import frame_item
+from reporting.strings import one_line
+
+
+class Link(StrEnum):
+    """How an item relates to its parent."""
+
+    CONTAINS = "CONTAINS"
+    CONTEXT = "HAS OBS CONTEXT"
+    MODIFIER = "HAS CONCEPT MOD"
+    SELECTED_FROM = "SELECTED FROM"
+
+
+def container(name: Code, children: Sequence[bytes], template_id: str | None = None) -> bytes:
+    return _node(
+        "CONTAINER",
+        name,
+        children=children,
+        ContinuityOfContent="SEPARATE",
+        ContentTemplateSequence=template(template_id) if template_id else None,
+    )
+
+
+def template(template_id: str) -> bytes:
+    return item(MappingResource="DCMR", TemplateIdentifier=template_id)
+
+
+def text(name: Code, value: str, link: Link = Link.CONTAINS) -> bytes:
+    """No item if there is no text, since an empty one is invalid."""
+    value = one_line(value)
+    return _node("TEXT", name, link, TextValue=value) if value else b""
+
+
+def concept(name: Code, value: Code, link: Link = Link.CONTAINS) -> bytes:
+    return _node("CODE", name, link, ConceptCodeSequence=code(value))
+
+
+def uid(name: Code, value: str) -> bytes:
+    return _node("UIDREF", name, Link.CONTEXT, UID=value)
+
+
+def numeric(name: Code, value: float, ucum: str, children: Sequence[bytes] = ()) -> bytes:
+    """Six digits for people to read, and the exact value beside them."""
+    unit = Code(str(ucum), "UCUM", codes.UNIT_MEANINGS.get(ucum, str(ucum)))
+    measured = item(
+        NumericValue=f"{float(value):z.6g}",
+        FloatingPointValue=float(value),
+        MeasurementUnitsCodeSequence=code(unit),
+    )
+    return _node("NUM", name, children=children, MeasuredValueSequence=measured)
+
+
+def image(frame: SourceFrame, link: Link = Link.CONTAINS) -> bytes:
+    return _node("IMAGE", codes.SOURCE, link, ReferencedSOPSequence=frame_item(frame))
+
+
+def point(frame: SourceFrame, row: float, column: float) -> bytes:
+    """SCOORD counts from the first pixel's corner, and an array index from its centre."""
+    return _node(
+        "SCOORD",
+        codes.IMAGE_REGION,
+        children=[image(frame, Link.SELECTED_FROM)],
+        GraphicType="POINT",
+        GraphicData=(column + 0.5, row + 0.5),
+    )
+
+
+def _node(
+    value_type: str,
+    name: Code,
+    link: Link = Link.CONTAINS,
+    children: Sequence[bytes] = (),
+    **value: Any,
+) -> bytes:
+    return item(
+        RelationshipType=link,
+        ValueType=value_type,
+        ConceptNameCodeSequence=code(name),
+        ContentSequence=b"".join(children) or None,
+        **value,
+    )

@@ -1,0 +1,95 @@
+"""What all results have in common: patient, study, series, equipment and time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from io import BytesIO
+from typing import Any
+
+from highdicom import SOPClass
+from pydicom import Dataset
+from pydicom.charset import convert_encodings
+from pydicom.uid import ExplicitVRLittleEndian
+
+from inference.findings import Findings
+from reporting.dicom import codes
+from reporting.dicom.encoding import code, item, set_sequence
+from reporting.strings import bounded
+from reporting.values import PRODUCT, Issue, Kind, Result
+
+_UTF_8 = "ISO_IR 192"
+
+
+@dataclass(frozen=True)
+class Envelope:
+    findings: Findings
+    issue: Issue
+    identity: Dataset  # From `patient_and_study`
+
+    @property
+    def version(self) -> str:
+        return bounded(self.issue.software_version)
+
+    def _local(self, moment: datetime) -> datetime:
+        """In the source's time zone if it names one, since that then holds for every time."""
+        offset = self.identity.get("TimezoneOffsetFromUTC")
+        if offset and moment.tzinfo:
+            return moment.astimezone(datetime.strptime(offset, "%z").tzinfo)
+        return moment
+
+    def arguments(self, kind: Kind, number: int = 1, *salt: object) -> dict[str, Any]:
+        """For highdicom's constructors. They never see the patient, whose name they would log."""
+        style = self.issue.style
+        return {
+            "study_instance_uid": self.identity.StudyInstanceUID,
+            "series_instance_uid": self.issue.uid(kind),
+            "series_number": style.number(self.findings, self.issue, kind),
+            "series_description": style.description(self.findings, self.issue, kind),
+            "sop_instance_uid": self.issue.uid(kind, number, *salt),
+            "instance_number": number,
+            "manufacturer": PRODUCT,
+            "manufacturer_model_name": PRODUCT,
+            "software_versions": self.version,
+            "device_serial_number": bounded(self.issue.device_uid),
+            "transfer_syntax_uid": ExplicitVRLittleEndian,
+        }
+
+    def start(self, kind: Kind, sop_class_uid: str, attributes: Mapping[str, object]) -> Dataset:
+        """The one instance of an SR's or a SEG's series."""
+        modality = kind.upper()
+        dataset = SOPClass(sop_class_uid=sop_class_uid, modality=modality, **self.arguments(kind))
+        for keyword, value in attributes.items():
+            setattr(dataset, keyword, value)
+        return dataset
+
+    def seal(self, kind: Kind, dataset: Dataset, png: bytes | None = None) -> Result:
+        dataset.SpecificCharacterSet = _UTF_8
+        dataset.update(self.identity)
+        # highdicom has put the clock's time in some of these.
+        created = self.issue.created
+        series = self.issue.series_created or created
+        for event, moment in {
+            "InstanceCreation": created,
+            "Content": created,
+            "Series": series,
+        }.items():
+            setattr(dataset, f"{event}Date", f"{self._local(moment):%Y%m%d}")
+            setattr(dataset, f"{event}Time", f"{self._local(moment):%H%M%S}")
+        equipment = item(
+            PurposeOfReferenceCodeSequence=code(codes.PROCESSING_EQUIPMENT),
+            Manufacturer=PRODUCT,
+            ManufacturerModelName=PRODUCT,
+            SoftwareVersions=self.version,
+            DeviceUID=self.issue.device_uid,
+        )
+        set_sequence(dataset, "ContributingEquipmentSequence", [equipment])
+
+        # Told that the encoding is unchanged, pydicom writes encoded sequences without parsing.
+        dataset.set_original_encoding(False, True, convert_encodings(_UTF_8))
+        file = BytesIO()
+        dataset.save_as(file, enforce_file_format=True)
+        uids = (dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID)
+        sop_class_uid, sop_uid, series_uid = map(str.__str__, uids)
+        return Result(kind, sop_class_uid, sop_uid, series_uid, file.getvalue(), png)

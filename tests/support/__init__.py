@@ -1,0 +1,1 @@
+"""The harness and simulations that the tests share with the benchmarks."""
