@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import Row, side_by_side
 from inference.imaging.volume import Volume
 from inference.loading.files import case_from_files
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 from inference.routing.settings import RoutingSettings
 from tests.support.radiomics_peer import PYTHON_VARIABLE, ours, read_case, started
 
 PEER = "PyRadiomics 3.0.1"
 TARGET = 5
-DEFAULTS = Extraction.model_validate({})
+DEFAULTS = ExtractionSettings.model_validate({})
 
 
 def rows(testdata: Path) -> Iterator[Row]:

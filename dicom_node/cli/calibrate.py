@@ -37,9 +37,9 @@ def level1(
     config: ConfigFile = None,
 ) -> None:
     """Reproduce the standard PiB analysis on GAAIN's 79 scans, and store PiB's line."""
-    from dicom_node.tasks.calibrating import Site
+    from dicom_node.tasks.calibrating import SiteSetup
 
-    Site.load(config, "pib").calibrate(1, table, scans, id_column, centiloid, out)
+    SiteSetup.load(config, "pib").calibrate(1, table, scans, id_column, centiloid, out)
 
 
 @app.command()
@@ -53,9 +53,9 @@ def level2(
     config: ConfigFile = None,
 ) -> None:
     """Fit a tracer's line to the same people's PiB Centiloids, and store it."""
-    from dicom_node.tasks.calibrating import Site
+    from dicom_node.tasks.calibrating import SiteSetup
 
-    Site.load(config, tracer).calibrate(2, table, scans, id_column, centiloid, out)
+    SiteSetup.load(config, tracer).calibrate(2, table, scans, id_column, centiloid, out)
 
 
 @app.command()
@@ -66,6 +66,6 @@ def template(
     config: ConfigFile = None,
 ) -> None:
     """Build the mirrored average of the site's own scans, about half of them positive."""
-    from dicom_node.tasks.calibrating import Site
+    from dicom_node.tasks.calibrating import SiteSetup
 
-    Site.load(config, tracer).build_template(scans, out)
+    SiteSetup.load(config, tracer).build_template(scans, out)

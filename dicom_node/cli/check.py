@@ -7,11 +7,11 @@ def check(config: ConfigFile = None) -> None:
     """Test the configuration, disk, models and destinations. Exits 1 if anything fails."""
     from dicom_node.config import load_config
     from dicom_node.runtime import logs
-    from dicom_node.tasks.checks import Level, run_checks
+    from dicom_node.tasks.checks import Severity, run_checks
 
     logs.set_up()
     has_failed = False
     for level, subject, text in run_checks(load_config(config)):
         print(f"{level:5} {subject}: {text}", flush=True)
-        has_failed |= level is Level.FAIL
+        has_failed |= level is Severity.FAIL
     raise typer.Exit(int(has_failed))

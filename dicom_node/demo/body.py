@@ -49,17 +49,17 @@ class Organ(IntEnum):
     URINARY = 3
 
 
-class Tissue(NamedTuple):
+class BodyTissue(NamedTuple):
     suv: float
     hu: float
     organ: Organ = Organ.NONE
 
 
-FAT = Tissue(0.3, -100)
-MUSCLE = Tissue(0.7, 45)
-LUNG = Tissue(0.42, -800)
-BLOOD = Tissue(1.6, 40)
-MARROW = Tissue(1.5, 300)
+FAT = BodyTissue(0.3, -100)
+MUSCLE = BodyTissue(0.7, 45)
+LUNG = BodyTissue(0.42, -800)
+BLOOD = BodyTissue(1.6, 40)
+MARROW = BodyTissue(1.5, 300)
 
 
 @dataclass(frozen=True)
@@ -79,24 +79,24 @@ class Phantom:
     def _index(self, place: ArrayLike) -> np.ndarray:
         return GRID.to_index((np.asarray(place) * self.build)[::-1])
 
-    def _fill(self, box: tuple[slice, ...], inside: np.ndarray, tissue: Tissue) -> None:
+    def _fill(self, box: tuple[slice, ...], inside: np.ndarray, tissue: BodyTissue) -> None:
         for array, value in zip((self.suv, self.hu, self.organs), tissue, strict=True):
             array[box][inside] = value
 
     def blob(
-        self, tissue: Tissue, place: ArrayLike, radii: ArrayLike, turn: Rotation | None = None
+        self, tissue: BodyTissue, place: ArrayLike, radii: ArrayLike, turn: Rotation | None = None
     ) -> None:
         size = np.asarray(radii) * self.build
         self._fill(*ellipsoid(GRID, self._index(place), size, turn), tissue)
 
-    def tube(self, tissue: Tissue, path: ArrayLike, radius: float) -> None:
+    def tube(self, tissue: BodyTissue, path: ArrayLike, radius: float) -> None:
         points = np.asarray(path, float)
         for start, end in pairwise(points):
             steps = int(np.linalg.norm(end - start) / (0.7 * radius)) + 2
             for place in np.linspace(start, end, steps):
                 self.blob(tissue, place, radius)
 
-    def trunk(self, tissue: Tissue, inset_mm: float) -> None:
+    def trunk(self, tissue: BodyTissue, inset_mm: float) -> None:
         up, back, left = (
             (np.arange(n) - zero) * step / size
             for n, zero, step, size in zip(
@@ -126,7 +126,7 @@ def healthy(rng: np.random.Generator) -> Phantom:
     if rng.random() < 0.4:
         elbow = (390, -55, 175) if arms_up else (-110, -15, 205)
         site = np.multiply(elbow, (1, 1, rng.choice((-1, 1))))
-        body.blob(Tissue(rng.uniform(20, 120), 45), site, rng.uniform(5, 11, 3))
+        body.blob(BodyTissue(rng.uniform(20, 120), 45), site, rng.uniform(5, 11, 3))
     return body
 
 
@@ -141,11 +141,11 @@ def _frame(body: Phantom, rng: np.random.Generator, arms_up: bool) -> None:
             body.tube(tissue, np.multiply(arm, mirror), 42 - inset_mm / 2)
             body.tube(tissue, np.multiply(leg, mirror), 84 - inset_mm)
     for side in (-1, 1):
-        body.tube(Tissue(0.9, 600), np.multiply(arm, (1, 1, side)), 11)
-        body.tube(Tissue(0.9, 600), np.multiply(leg, (1, 1, side)), 15)
+        body.tube(BodyTissue(0.9, 600), np.multiply(arm, (1, 1, side)), 11)
+        body.tube(BodyTissue(0.9, 600), np.multiply(leg, (1, 1, side)), 15)
         body.blob(MARROW, (-285, 35, side * 85), (55, 40, 12), _turn(0, side * -35))
         body.blob(LUNG, (45, 8, side * 70), (135, 82, 62))
-    body.blob(Tissue(1.2, 20), (85, -15, 0), (85, 50, 26))
+    body.blob(BodyTissue(1.2, 20), (85, -15, 0), (85, 50, 26))
     body.tube(BLOOD, [(40, -35, -8), (115, -20, 0), (100, 30, 22), (-240, -8, 8)], 12)
     for up in range(-330, 290, 30):
         radius = np.interp(up, (-250, 280), (22, 11))
@@ -156,39 +156,39 @@ def _head(body: Phantom, rng: np.random.Generator) -> None:
     nod = _turn(2, rng.uniform(-14, 14))
     grey = rng.uniform(6.5, 12)
 
-    def part(tissue: Tissue, offset: ArrayLike, radii: ArrayLike) -> None:
+    def part(tissue: BodyTissue, offset: ArrayLike, radii: ArrayLike) -> None:
         body.blob(tissue, np.add((330, -30, 0), nod.apply(offset)), radii, nod)
 
     part(MUSCLE, (-35, -35, 0), (65, 62, 58))
     part(MUSCLE, (30, 0, 0), (80, 99, 79))
-    part(Tissue(0.6, 900), (33, 0, 0), (70, 93, 73))
-    part(Tissue(grey, 38, Organ.BRAIN), (42, 0, 0), (54, 85, 66))
-    part(Tissue(grey * 0.42, 28, Organ.BRAIN), (46, 0, 0), (30, 58, 38))
+    part(BodyTissue(0.6, 900), (33, 0, 0), (70, 93, 73))
+    part(BodyTissue(grey, 38, Organ.BRAIN), (42, 0, 0), (54, 85, 66))
+    part(BodyTissue(grey * 0.42, 28, Organ.BRAIN), (46, 0, 0), (30, 58, 38))
     for side in (-1, 1):
-        part(Tissue(grey * 0.85, 38, Organ.BRAIN), (-8, 42, side * 22), (24, 30, 28))
-        part(Tissue(grey * 0.9, 38, Organ.BRAIN), (8, -15, side * 42), (20, 38, 19))
-        part(Tissue(grey, 38, Organ.BRAIN), (36, -8, side * 17), (12, 20, 10))
-        part(Tissue(rng.uniform(2.5, 4.5), 45), (-55, -25, side * 16), (11, 8, 7))  # Tonsil
+        part(BodyTissue(grey * 0.85, 38, Organ.BRAIN), (-8, 42, side * 22), (24, 30, 28))
+        part(BodyTissue(grey * 0.9, 38, Organ.BRAIN), (8, -15, side * 42), (20, 38, 19))
+        part(BodyTissue(grey, 38, Organ.BRAIN), (36, -8, side * 17), (12, 20, 10))
+        part(BodyTissue(rng.uniform(2.5, 4.5), 45), (-55, -25, side * 16), (11, 8, 7))  # Tonsil
 
 
 def _abdomen(body: Phantom, rng: np.random.Generator) -> None:
-    liver = Tissue(rng.uniform(1.9, 2.7), 58)
-    body.blob(Tissue(0.6, -70), (-170, -25, 0), (150, 58, 115))
+    liver = BodyTissue(rng.uniform(1.9, 2.7), 58)
+    body.blob(BodyTissue(0.6, -70), (-170, -25, 0), (150, 58, 115))
     for _ in range(7):
         loop = np.add((-210, -35, 0), rng.uniform((-42, -9, -42), (42, 9, 42), (4, 3)).cumsum(0))
         loop[:, 2] = np.clip(loop[:, 2] + rng.uniform(-60, 60), -100, 100)
-        body.tube(Tissue(rng.uniform(1.1, 2.6), 30), loop, 12)
+        body.tube(BodyTissue(rng.uniform(1.1, 2.6), 30), loop, 12)
     body.blob(liver, (-72, -2, -72), (76, 80, 68))
     body.blob(liver, (-50, -48, -5), (36, 38, 72))
-    body.blob(Tissue(liver.suv * 0.8, 48), (-60, 48, 98), (50, 38, 28), _turn(0, 30))
-    body.blob(Tissue(1.3, 20), (-65, -25, 62), (42, 30, 30))  # Stomach
+    body.blob(BodyTissue(liver.suv * 0.8, 48), (-60, 48, 98), (50, 38, 28), _turn(0, 30))
+    body.blob(BodyTissue(1.3, 20), (-65, -25, 62), (42, 30, 30))  # Stomach
 
 
 def _heart(body: Phantom, rng: np.random.Generator) -> None:
     centre = rng.normal((22, -42, 42), (8, 5, 6))
     apex_left = _turn(0, rng.uniform(-55, -35)) * _turn(2, rng.uniform(10, 30))
     radii = np.array((36, 50, 36)) * rng.uniform(0.9, 1.12)
-    wall = Tissue(rng.uniform(6, 16), 45, Organ.HEART)
+    wall = BodyTissue(rng.uniform(6, 16), 45, Organ.HEART)
     body.blob(BLOOD, np.add(centre, (8, 5, -35)), (48, 48, 52))
     pattern = rng.choice(("hot", "patchy", "cold"), p=(0.5, 0.25, 0.25))
     body.blob(wall if pattern == "hot" else wall._replace(suv=1.9), centre, radii, apex_left)
@@ -200,8 +200,8 @@ def _heart(body: Phantom, rng: np.random.Generator) -> None:
 
 
 def _urinary_tract(body: Phantom, rng: np.random.Generator) -> None:
-    urine = Tissue(rng.uniform(12, 55), 10, Organ.URINARY)
-    cortex = Tissue(rng.uniform(2.6, 5.2), 35, Organ.URINARY)
+    urine = BodyTissue(rng.uniform(12, 55), 10, Organ.URINARY)
+    cortex = BodyTissue(rng.uniform(2.6, 5.2), 35, Organ.URINARY)
     radii = np.array((24, 31, 33)) * rng.uniform(0.7, 1.5)
     bladder = np.array((-385 + radii[0], -22, 0)) + rng.normal(0, (10, 5, 3))
     level = rng.normal(-135, 12)

@@ -19,7 +19,7 @@ CEREBELLAR_SUV = 0.7
 
 
 @dataclass(frozen=True)
-class Patient:
+class SyntheticHead:
     """Uptakes are relative to the cerebellar cortex."""
 
     cortex: float = 1.0
@@ -50,8 +50,8 @@ def case(route: str, seed: int, positive: bool = True) -> Case:
     )
 
 
-def random_patient(rng: np.random.Generator, cortex: float) -> Patient:
-    return Patient(
+def random_patient(rng: np.random.Generator, cortex: float) -> SyntheticHead:
+    return SyntheticHead(
         cortex=cortex * rng.uniform(0.95, 1.05),
         white=rng.uniform(2.0, 2.4),
         scalp=rng.uniform(0.4, 1.0),
@@ -63,7 +63,7 @@ def random_patient(rng: np.random.Generator, cortex: float) -> Patient:
     )
 
 
-def in_mni(patient: Patient, rng: np.random.Generator) -> Volume:
+def in_mni(patient: SyntheticHead, rng: np.random.Generator) -> Volume:
     """The head as a scanner would blur it, but in standard space and without noise."""
     anatomy = atlas()
     _, y, z = mni_axes(MNI)

@@ -18,7 +18,7 @@ from inference.imaging.volume import Grid, Volume
 Point = Sequence[np.ndarray]  # Left, posterior and superior coordinates that broadcast to a grid
 
 
-class Tissue(IntEnum):
+class MrTissue(IntEnum):
     AIR = 0
     FAT = auto()
     MUSCLE = auto()
@@ -32,7 +32,7 @@ class Tissue(IntEnum):
     LESION = auto()
 
 
-# In the order of `Tissue`, without the lesion
+# In the order of `MrTissue`, without the lesion
 SIGNALS = {
     "t1": (0, 900, 300, 60, 620, 150, 470, 380, 290, 340),
     "t1c": (0, 900, 340, 60, 650, 150, 480, 410, 300, 780),
@@ -74,7 +74,7 @@ def case(route: str, seed: int, positive: bool = True) -> Case:
         sequence: _scan(tissues[grid], grid, sequence, disease, rng)
         for sequence, grid in grids.items()
     }
-    mask = Volume(tissues[grids[drawn_on]] == Tissue.LESION, grids[drawn_on])
+    mask = Volume(tissues[grids[drawn_on]] == MrTissue.LESION, grids[drawn_on])
     return Case(
         route,
         volumes,
@@ -118,7 +118,7 @@ def _lump(point: Point, centre: Sequence[float], radii: Sequence[float]) -> np.n
 
 
 def _painted(
-    layers: Callable[[Point], Iterator[tuple[np.ndarray, Tissue]]],
+    layers: Callable[[Point], Iterator[tuple[np.ndarray, MrTissue]]],
 ) -> Callable[[Point], np.ndarray]:
     def tissues(point: Point) -> np.ndarray:
         result = np.zeros(np.broadcast_shapes(*(p.shape for p in point)), np.uint8)
@@ -135,7 +135,7 @@ def _spine(rng: np.random.Generator) -> Callable[[Point], np.ndarray]:
     centre = rng.uniform([-3, -3, -1], [3, 3, 1]) + np.array([0, 0, level * pitch])
     radii = rng.uniform([10, 9, 8], [15, 13, 11])
 
-    def layers(point: Point) -> Iterator[tuple[np.ndarray, Tissue]]:
+    def layers(point: Point) -> Iterator[tuple[np.ndarray, MrTissue]]:
         x, y, z = point
         # Straighten the lordosis: discs stay square to the curve.
         y = y + 16 + lordosis * np.cos(z / 55)
@@ -144,20 +144,20 @@ def _spine(rng: np.random.Generator) -> Callable[[Point], np.ndarray]:
         waist = 1 - 0.1 * np.cos(height / pitch * 2 * np.pi)
         across = (x / 23) ** 2 + (y / 18) ** 2
         canal = (x / 11) ** 2 + ((y - 27) / 8.5) ** 2
-        yield y < 72 + fat, Tissue.FAT
-        yield (y > 34) & (y < 70) & (np.sin(y / 2.1 + z / 30 + x) < 0.85), Tissue.MUSCLE
-        yield (y < -22) & (np.sin(y / 7 + x / 9) + np.sin(z / 13 + y / 11) > -0.4), Tissue.MUSCLE
+        yield y < 72 + fat, MrTissue.FAT
+        yield (y > 34) & (y < 70) & (np.sin(y / 2.1 + z / 30 + x) < 0.85), MrTissue.MUSCLE
+        yield (y < -22) & (np.sin(y / 7 + x / 9) + np.sin(z / 13 + y / 11) > -0.4), MrTissue.MUSCLE
         process = _radius((x, y, (z + y / 4) % pitch), (0, 52, pitch / 2), (6, 15, 8))
-        yield process < 1.35, Tissue.BONE
-        yield process < 1, Tissue.MARROW
-        yield canal < 1.3, Tissue.BONE
-        yield canal < 1, Tissue.FLUID
-        yield (x / 5) ** 2 + ((y - 28) / 4) ** 2 < np.clip(z / 60, 0.12, 1), Tissue.NERVE
-        yield across < 1.15 * waist, Tissue.BONE
+        yield process < 1.35, MrTissue.BONE
+        yield process < 1, MrTissue.MARROW
+        yield canal < 1.3, MrTissue.BONE
+        yield canal < 1, MrTissue.FLUID
+        yield (x / 5) ** 2 + ((y - 28) / 4) ** 2 < np.clip(z / 60, 0.12, 1), MrTissue.NERVE
+        yield across < 1.15 * waist, MrTissue.BONE
         body = (across < waist) & (np.abs(height) < pitch / 2 - 5.5)
-        yield body, Tissue.MARROW
-        yield (across < 0.95) & (np.abs(height) > pitch / 2 - 4.2 + 1.5 * across), Tissue.DISC
-        yield body & _lump((x, y, z), centre.tolist(), radii.tolist()), Tissue.LESION
+        yield body, MrTissue.MARROW
+        yield (across < 0.95) & (np.abs(height) > pitch / 2 - 4.2 + 1.5 * across), MrTissue.DISC
+        yield body & _lump((x, y, z), centre.tolist(), radii.tolist()), MrTissue.LESION
 
     return _painted(layers)
 
@@ -167,33 +167,33 @@ def _head(rng: np.random.Generator) -> Callable[[Point], np.ndarray]:
     centre = rng.uniform([10, -58, -4], [17, -50, 2]) * np.array([side, 1, 1])
     radii = rng.uniform([11, 15, 12], [16, 22, 18])
 
-    def layers(point: Point) -> Iterator[tuple[np.ndarray, Tissue]]:
+    def layers(point: Point) -> Iterator[tuple[np.ndarray, MrTissue]]:
         x, y, z = point = [p / size for p in point]
         pair = (np.abs(x), y, z)  # What is drawn here is on both sides.
         head = _radius(point, (0, 6, 15), (73, 88, 170))
-        yield head < 1, Tissue.FAT
-        yield _radius(point, (0, -76, -8), (13, 21, 34)) < 1, Tissue.FAT
-        yield (head < 0.86) & (y > -30), Tissue.MUSCLE
-        yield _radius(pair, (55, -26, -12), (8, 20, 40)) < 1, Tissue.MUSCLE
-        yield _radius(pair, (27, -8, -10), (5, 12, 30)) < 1, Tissue.FAT
-        yield _radius(pair, (44, -12, -14), (3, 17, 26)) < 1, Tissue.MARROW
+        yield head < 1, MrTissue.FAT
+        yield _radius(point, (0, -76, -8), (13, 21, 34)) < 1, MrTissue.FAT
+        yield (head < 0.86) & (y > -30), MrTissue.MUSCLE
+        yield _radius(pair, (55, -26, -12), (8, 20, 40)) < 1, MrTissue.MUSCLE
+        yield _radius(pair, (27, -8, -10), (5, 12, 30)) < 1, MrTissue.FAT
+        yield _radius(pair, (44, -12, -14), (3, 17, 26)) < 1, MrTissue.MARROW
         fossa = _radius(point, (0, 46, 16), (52, 40, 60))
-        yield fossa < 1.2, Tissue.BONE
-        yield fossa < 1, Tissue.FLUID
+        yield fossa < 1.2, MrTissue.BONE
+        yield fossa < 1, MrTissue.FLUID
         cerebellum = _radius(pair, (21, 54, 16), (27, 27, 54))
-        yield (cerebellum < 1) & (fossa < 0.9), Tissue.GREY
-        yield cerebellum < 0.3 + 0.15 * np.sin(y / 1.6 + pair[0] / 4), Tissue.NERVE
-        yield _radius(point, (0, 24, 16), (14, 13, 70)) < 1, Tissue.NERVE
-        yield _radius(point, (0, -2, 4), (12, 6, 40)) < 1, Tissue.MARROW
+        yield (cerebellum < 1) & (fossa < 0.9), MrTissue.GREY
+        yield cerebellum < 0.3 + 0.15 * np.sin(y / 1.6 + pair[0] / 4), MrTissue.NERVE
+        yield _radius(point, (0, 24, 16), (14, 13, 70)) < 1, MrTissue.NERVE
+        yield _radius(point, (0, -2, 4), (12, 6, 40)) < 1, MrTissue.MARROW
         sinus = _radius(pair, (28, -47, -6), (15, 19, 24))
-        yield sinus < 1.25, Tissue.MUCOSA
-        yield sinus < 1, Tissue.AIR
+        yield sinus < 1.25, MrTissue.MUCOSA
+        yield sinus < 1, MrTissue.AIR
         cavity = _radius(point, (0, -52, -2), (13, 39, 40))
-        yield cavity < 1.15, Tissue.MUCOSA
-        yield (cavity < 0.9) & (pair[0] > 1.7), Tissue.AIR
-        yield _radius(pair, (8, -48, -4), (3, 22, 24)) < 1, Tissue.MUCOSA
-        yield _radius(pair, (31, -58, 30), (12, 12, 12)) < 1, Tissue.FLUID
-        yield _lump(point, centre.tolist(), radii.tolist()), Tissue.LESION
+        yield cavity < 1.15, MrTissue.MUCOSA
+        yield (cavity < 0.9) & (pair[0] > 1.7), MrTissue.AIR
+        yield _radius(pair, (8, -48, -4), (3, 22, 24)) < 1, MrTissue.MUCOSA
+        yield _radius(pair, (31, -58, 30), (12, 12, 12)) < 1, MrTissue.FLUID
+        yield _lump(point, centre.tolist(), radii.tolist()), MrTissue.LESION
 
     return _painted(layers)
 
@@ -204,7 +204,7 @@ def _scan(
     lesion_signal = disease.signals[sequence] * rng.lognormal(0, 0.1)
     image = np.array([*SIGNALS[sequence], lesion_signal], np.float32)[tissues]
 
-    lesion = np.nonzero(tissues == Tissue.LESION)
+    lesion = np.nonzero(tissues == MrTissue.LESION)
     waves = rng.normal(0, np.pi / disease.grain_mm, (3, 24))
     phases = grid.to_patient(np.transpose(lesion)) @ waves + rng.uniform(0, 2 * np.pi, 24)
     pattern = np.cos(phases).sum(1) / np.sqrt(12)

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from inference.imaging.volume import Box, Grid
 
 
-class Site(NamedTuple):
+class NodalSite(NamedTuple):
     """Millimetres up from the liver's dome, back from the front of the spine, and to the left."""
 
     place: tuple[float, float, float]
@@ -23,16 +23,16 @@ class Site(NamedTuple):
 
 
 SITES = {
-    "upper neck": Site((265, -2, 42), (1.5, 0.9, 0.75), 150, paired=True),
-    "lower neck": Site((200, -18, 48), (1.0, 0.9, 1.1), 120, paired=True),
-    "axilla": Site((135, -25, 128), (1.3, 1.0, 0.8), 300, paired=True),
-    "mediastinum": Site((100, -68, 0), (1.15, 0.8, 1.05), 900),
-    "hilum": Site((70, -18, 45), (1.2, 0.9, 0.9), 70, paired=True),
-    "spleen": Site((-65, 20, 98), (1.45, 1.05, 0.68), 1200),
-    "para-aortic": Site((-165, -18, 5), (1.6, 0.7, 0.9), 1200),
-    "mesentery": Site((-195, -58, 10), (1.1, 0.75, 1.2), 1000),
-    "iliac": Site((-315, -25, 58), (1.5, 0.95, 0.7), 500, paired=True),
-    "groin": Site((-405, -85, 75), (1.4, 0.75, 0.95), 150, paired=True),
+    "upper neck": NodalSite((265, -2, 42), (1.5, 0.9, 0.75), 150, paired=True),
+    "lower neck": NodalSite((200, -18, 48), (1.0, 0.9, 1.1), 120, paired=True),
+    "axilla": NodalSite((135, -25, 128), (1.3, 1.0, 0.8), 300, paired=True),
+    "mediastinum": NodalSite((100, -68, 0), (1.15, 0.8, 1.05), 900),
+    "hilum": NodalSite((70, -18, 45), (1.2, 0.9, 0.9), 70, paired=True),
+    "spleen": NodalSite((-65, 20, 98), (1.45, 1.05, 0.68), 1200),
+    "para-aortic": NodalSite((-165, -18, 5), (1.6, 0.7, 0.9), 1200),
+    "mesentery": NodalSite((-195, -58, 10), (1.1, 0.75, 1.2), 1000),
+    "iliac": NodalSite((-315, -25, 58), (1.5, 0.95, 0.7), 500, paired=True),
+    "groin": NodalSite((-405, -85, 75), (1.4, 0.75, 0.95), 150, paired=True),
 }
 
 

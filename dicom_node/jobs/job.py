@@ -93,7 +93,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """A new revision, more pages for the current one, or nothing new."""
 
     revision: Revision | None  # None for a mismatch that nobody asked about
@@ -118,7 +118,7 @@ def failure_reason(cause: str) -> str:
     return f"The analysis failed: {cause}. Site IT can see why in the log, and run it again."
 
 
-def run_job(job: Job, read: Read) -> Outcome:
+def run_job(job: Job, read: Read) -> JobResult:
     route = all_routes()[job.manifest.route]
     identity = read_dataset(read(job.manifest.identity_uid))
     try:
@@ -126,7 +126,7 @@ def run_job(job: Job, read: Read) -> Outcome:
         key, backdrop_key = keys.report_key(job, identity, case, findings), keys.backdrop_key(case)
     except (Decline, InputError) as decline:  # The second is a file that a setting names.
         if isinstance(decline, WrongAnatomy) and not (job.manifest.requested or job.current):
-            return Outcome(None, str(decline))
+            return JobResult(None, str(decline))
         sources, findings = {}, [Findings(route.name, route.title, reason=str(decline))]
         key, backdrop_key = keys.decline_key(route.name, identity, [str(decline)]), None
 
@@ -134,7 +134,7 @@ def run_job(job: Job, read: Read) -> Outcome:
     current, now = job.current, datetime.now().astimezone()
     if current and _has_lost_contours(current, findings):
         if key == keys.without_contours(current.key):
-            return Outcome(current, reason)
+            return JobResult(current, reason)
         findings = [replace(part, checks=(*part.checks, _LOST_CONTOURS)) for part in findings]
     if current is None or current.key != key:
         seed = keys.digest(key, current and current.uid_seed)
@@ -143,7 +143,7 @@ def run_job(job: Job, read: Read) -> Outcome:
     elif backdrop_key not in (None, current.backdrop_key):
         revision = replace(current, backdrop_key=backdrop_key)
     else:
-        return Outcome(current, reason)
+        return JobResult(current, reason)
 
     is_addition = current is not None and revision.number == current.number
     issue = Issue(
@@ -163,7 +163,7 @@ def run_job(job: Job, read: Read) -> Outcome:
             part, identity, sources.get(part.source), replace(issue, part=place), is_addition
         )
     ]
-    return Outcome(revision, reason, tuple(map(summary, findings)), tuple(results))
+    return JobResult(revision, reason, tuple(map(summary, findings)), tuple(results))
 
 
 def _has_lost_contours(current: Revision, findings: Sequence[Findings]) -> bool:

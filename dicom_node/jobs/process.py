@@ -10,7 +10,7 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Protocol
 
-from dicom_node.jobs.job import Job, Outcome
+from dicom_node.jobs.job import Job, JobResult
 from dicom_node.spool.location import Location
 from inference.models.bundle import Bundle
 
@@ -29,7 +29,7 @@ class Executor(Protocol):
     def prepare(self, bundles: Sequence[Bundle]) -> None:
         """Return once a job would start at once. Raises `Unavailable`."""
 
-    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> Outcome: ...
+    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult: ...
 
     def close(self) -> None:
         """Any thread may call this; it ends a `run` in progress."""
@@ -68,7 +68,9 @@ class WorkerProcess:
                     process_group=0,
                 )
 
-    def run(self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float) -> Outcome:
+    def run(
+        self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float
+    ) -> JobResult:
         try:
             self._connection.send((job, instances))
             if not self._connection.poll(timeout_s):

@@ -12,7 +12,7 @@ from typing import Any
 from dicom_node import __version__
 from dicom_node.config.model import Config
 from dicom_node.config.paths import files_in, map_paths
-from dicom_node.jobs.job import Job, Outcome
+from dicom_node.jobs.job import Job, JobResult
 from dicom_node.jobs.process import JobFailed, Unavailable, WorkerProcess
 from dicom_node.revisions import keys
 from dicom_node.spool.location import Location, SpoolDamaged
@@ -56,7 +56,7 @@ class DaskExecutor:
             )
         self._client = Client(address, security=security, set_as_default=False, timeout=5)
 
-    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> Outcome:
+    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult:
         from distributed import KilledWorker
 
         files: Files = {}
@@ -104,7 +104,7 @@ def _with_paths(job: Job, change: Any) -> Job:
 _thread = threading.local()
 
 
-def _run(parcel: _Parcel) -> Outcome:
+def _run(parcel: _Parcel) -> JobResult:
     """On a Dask worker. Dask cannot cancel a task, so each thread supervises a process."""
     if parcel.version != __version__:
         raise JobFailed(f"a Dask worker has dicom-node {__version__}, not {parcel.version}")

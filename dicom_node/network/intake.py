@@ -14,7 +14,7 @@ from dicom_node.network.transport import StoreRequest
 from dicom_node.runtime import logs
 from dicom_node.runtime.disk import free_gb
 from dicom_node.spool.arrival import Arrival, Closed, identify
-from dicom_node.spool.segments import Incoming, Label, Segment, Spool
+from dicom_node.spool.segments import Incoming, Label, Spool, SpoolSegment
 from inference.errors import Decline
 
 SUCCESS, OUT_OF_RESOURCES, TOO_LARGE, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA701, 0xC000
@@ -29,7 +29,7 @@ _stores = Metric("dicom_node_stores", "C-STORE requests answered", ["status"])
 class Intake:
     def __init__(self, config: Config, spool: Spool, notify: Notify, label: Label) -> None:
         self._config, self._spool, self._notify, self._label = config, spool, notify, label
-        self._segments: dict[str, Segment] = {}
+        self._segments: dict[str, SpoolSegment] = {}
         self._series_counts: Counter[str] = Counter()
 
     def store(self, request: StoreRequest) -> tuple[int, str]:
@@ -70,12 +70,12 @@ class Intake:
         self._notify(Arrival(record, header, mask_digest), is_last or header.is_contour)
         return SUCCESS, ""
 
-    def _segment(self, study_uid: str) -> Segment:
+    def _segment(self, study_uid: str) -> SpoolSegment:
         if study_uid not in self._segments:
             if len(self._segments) == _OPEN_SEGMENTS:
                 self._close(next(iter(self._segments)))
                 self._series_counts.clear()
-            self._segments[study_uid] = Segment(self._spool.folder)
+            self._segments[study_uid] = SpoolSegment(self._spool.folder)
         return self._segments[study_uid]
 
     def _close(self, study_uid: str) -> None:

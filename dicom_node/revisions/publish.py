@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Release
-from dicom_node.jobs.job import Outcome, Revision
+from dicom_node.jobs.job import JobResult, Revision
 from dicom_node.ledger import events, jobs, outbox, revisions, studies
 from dicom_node.ledger.database import Ledger, Row
 from dicom_node.ledger.outbox import Sent
@@ -30,7 +30,7 @@ def current_revision(ledger: Ledger, study_id: int, slot: str) -> Revision | Non
 
 
 def publish(
-    ledger: Ledger, config: Config, job: Row, manifest: Manifest, outcome: Outcome
+    ledger: Ledger, config: Config, job: Row, manifest: Manifest, outcome: JobResult
 ) -> State:
     """The job's last state. An outcome whose inputs have changed meanwhile is discarded."""
     if outcome.revision is None:
@@ -55,7 +55,7 @@ def publish(
     return state
 
 
-def _enter_revision(ledger: Ledger, job: Row, outcome: Outcome, revision: Revision) -> int:
+def _enter_revision(ledger: Ledger, job: Row, outcome: JobResult, revision: Revision) -> int:
     study_id, route = job["study_id"], job["route"]
     current = revisions.current(ledger, study_id, job["slot"])
     if current and current["number"] == revision.number:
@@ -82,7 +82,7 @@ def _enter_revision(ledger: Ledger, job: Row, outcome: Outcome, revision: Revisi
 
 
 def _enter_objects(
-    ledger: Ledger, config: Config, job: Row, outcome: Outcome, revision_id: int, file: str
+    ledger: Ledger, config: Config, job: Row, outcome: JobResult, revision_id: int, file: str
 ) -> None:
     release = config.delivery.release(job["route"])
     is_held = release is Release.ON_RELEASE or studies.get(ledger, job["study_id"])["hold"]

@@ -16,7 +16,7 @@ from dicom_node.revisions import keys, orphans, returning
 from dicom_node.runtime import logs
 from inference.dicom.header import Header
 from inference.pipeline import all_routes
-from inference.routing import Action, Decision, Requests, Timing, route_study
+from inference.routing import Action, ArrivalTiming, Decision, Requests, route_study
 
 SPEC = TypeAdapter(Spec)
 _REQUESTS = TypeAdapter(Requests)
@@ -53,11 +53,11 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     studies.refresh_state(ledger, study_id)
 
 
-def _timing(ledger: Ledger, study: Row) -> Timing:
+def _timing(ledger: Ledger, study: Row) -> ArrivalTiming:
     now = time.time()
     series = ledger.rows("SELECT * FROM series WHERE study_id = ?", study["id"])
     arrived = date.fromtimestamp(events.first_at(ledger, study["id"]))
-    return Timing(
+    return ArrivalTiming(
         idle_s={row["uid"]: max(now - row["received_at"], 0) for row in series},
         corrected=frozenset(row["uid"] for row in series if row["corrected"]),
         request_age_s=study["requested_at"] and max(now - study["requested_at"], 0),

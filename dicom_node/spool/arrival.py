@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dicom_node.spool.segments import Record
+from dicom_node.spool.segments import SpoolRecord
 from inference.dicom.header import Header, pixel_digest, read_header
 
 
@@ -10,7 +10,7 @@ from inference.dicom.header import Header, pixel_digest, read_header
 class Arrival:
     """An instance that is safe in the spool."""
 
-    record: Record
+    record: SpoolRecord
     header: Header
     mask_digest: str | None  # Of a SEG that bears our name: tells an edited one from our own.
 

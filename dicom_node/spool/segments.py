@@ -45,7 +45,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Record:
+class SpoolRecord:
     segment: str
     offset: int  # Of the instance
     size: int
@@ -95,7 +95,7 @@ class Incoming:
                 self._file.close()
 
 
-class Segment:
+class SpoolSegment:
     """Written by one thread. After a failed append it must be closed, and a new one begun."""
 
     def __init__(self, folder: Path) -> None:
@@ -104,7 +104,7 @@ class Segment:
         self._file = os.open(folder / self.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         self._size = 0
 
-    def append(self, instance: Incoming, digest: bytes, label: Label) -> Record:
+    def append(self, instance: Incoming, digest: bytes, label: Label) -> SpoolRecord:
         text = json.dumps(vars(label)).encode()
         head = _HEAD.pack(MAGIC, len(text), instance.size, digest, xxhash.xxh3_128_digest(text))
         try:
@@ -121,7 +121,7 @@ class Segment:
             raise
         offset = self._size + len(head) + len(text)
         self._size = offset + instance.size
-        return Record(self.name, offset, instance.size, digest.hex(), label)
+        return SpoolRecord(self.name, offset, instance.size, digest.hex(), label)
 
     def close(self) -> None:
         os.close(self._file)
@@ -137,7 +137,7 @@ class Spool:
     def segments(self) -> list[str]:
         return [path.name for path in self.folder.glob("*.spool")]
 
-    def records(self, segment: str, start: int = 0) -> Iterator[tuple[Record, memoryview]]:
+    def records(self, segment: str, start: int = 0) -> Iterator[tuple[SpoolRecord, memoryview]]:
         """The whole records from `start` on. Torn and damaged ones are passed over."""
         if (self.folder / segment).stat().st_size <= start:
             return
@@ -151,7 +151,7 @@ class Spool:
             text, instance = view[offset - text_size : offset], view[offset : offset + size]
             if (text_digest, digest) == tuple(map(xxhash.xxh3_128_digest, (text, instance))):
                 label = Label(**json.loads(bytes(text)))
-                yield Record(segment, offset, size, digest.hex(), label), instance
+                yield SpoolRecord(segment, offset, size, digest.hex(), label), instance
                 start = offset + size
             else:
                 start += 1

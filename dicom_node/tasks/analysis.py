@@ -11,7 +11,7 @@ from typing import Any
 
 from dicom_node import IMPLEMENTATION_UID
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, Outcome, Spec, failure_reason, run_job
+from dicom_node.jobs.job import Job, JobResult, Spec, failure_reason, run_job
 from dicom_node.runtime import logs, memory
 from dicom_node.runtime.terminal import say
 from dicom_node.scheduling.clinical import variables
@@ -106,7 +106,7 @@ def _is_earlier(other: Header, other_spec: Spec, header: Header, spec: Spec) -> 
     )
 
 
-def _run(job: Job, read: Read) -> Outcome:
+def _run(job: Job, read: Read) -> JobResult:
     """One study's failure must not lose the others' results."""
     try:
         return run_job(job, read)

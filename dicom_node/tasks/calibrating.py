@@ -15,7 +15,7 @@ from inference.amyloid import calibration
 from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.measure import Normalised
 from inference.amyloid.route import ROUTES, AmyloidSettings
-from inference.amyloid.site import Method, site_method
+from inference.amyloid.site import SuvrMethod, site_method
 from inference.amyloid.site_scans import find_scans, normalise_scan, read_subjects
 from inference.amyloid.site_template import mirrored_average, write_template
 from inference.errors import Decline, InputError
@@ -23,13 +23,13 @@ from inference.routing import RoutingSettings
 
 
 @dataclass(frozen=True)
-class Site:
+class SiteSetup:
     settings: AmyloidSettings
     routing: RoutingSettings
     tracer: str
 
     @classmethod
-    def load(cls, config_file: Path | None, tracer: str) -> Site:
+    def load(cls, config_file: Path | None, tracer: str) -> SiteSetup:
         if tracer.lower() not in TRACERS:
             raise InputError(f"{tracer} is no amyloid tracer. Name one of {', '.join(TRACERS)}.")
         config = load_config(config_file)
@@ -62,7 +62,7 @@ class Site:
             found = calibration.level2(ours, published, TRACERS[self.tracer])
         lines = {**kept, self.tracer: found}
         calibration.write_calibration(
-            calibration.Calibration(method=method.identity, tracers=lines), out
+            calibration.CentiloidCalibration(method=method.identity, tracers=lines), out
         )
         typer.echo(
             f"Level {level} passed on {found.scans} scans, with R² {found.r_squared:.3f}.\n"
@@ -81,7 +81,7 @@ class Site:
         typer.echo(f"{_how_to_use('template', out)}\nA calibration must then be made again.")
 
     def _normalised(
-        self, paths: Sequence[Path], method: Method
+        self, paths: Sequence[Path], method: SuvrMethod
     ) -> Iterator[tuple[Path, Normalised]]:
         left_out = []
         with progress_bar() as bar:

@@ -24,16 +24,16 @@ from inference.models.bundle import bundle_folders, load_bundle
 from inference.tabular.clinical import read_clinical
 
 
-class Level(StrEnum):
+class Severity(StrEnum):
     OK = "ok"
     NOTE = "note"
     FAIL = "FAIL"
 
 
-Finding = tuple[Level, str]
+Finding = tuple[Severity, str]
 
 
-def run_checks(config: Config) -> Iterator[tuple[Level, str, str]]:
+def run_checks(config: Config) -> Iterator[tuple[Severity, str, str]]:
     checks: dict[str, Callable[[Config], Iterator[Finding]]] = {
         "configuration": _configuration,
         "disk": _disk,
@@ -50,9 +50,13 @@ def run_checks(config: Config) -> Iterator[tuple[Level, str, str]]:
             for level, text in check(config):
                 yield level, subject, text
         except (InputError, Unreachable, Unavailable) as error:
-            yield Level.FAIL, subject, str(error)
+            yield Severity.FAIL, subject, str(error)
         except PermissionError as error:
-            yield Level.FAIL, subject, f"{error.filename} is closed to you. Run as the node's user."
+            yield (
+                Severity.FAIL,
+                subject,
+                f"{error.filename} is closed to you. Run as the node's user.",
+            )
 
 
 def _ledger(config: Config) -> Ledger | None:
@@ -66,7 +70,7 @@ def _configuration(config: Config) -> Iterator[Finding]:
         return path
 
     map_paths(config.pipelines, require)
-    yield Level.OK, "valid"
+    yield Severity.OK, "valid"
 
 
 def _disk(config: Config) -> Iterator[Finding]:
@@ -74,44 +78,53 @@ def _disk(config: Config) -> Iterator[Finding]:
     folder = next(path for path in (data_dir, *data_dir.parents) if path.exists())
     free = free_gb(folder)
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        yield Level.FAIL, f"{folder} cannot be written. Give it to this user, or change data_dir."
+        yield (
+            Severity.FAIL,
+            f"{folder} cannot be written. Give it to this user, or change data_dir.",
+        )
     elif free < retention.refuse_below_gb:
-        yield Level.FAIL, f"only {free:.1f} GB are free, so studies are refused. Free some space."
+        yield (
+            Severity.FAIL,
+            f"only {free:.1f} GB are free, so studies are refused. Free some space.",
+        )
     elif free < retention.keep_free_gb:
-        yield Level.NOTE, f"only {free:.1f} GB are free, so finished studies are removed early."
+        yield Severity.NOTE, f"only {free:.1f} GB are free, so finished studies are removed early."
     else:
-        yield Level.OK, f"{free:.0f} GB free for {data_dir}"
+        yield Severity.OK, f"{free:.0f} GB free for {data_dir}"
 
 
 def _port(config: Config, table: Node | Console, key: str) -> Finding:
     place = f"{table.host}:{table.port}"
     if config.node.data_dir.is_dir() and lock.is_claimed(config.node.data_dir):
-        return Level.OK, f"the node is running; the configuration says {place}"
+        return Severity.OK, f"the node is running; the configuration says {place}"
     family = socket.AF_INET if table.host.version == 4 else socket.AF_INET6
     try:
         socket.create_server((str(table.host), table.port), family=family).close()
     except OSError as error:
-        return Level.FAIL, f"{place}: {os.strerror(error.errno or 0)}. Change {key}.host or port."
-    return Level.OK, f"{place} is free"
+        return (
+            Severity.FAIL,
+            f"{place}: {os.strerror(error.errno or 0)}. Change {key}.host or port.",
+        )
+    return Severity.OK, f"{place} is free"
 
 
 def _receiver(config: Config) -> Iterator[Finding]:
     yield _port(config, config.node, "node")
     if config.tls:
         tls.server_context(config.tls)
-        yield Level.OK, "the certificates load"
+        yield Severity.OK, "the certificates load"
     if config.node.host.is_loopback:
-        yield Level.NOTE, "only this machine can send. For others, set node.host and [senders]."
+        yield Severity.NOTE, "only this machine can send. For others, set node.host and [senders]."
 
 
 def _console(config: Config) -> Iterator[Finding]:
     if config.console:
         yield _port(config, config.console, "console")
         if not (ledger := _ledger(config)) or not users.names(ledger):
-            yield Level.NOTE, "nobody can sign in. `dicom-node init` sets a password."
+            yield Severity.NOTE, "nobody can sign in. `dicom-node init` sets a password."
         if not config.console.host.is_loopback and not config.console.behind_https:
             yield (
-                Level.NOTE,
+                Severity.NOTE,
                 "passwords cross the network as they are. Put an HTTPS proxy before it.",
             )
 
@@ -119,20 +132,20 @@ def _console(config: Config) -> Iterator[Finding]:
 def _models(config: Config) -> Iterator[Finding]:
     folders = bundle_folders(config.models_dir)
     if not folders:
-        yield Level.OK, "none installed, so reports give measurements only"
+        yield Severity.OK, "none installed, so reports give measurements only"
     for folder in folders:
         try:
             bundle = load_bundle(folder)
-            yield Level.OK, f"{bundle.name} {bundle.version} for {bundle.route}"
+            yield Severity.OK, f"{bundle.name} {bundle.version} for {bundle.route}"
         except InputError as error:
-            yield Level.FAIL, str(error)
+            yield Severity.FAIL, str(error)
 
 
 def _clinical(config: Config) -> Iterator[Finding]:
     if path := config.node.clinical_file:
         known = read_clinical(path)
-        yield from ((Level.FAIL, problem) for problem in known.problems)
-        yield Level.OK, f"{len(known)} accession numbers and study UIDs"
+        yield from ((Severity.FAIL, problem) for problem in known.problems)
+        yield Severity.OK, f"{len(known)} accession numbers and study UIDs"
 
 
 def _workers(config: Config) -> Iterator[Finding]:
@@ -143,18 +156,18 @@ def _workers(config: Config) -> Iterator[Finding]:
             count = executor.worker_count()
         finally:
             executor.close()
-        yield Level.OK, f"{count} on Dask"
+        yield Severity.OK, f"{count} on Dask"
 
 
 def _outbox(config: Config) -> Iterator[Finding]:
     if not config.destinations:
-        yield Level.NOTE, "none, so results stay on the node. Add a [destinations.NAME] table."
+        yield Severity.NOTE, "none, so results stay on the node. Add a [destinations.NAME] table."
     for row in outbox.unsettled(ledger) if (ledger := _ledger(config)) else ():
         if row["state"] == "pending" and row["destination"] not in config.destinations:
             cure = "Name it in the configuration again, or withdraw them in the console."
-            yield Level.FAIL, f"{row['objects']} objects wait for {row['destination']}. {cure}"
+            yield Severity.FAIL, f"{row['objects']} objects wait for {row['destination']}. {cure}"
 
 
 def _destination(name: str, config: Config) -> Iterator[Finding]:
     connector(config, name).check()
-    yield Level.OK, "answers" if config.destinations[name].url else "answers C-ECHO"
+    yield Severity.OK, "answers" if config.destinations[name].url else "answers C-ECHO"

@@ -12,8 +12,8 @@ from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 from inference.training.cohorts.cohort import IMAGES, Cohort
-from inference.training.extraction.case import Method
-from inference.training.extraction.extract import Extraction, extract_cohort
+from inference.training.extraction.case import CohortMethod
+from inference.training.extraction.extract import CohortInputs, extract_cohort
 
 
 def measure(
@@ -24,7 +24,7 @@ def measure(
     tracer: str | None = None,
     bundle: Bundle | None = None,
     workers: int | None = None,
-) -> Extraction:
+) -> CohortInputs:
     route = all_routes().get(route_name)
     if route is None:
         raise InputError(f"There is no route {route_name}. There is: {', '.join(all_routes())}.")
@@ -39,7 +39,7 @@ def measure(
             f'{cohort.table.path.name} names no images. Give it a column "dicom" of folders, '
             f"or columns of NIfTI files: {', '.join(IMAGES)}."
         )
-    method = Method(
+    method = CohortMethod(
         route, site.settings_for(route), site.routing, tracer and tracer.lower(), bundle
     )
     with progress_bar() as bar:

@@ -11,7 +11,7 @@ import numpy as np
 import tomli_w
 from pydantic import Field
 
-from inference.amyloid.centiloid import Line, Tracer
+from inference.amyloid.centiloid import AmyloidTracer, Line
 from inference.errors import InputError
 from inference.pipeline import Settings
 
@@ -21,7 +21,7 @@ MOST_DEPARTURE = 25
 """Centiloids from the published line. PiB scans given as an F-18 tracer's depart by about 40."""
 
 
-class Calibrated(Settings):
+class CalibratedLine(Settings):
     """One tracer's line, with the evidence for it."""
 
     level: Literal[1, 2]
@@ -35,13 +35,15 @@ class Calibrated(Settings):
         return Line(self.slope, self.intercept)
 
 
-class Calibration(Settings):
+class CentiloidCalibration(Settings):
     format: Literal[1] = 1
     method: str  # `Method.identity`
-    tracers: Mapping[str, Calibrated] = Field(default_factory=dict)
+    tracers: Mapping[str, CalibratedLine] = Field(default_factory=dict)
 
 
-def level1(suvr: Sequence[float], published: Sequence[float], young: Sequence[bool]) -> Calibrated:
+def level1(
+    suvr: Sequence[float], published: Sequence[float], young: Sequence[bool]
+) -> CalibratedLine:
     """Anchors the scale on GAAIN's PiB scans, and must reproduce their published Centiloids."""
     ours, is_young = np.array(suvr), np.array(young, bool)
     if len(ours) < LEAST_SCANS or min(is_young.sum(), (~is_young).sum()) < LEAST_YOUNG:
@@ -65,7 +67,9 @@ def level1(suvr: Sequence[float], published: Sequence[float], young: Sequence[bo
     return _calibrated(1, line, len(ours), r_squared)
 
 
-def level2(suvr: Sequence[float], pib_centiloid: Sequence[float], tracer: Tracer) -> Calibrated:
+def level2(
+    suvr: Sequence[float], pib_centiloid: Sequence[float], tracer: AmyloidTracer
+) -> CalibratedLine:
     """Regresses our SUVR on the same people's standard PiB values, and inverts the line."""
     if len(suvr) < LEAST_SCANS:
         raise InputError(f"Level 2 needs {LEAST_SCANS} usable scans, and there are {len(suvr)}.")
@@ -91,9 +95,11 @@ def level2(suvr: Sequence[float], pib_centiloid: Sequence[float], tracer: Tracer
     return _calibrated(2, line, len(suvr), r_squared)
 
 
-def read_calibration(path: Path, method: str) -> Calibration:
+def read_calibration(path: Path, method: str) -> CentiloidCalibration:
     try:
-        calibration = Calibration.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        calibration = CentiloidCalibration.model_validate(
+            tomllib.loads(path.read_text("utf-8-sig"))
+        )
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path.name} is not a readable calibration of format 1. "
@@ -107,14 +113,14 @@ def read_calibration(path: Path, method: str) -> Calibration:
     return calibration
 
 
-def write_calibration(calibration: Calibration, path: Path) -> None:
+def write_calibration(calibration: CentiloidCalibration, path: Path) -> None:
     partial = path.with_name(f"{path.name}.partial")  # A running node may be reading `path`.
     partial.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
     partial.replace(path)
 
 
-def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) -> Calibrated:
-    return Calibrated(
+def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) -> CalibratedLine:
+    return CalibratedLine(
         level=level, slope=line.slope, intercept=line.intercept, scans=scans, r_squared=r_squared
     )
 

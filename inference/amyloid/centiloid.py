@@ -27,7 +27,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Tracer:
+class AmyloidTracer:
     label: str
     line: Line
     window_min: tuple[int, int]  # After injection; the line holds for scans in it.
@@ -38,11 +38,13 @@ class Tracer:
 
 
 TRACERS = {
-    "florbetaben": Tracer("florbetaben", Line(153.4, -154.9), (90, 110), "Rowe 2017"),
-    "florbetapir": Tracer("florbetapir", Line(175.4, -182.3), (50, 60), "Navitsky 2018"),
-    "flutemetamol": Tracer("flutemetamol", Line(121.42, -121.16), (90, 110), "Battle 2018", 0.84),
-    "pib": Tracer("PiB", Line.through(1.009, 2.076), (50, 70), "Klunk 2015"),
-    "nav4694": Tracer("NAV4694", Line.through(1.028, 2.202), (50, 70), "GAAIN's tables"),
+    "florbetaben": AmyloidTracer("florbetaben", Line(153.4, -154.9), (90, 110), "Rowe 2017"),
+    "florbetapir": AmyloidTracer("florbetapir", Line(175.4, -182.3), (50, 60), "Navitsky 2018"),
+    "flutemetamol": AmyloidTracer(
+        "flutemetamol", Line(121.42, -121.16), (90, 110), "Battle 2018", 0.84
+    ),
+    "pib": AmyloidTracer("PiB", Line.through(1.009, 2.076), (50, 70), "Klunk 2015"),
+    "nav4694": AmyloidTracer("NAV4694", Line.through(1.028, 2.202), (50, 70), "GAAIN's tables"),
 }
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from inference.amyloid.centiloid import TRACERS, Status, Tracer
+from inference.amyloid.centiloid import TRACERS, AmyloidTracer, Status
 from inference.amyloid.frames import LateImage
 from inference.amyloid.reading import Reading
 from inference.brain.atlas import MNI
-from inference.brain.fit import Fit
+from inference.brain.fit import TemplateFit
 from inference.brain.regions import Regions
 from inference.brain.registration import Registration
 from inference.errors import Decline, WrongAnatomy
@@ -43,7 +43,7 @@ LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
 
 
-def check_timing(start_min: float | None, tracer: Tracer) -> Check:
+def check_timing(start_min: float | None, tracer: AmyloidTracer) -> Check:
     opens, closes = tracer.window_min
     window = f"the window of {tracer.label} is {opens} to {closes} min"
     if start_min is None:
@@ -69,7 +69,7 @@ def check_motion(image: LateImage) -> Check:
     )
 
 
-def require_head(fit: Fit) -> None:
+def require_head(fit: TemplateFit) -> None:
     """A head has air above it and the size of a head. Any other misfit is worth an answer."""
     points = fit.lattice
     above = fit.scan[fit.seen & (points.outside_mm > 25) & (points.vault > 0.9)]
@@ -82,7 +82,7 @@ def require_head(fit: Fit) -> None:
         )
 
 
-def require_no_focus(fit: Fit) -> None:
+def require_no_focus(fit: TemplateFit) -> None:
     above_neck = fit.lattice.points[2] > -55
     brain = fit.scan[fit.seen & (fit.lattice.outside_mm < -2) & above_neck]
     if len(brain) and brain.max() > HOTTEST * np.percentile(brain, 90):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.amyloid.centiloid import Tracer
+from inference.amyloid.centiloid import AmyloidTracer
 from inference.brain.head import Head, find_head
 from inference.brain.numerics import exponential
 from inference.brain.sampling import sample, smoothed
@@ -27,7 +27,7 @@ class LateImage:
     motion_mm: float  # The most that any frame's head lay from the middle frame's
 
 
-def late_image(case: Case, tracer: Tracer) -> LateImage:
+def late_image(case: Case, tracer: AmyloidTracer) -> LateImage:
     if len(case.frames) < 2:
         return LateImage(find_head(case.volumes[PET]), case.pet.uptake_min, 1, 0)
     frames = late_frames(case.frames, tracer)
@@ -49,7 +49,7 @@ def late_image(case: Case, tracer: Tracer) -> LateImage:
     return LateImage(find_head(mean), frames[0].start_min, len(frames), motion_mm)
 
 
-def late_frames(frames: Sequence[TimeFrame], tracer: Tracer) -> list[TimeFrame]:
+def late_frames(frames: Sequence[TimeFrame], tracer: AmyloidTracer) -> list[TimeFrame]:
     """The frames nearest the tracer's window, enough to fill it; without times, the last ones."""
     opens, closes = tracer.window_min
     starts = [frame.start_min for frame in frames if frame.start_min is not None]

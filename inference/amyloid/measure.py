@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.amyloid import checks
-from inference.amyloid.centiloid import TRACERS, Tracer
+from inference.amyloid.centiloid import TRACERS, AmyloidTracer
 from inference.amyloid.frames import late_image
-from inference.amyloid.site import Method
+from inference.amyloid.site import SuvrMethod
 from inference.brain.atlas import MNI, atlas
 from inference.brain.registration import register
 from inference.brain.sampling import smoothed
@@ -25,7 +25,7 @@ _NETWORK_BOX = (slice(19, 87), slice(13, 108), slice(13, 92))
 @dataclass(frozen=True)
 class Normalised:
     image: np.ndarray  # SUVR on `MNI`; NaN outside the field of view
-    method: Method
+    method: SuvrMethod
     checks: tuple[Check, ...]
 
     @property
@@ -42,7 +42,7 @@ class Normalised:
         return np.ascontiguousarray(stripped[_NETWORK_BOX].transpose(1, 2, 0))
 
 
-def normalise(case: Case, method: Method) -> Normalised:
+def normalise(case: Case, method: SuvrMethod) -> Normalised:
     tracer, regions = _tracer_of(case), method.regions
     late = late_image(case, tracer)
     passed = [checks.check_timing(late.start_min, tracer)]
@@ -59,7 +59,7 @@ def normalise(case: Case, method: Method) -> Normalised:
     return Normalised(image, method, tuple(passed))
 
 
-def _tracer_of(case: Case) -> Tracer:
+def _tracer_of(case: Case) -> AmyloidTracer:
     if case.tracer not in TRACERS:
         raise Decline(
             f"The tracer is {case.tracer or 'unknown'}, and each has its own Centiloid line. "

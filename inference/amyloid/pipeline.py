@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class AmyloidAnalysis:
     scan: Normalised
     reading: Reading
 
@@ -64,7 +64,7 @@ def warm_up() -> None:
         lattice(site_method(AmyloidSettings()).template, *level)
 
 
-def _analyse(case: Case, settings: AmyloidSettings) -> Analysis:
+def _analyse(case: Case, settings: AmyloidSettings) -> AmyloidAnalysis:
     try:
         method = site_method(settings)
         scan = normalise(case, method)
@@ -74,7 +74,7 @@ def _analyse(case: Case, settings: AmyloidSettings) -> Analysis:
     if reading.status is not Status.NEGATIVE:
         confirmed = check_contrast(scan.image, method.regions, reading)
         scan = replace(scan, checks=(*scan.checks, confirmed))
-    return Analysis(scan, reading)
+    return AmyloidAnalysis(scan, reading)
 
 
 def _unsmoothed(settings: AmyloidSettings) -> AmyloidSettings:

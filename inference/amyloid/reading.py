@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from inference.amyloid.calibration import Calibrated, read_calibration
+from inference.amyloid.calibration import CalibratedLine, read_calibration
 from inference.amyloid.centiloid import TRACERS, Line, Status, classify
 from inference.amyloid.route import AmyloidSettings
-from inference.amyloid.site import Method
+from inference.amyloid.site import SuvrMethod
 
 UNCALIBRATED_MARGIN = 10
 
@@ -16,7 +16,7 @@ UNCALIBRATED_MARGIN = 10
 class Reading:
     suvr: float
     tracer: str
-    calibrated: Calibrated | None
+    calibrated: CalibratedLine | None
     cutoffs: tuple[float, float]
 
     @property
@@ -42,7 +42,7 @@ class Reading:
         return [status for status in ends if status != self.status]
 
 
-def read_suvr(suvr: float, tracer: str, method: Method, settings: AmyloidSettings) -> Reading:
+def read_suvr(suvr: float, tracer: str, method: SuvrMethod, settings: AmyloidSettings) -> Reading:
     path = settings.calibration
     calibrated = read_calibration(path, method.identity).tracers.get(tracer) if path else None
     return Reading(suvr, tracer, calibrated, (settings.negative_below, settings.positive_above))

@@ -21,7 +21,7 @@ METHOD_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Method:
+class SuvrMethod:
     """All that an SUVR depends on."""
 
     template: Template
@@ -30,7 +30,7 @@ class Method:
     identity: str  # A calibration holds for this alone.
 
 
-def site_method(settings: AmyloidSettings) -> Method:
+def site_method(settings: AmyloidSettings) -> SuvrMethod:
     pinned = settings.model_copy(update={"calibration": None}).pinned()
     digests = (pinned[name] for name in ("cortex_mask", "cerebellum_mask", "template"))
     identity = "/".join([str(METHOD_VERSION), *digests])
@@ -40,7 +40,7 @@ def site_method(settings: AmyloidSettings) -> Method:
 @lru_cache(maxsize=2)
 def _method(
     identity: str, cortex: Path | None, cerebellum: Path | None, average: Path | None
-) -> Method:
+) -> SuvrMethod:
     template, regions = tissue_template(), built_in_regions()
     if average:
         template = template.with_image("site", read_template(average))
@@ -54,7 +54,7 @@ def _method(
         f"{'the site' if average else 'a tissue'} template in MNI space, "
         f"{'the site’s masks' if cortex else 'built-in regions fitted to GAAIN’s'}"
     )
-    return Method(template, regions, description, identity)
+    return SuvrMethod(template, regions, description, identity)
 
 
 def _read_mask(path: Path, setting: str, built_in: np.ndarray) -> np.ndarray:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.measure import Normalised, normalise
-from inference.amyloid.site import Method
+from inference.amyloid.site import SuvrMethod
 from inference.case import PET
 from inference.errors import InputError
 from inference.loading.files import case_from_files
 from inference.loading.load import case_from_nifti
 from inference.routing import RoutingSettings
-from inference.tabular.tables import Table, read_table
+from inference.tabular.tables import Sheet, read_table
 
 _NIFTI = (".nii", ".nii.gz", ".nrrd")
 
@@ -40,7 +40,9 @@ def find_scans(folder: Path) -> list[Path]:
     return sorted(scans)
 
 
-def normalise_scan(scan: Path, tracer: str, method: Method, routing: RoutingSettings) -> Normalised:
+def normalise_scan(
+    scan: Path, tracer: str, method: SuvrMethod, routing: RoutingSettings
+) -> Normalised:
     """Raises `Decline` or `InputError`."""
     if scan.name.lower().endswith(_NIFTI):
         return normalise(case_from_nifti("amyloid", {PET: scan}, (), tracer), method)
@@ -79,7 +81,7 @@ def read_subjects(
     return list(subjects.values())
 
 
-def _column(table: Table, name: str, option: str) -> str:
+def _column(table: Sheet, name: str, option: str) -> str:
     if found := table.find(name):
         return found
     raise InputError(

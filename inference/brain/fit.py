@@ -9,7 +9,7 @@ import numpy as np
 from inference.brain import warp
 from inference.brain.numerics import solve_nonnegative
 from inference.brain.sampling import axes_lps, sample
-from inference.brain.template import Lattice
+from inference.brain.template import TemplateLattice
 from inference.imaging.volume import Grid, Volume
 
 VAULT_WEIGHT = 0.3
@@ -20,7 +20,7 @@ OUTLIER = 0.15
 
 
 @dataclass(frozen=True)
-class Transform:
+class MniTransform:
     """Takes MNI space to the patient: first the warp, then the affine."""
 
     affine: np.ndarray
@@ -32,7 +32,7 @@ class Transform:
         _, sizes, axes = np.linalg.svd(self.affine[:3, :3])
         return axes.T * np.log(sizes) @ axes
 
-    def displacement_mm(self, points: Lattice) -> np.ndarray:
+    def displacement_mm(self, points: TemplateLattice) -> np.ndarray:
         return warp.displacement_mm(self.coefficients, points.grid)[:, points.used]
 
     def resample(self, volume: Volume, grid: Grid) -> Volume:
@@ -44,11 +44,11 @@ class Transform:
 
 
 @dataclass(frozen=True)
-class Fit:
+class TemplateFit:
     """The scan beside the best mixture of compartments, on a lattice's points."""
 
-    transform: Transform
-    lattice: Lattice
+    transform: MniTransform
+    lattice: TemplateLattice
     seen: np.ndarray  # Inside the field of view
     scan: np.ndarray
     uptakes: np.ndarray  # Of the compartments
@@ -79,7 +79,9 @@ class Fit:
         return float(scan @ model / (np.linalg.norm(scan) * np.linalg.norm(model) + 1e-3))
 
 
-def compare(scan: Volume, points: Lattice, transform: Transform, last: Fit | None = None) -> Fit:
+def compare(
+    scan: Volume, points: TemplateLattice, transform: MniTransform, last: TemplateFit | None = None
+) -> TemplateFit:
     """Solves the uptakes. What the `last` fit could not explain counts for less."""
     moved = points.points
     if transform.coefficients.any():
@@ -96,4 +98,6 @@ def compare(scan: Volume, points: Lattice, transform: Transform, last: Fit | Non
     normal += 1e-5 * (1 + normal.max()) * np.eye(len(normal))
     free = np.ones(len(normal), bool) if last is None else last.uptakes > 0
     uptakes = solve_nonnegative(normal, weighted @ values, free).astype(np.float32)
-    return Fit(transform, points, seen, values, uptakes, uptakes @ points.compartments, weights)
+    return TemplateFit(
+        transform, points, seen, values, uptakes, uptakes @ points.compartments, weights
+    )

@@ -10,20 +10,20 @@ import numpy as np
 
 from inference.brain import warp
 from inference.brain.atlas import CENTRE_LPS
-from inference.brain.fit import Fit, Transform, compare
+from inference.brain.fit import MniTransform, TemplateFit, compare
 from inference.brain.head import Head
 from inference.brain.numerics import exponential
 from inference.brain.sampling import smoothed
-from inference.brain.template import Lattice, Template, lattice
+from inference.brain.template import Template, TemplateLattice, lattice
 from inference.imaging.volume import Volume
 
 
-class Level(NamedTuple):
+class Resolution(NamedTuple):
     spacing_mm: float
     blur_mm: float
 
 
-LEVELS = COARSE, MEDIUM, FINE = Level(12, 14), Level(8, 8), Level(6, 6)
+LEVELS = COARSE, MEDIUM, FINE = Resolution(12, 14), Resolution(8, 8), Resolution(6, 6)
 USUAL_SIZE = 0.93
 """MNI space is larger than nearly every real head."""
 PITCHES_DEG = (-25, 0, 25)
@@ -39,14 +39,14 @@ _REACH_MM = np.array([70, 70, 70, 1])
 
 @dataclass(frozen=True)
 class Registration:
-    fit: Fit
+    fit: TemplateFit
     rival_mm: float  # How far away another start ended that fitted about as well
 
 
 def register(head: Head, template: Template) -> Registration:
     fine = smoothed(head.volume, FINE.blur_mm, 3)
 
-    def fits(level: Level, starts: list[np.ndarray], steps: int) -> list[Fit]:
+    def fits(level: Resolution, starts: list[np.ndarray], steps: int) -> list[TemplateFit]:
         scan = smoothed(fine, np.sqrt(level.blur_mm**2 - FINE.blur_mm**2), level.blur_mm / 3)
         found = (_fit_affine(scan, lattice(template, *level), start, steps) for start in starts)
         return sorted(found, key=attrgetter("misfit"))
@@ -73,29 +73,31 @@ def _about_centre(linear: np.ndarray) -> np.ndarray:
     return affine
 
 
-def _apart_mm(one: Fit, other: Fit) -> float:
+def _apart_mm(one: TemplateFit, other: TemplateFit) -> float:
     change = one.transform.affine - other.transform.affine
     brain = one.lattice.points[:, one.lattice.in_brain]
     return float(np.linalg.norm(change[:3, :3] @ brain + change[:3, 3:], axis=0).mean())
 
 
-def _fit_affine(scan: Volume, points: Lattice, affine: np.ndarray, steps: int) -> Fit:
+def _fit_affine(
+    scan: Volume, points: TemplateLattice, affine: np.ndarray, steps: int
+) -> TemplateFit:
     offsets = np.vstack([points.points - CENTRE_LPS[:, None], np.ones(len(points.used))])
     offsets = offsets.astype(np.float32)
-    fit = compare(scan, points, Transform(affine))
+    fit = compare(scan, points, MniTransform(affine))
     for _ in range(steps):
         step = _affine_step(fit, offsets)
         largest_mm = np.abs(step * _REACH_MM).max()
         step /= max(1, largest_mm / 10)
         change = _about_centre(exponential(step[:, :3]))
         change[:3, 3] += step[:, 3]
-        fit = compare(scan, points, Transform(fit.transform.affine @ change), fit)
+        fit = compare(scan, points, MniTransform(fit.transform.affine @ change), fit)
         if largest_mm < 0.02 * points.grid.spacing_mm[0]:
             break
     return fit
 
 
-def _affine_step(fit: Fit, offsets: np.ndarray) -> np.ndarray:
+def _affine_step(fit: TemplateFit, offsets: np.ndarray) -> np.ndarray:
     """A change (3 × 4) of the affine, solved together with the uptakes, which can mimic it."""
     motions = (fit.gradients[:, None] * offsets).reshape(12, -1)
     jacobian = np.vstack([motions, fit.lattice.compartments[fit.uptakes > 0]])
@@ -121,7 +123,7 @@ def _shape_prior() -> np.ndarray:
 _PRIOR = _shape_prior()
 
 
-def _fit_warp(scan: Volume, fit: Fit, steps: int) -> Fit:
+def _fit_warp(scan: Volume, fit: TemplateFit, steps: int) -> TemplateFit:
     points = fit.lattice
 
     def on_grid(vectors: np.ndarray) -> np.ndarray:
@@ -137,6 +139,6 @@ def _fit_warp(scan: Volume, fit: Fit, steps: int) -> Fit:
         forces = on_grid(fit.gradients * (fit.weights * (fit.model - fit.scan)))
         force = warp.project(forces, points.grid) - stiffness * coefficients
         coefficients = coefficients + inverse @ force
-        moved = Transform(fit.transform.affine, coefficients.reshape(warp.SHAPE))
+        moved = MniTransform(fit.transform.affine, coefficients.reshape(warp.SHAPE))
         fit = compare(scan, points, moved, fit)
     return fit

@@ -130,7 +130,7 @@ def brainstem(grid: Grid) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice:
+class TemplateLattice:
     """The template at one resolution, on the points where it is compared with a scan."""
 
     grid: Grid
@@ -147,7 +147,7 @@ class Lattice:
 
 
 @lru_cache(maxsize=6)
-def lattice(template: Template, spacing_mm: float, blur_mm: float) -> Lattice:
+def lattice(template: Template, spacing_mm: float, blur_mm: float) -> TemplateLattice:
     source = template.grid
     steps = spacing_mm / SPACING_MM
     counts = [int((n - 1) / steps) + 1 for n in source.shape]
@@ -178,7 +178,7 @@ def lattice(template: Template, spacing_mm: float, blur_mm: float) -> Lattice:
         for axis in (2, 1, 0)
     ]
     points = grid.to_patient(np.transpose(np.unravel_index(used, grid.shape)))
-    return Lattice(
+    return TemplateLattice(
         grid,
         used,
         np.ascontiguousarray(points.T, np.float32),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inference.burden.edits import Review, review
 from inference.burden.measure import Burden, measure
-from inference.burden.segmentation import Segmentation, segment
+from inference.burden.segmentation import TumourMask, segment
 from inference.burden.segmenter import segment_outside
 from inference.case import PET, Case
 from inference.errors import Decline
@@ -16,10 +16,10 @@ from inference.lymphoma.route import LymphomaSettings, Thresholds
 
 
 @dataclass(frozen=True)
-class Analysis:
+class BurdenAnalysis:
     pet: Volume  # With its axes towards the head, the back and the left
     settings: LymphomaSettings
-    segmentation: Segmentation
+    segmentation: TumourMask
     automatic: Voxels
     review: Review
     burden: Burden
@@ -38,7 +38,7 @@ class Analysis:
         return measure(self.pet, segment(self.pet, *wanted).lesions)
 
 
-def analyse(case: Case, settings: LymphomaSettings) -> Analysis:
+def analyse(case: Case, settings: LymphomaSettings) -> BurdenAnalysis:
     if PET not in case.volumes or not case.pet.is_suv:
         raise Decline("Tumour burden needs a PET in SUV. Send one with its dose, time and weight.")
     pet = case.volumes[PET].reoriented()
@@ -48,4 +48,4 @@ def analyse(case: Case, settings: LymphomaSettings) -> Analysis:
         automatic = segment_outside(pet, settings.segmenter, settings.segmenter_limit_s)
     reviewed = review(case.contours, automatic, settings.lesion_labels)
     lesions = reviewed.replacement.voxels if reviewed.replacement else automatic
-    return Analysis(pet, settings, segmentation, automatic, reviewed, measure(pet, lesions))
+    return BurdenAnalysis(pet, settings, segmentation, automatic, reviewed, measure(pet, lesions))

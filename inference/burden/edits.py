@@ -14,7 +14,7 @@ from inference.imaging.voxels import Voxels
 
 
 @dataclass(frozen=True)
-class Drawing:
+class DrawnMask:
     name: str
     voxels: Voxels
     places: tuple[int, ...]  # In `Case.contours`
@@ -22,9 +22,9 @@ class Drawing:
 
 @dataclass(frozen=True)
 class Review:
-    replacement: Drawing | None
-    others: tuple[Drawing, ...]
-    missed: tuple[Drawing, ...]  # They hold the centre of no voxel of the PET.
+    replacement: DrawnMask | None
+    others: tuple[DrawnMask, ...]
+    missed: tuple[DrawnMask, ...]  # They hold the centre of no voxel of the PET.
 
     @property
     def places(self) -> tuple[int, ...]:
@@ -35,12 +35,14 @@ class Review:
 def review(contours: Sequence[Contour], automatic: Voxels, labels: Sequence[str]) -> Review:
     """Our SEG comes back under any UID, so a mask that we have already reported is no edit."""
     reported, replacement = [automatic], None
-    others: list[Drawing] = []
+    others: list[DrawnMask] = []
     missed = []
     for _, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
         replacing = []
         for place, contour in numbered:
-            drawing = Drawing(contour.name, Voxels.of_mask(contour.mask, automatic.grid), (place,))
+            drawing = DrawnMask(
+                contour.name, Voxels.of_mask(contour.mask, automatic.grid), (place,)
+            )
             if not len(drawing.voxels) and contour.mask.array.any():
                 missed.append(drawing)
             elif contour.requested or _bears(contour.name, (LESION_LABEL, *labels)):
@@ -61,8 +63,8 @@ def _bears(name: str, labels: Sequence[str]) -> bool:
     return any(re.fullmatch(pattern, name.strip(), re.IGNORECASE) for pattern in patterns)
 
 
-def _joined(drawings: Sequence[Drawing]) -> Drawing:
-    return Drawing(
+def _joined(drawings: Sequence[DrawnMask]) -> DrawnMask:
+    return DrawnMask(
         ", ".join(dict.fromkeys(drawing.name for drawing in drawings)),
         reduce(or_, (drawing.voxels for drawing in drawings)),
         tuple(place for drawing in drawings for place in drawing.places),

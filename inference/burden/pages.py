@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.burden.analysis import Analysis
+from inference.burden.analysis import BurdenAnalysis
 from inference.figures import Outline, Page, Palette, Picture, Role, Scale, Table, Tag
 from inference.imaging.volume import Grid, Volume, bounding_box
 from inference.imaging.voxels import Voxels, box_around
@@ -26,13 +26,15 @@ LEGEND = {
 Layers = Sequence[tuple[Role, Voxels]]
 
 
-def overview(analysis: Analysis, layers: Layers, tables: Sequence[Table]) -> Page:
+def overview(analysis: BurdenAnalysis, layers: Layers, tables: Sequence[Table]) -> Page:
     views = (("Coronal MIP", 1, "RLHF"), ("Sagittal MIP", 2, "APHF"))
     pictures = tuple(_projection(analysis, layers, *view) for view in views)
     return Page("Tumour burden", pictures, legend=_legend(pictures), charts=tuple(tables))
 
 
-def largest_lesions(analysis: Analysis, layers: Layers, ct: Volume | None, table: Table) -> Page:
+def largest_lesions(
+    analysis: BurdenAnalysis, layers: Layers, ct: Volume | None, table: Table
+) -> Page:
     count = min(len(analysis.burden.lesions), MOST_TAGGED)
     pictures = tuple(_slice(analysis, layers, ct, number) for number in range(count))
     columns = count if count < 3 else (count + 1) // 2
@@ -45,7 +47,7 @@ def _legend(pictures: Sequence[Picture]) -> dict[Role, str]:
 
 
 def _projection(
-    analysis: Analysis, layers: Layers, caption: str, axis: int, letters: str
+    analysis: BurdenAnalysis, layers: Layers, caption: str, axis: int, letters: str
 ) -> Picture:
     pet, across = analysis.pet, 3 - axis
     mip = pet.array.max(axis=axis)
@@ -77,7 +79,7 @@ def _margin(used: np.ndarray, spacing_mm: float) -> slice:
     return bounding_box(used, round(15 / spacing_mm))[0] if used.any() else slice(0, None)
 
 
-def _slice(analysis: Analysis, layers: Layers, ct: Volume | None, number: int) -> Picture:
+def _slice(analysis: BurdenAnalysis, layers: Layers, ct: Volume | None, number: int) -> Picture:
     pet, lesions = analysis.pet, analysis.burden.lesions[:MOST_TAGGED]
     level, *spot = lesions[number].hottest
     # One frame for all the slices, so that they are drawn to one scale

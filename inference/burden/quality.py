@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from inference.burden.analysis import Analysis
-from inference.burden.segmentation import Segmentation
+from inference.burden.analysis import BurdenAnalysis
+from inference.burden.segmentation import TumourMask
 from inference.case import Case
 from inference.findings import Check
 from inference.lymphoma.route import Limits
@@ -28,7 +28,7 @@ class Quality:
         return self.coverage, self.liver, self.activity, self.uptake_time
 
 
-def assess(case: Case, analysis: Analysis) -> Quality:
+def assess(case: Case, analysis: BurdenAnalysis) -> Quality:
     settings, found = analysis.settings, analysis.segmentation
     percent = None
     if case.pet.weight_kg:
@@ -54,7 +54,7 @@ def _within(label: str, value: float | None, limits: Limits, form: str, absent: 
     )
 
 
-def _coverage(found: Segmentation) -> Check:
+def _coverage(found: TumourMask) -> Check:
     marks = found.landmarks
     if marks.reach_mm is None:
         detail = "partial: neither liver nor brain was found, so organs may be counted as lesions"
@@ -71,7 +71,7 @@ def _coverage(found: Segmentation) -> Check:
     return Check("Coverage", True, "neck to pelvis")
 
 
-def reasons_to_withhold(case: Case, analysis: Analysis, quality: Quality) -> list[str]:
+def reasons_to_withhold(case: Case, analysis: BurdenAnalysis, quality: Quality) -> list[str]:
     """Why this scan gets no prognosis; nothing if it gets one."""
     clinical, reasons = case.clinical, []
     if not quality.coverage.passed:

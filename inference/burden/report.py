@@ -10,7 +10,7 @@ from pathlib import PurePath
 import numpy as np
 
 from inference.burden import pages
-from inference.burden.analysis import Analysis
+from inference.burden.analysis import BurdenAnalysis
 from inference.burden.measure import LesionValues, measure
 from inference.burden.quality import Quality
 from inference.case import CT, LESION_LABEL, PET, Case
@@ -52,7 +52,9 @@ _FORMS = {
 }
 
 
-def findings(case: Case, analysis: Analysis, quality: Quality, outlook: Prognosis) -> Findings:
+def findings(
+    case: Case, analysis: BurdenAnalysis, quality: Quality, outlook: Prognosis
+) -> Findings:
     lesions, regions = analysis.burden.lesions, list(_regions(analysis))
     layers = [(role, voxels) for _, role, voxels in regions]
     for doubtful in [voxels for role, voxels in layers if role is Role.DOUBTFUL]:
@@ -85,7 +87,7 @@ def findings(case: Case, analysis: Analysis, quality: Quality, outlook: Prognosi
     )
 
 
-def _regions(analysis: Analysis) -> Iterator[tuple[str, Role, Voxels]]:
+def _regions(analysis: BurdenAnalysis) -> Iterator[tuple[str, Role, Voxels]]:
     """In the order in which they are drawn."""
     found, counted = analysis.segmentation, analysis.burden.voxels
     aside = found.union(doubtful=False, counted=False) - counted
@@ -104,7 +106,7 @@ def _measurements(values: dict[str, float | None]) -> tuple[Measurement, ...]:
     )
 
 
-def _totals(case: Case, analysis: Analysis, quality: Quality) -> tuple[Measurement, ...]:
+def _totals(case: Case, analysis: BurdenAnalysis, quality: Quality) -> tuple[Measurement, ...]:
     found, tmtv_ml = analysis.segmentation, analysis.burden.tmtv_ml
     values: dict[str, float | None] = {
         **analysis.burden.features(),
@@ -121,7 +123,7 @@ def _totals(case: Case, analysis: Analysis, quality: Quality) -> tuple[Measureme
     return _measurements(values)
 
 
-def _others(analysis: Analysis) -> Iterator[Measurement]:
+def _others(analysis: BurdenAnalysis) -> Iterator[Measurement]:
     """Contours that replace nothing."""
     for number, drawing in enumerate(analysis.review.others, 1):
         values = measure(analysis.pet, drawing.voxels).features()
@@ -131,7 +133,7 @@ def _others(analysis: Analysis) -> Iterator[Measurement]:
             yield replace(one, name=name, label=label, headline=False, code=None, derivation=None)
 
 
-def _conclusions(analysis: Analysis, quality: Quality) -> Iterator[Conclusion]:
+def _conclusions(analysis: BurdenAnalysis, quality: Quality) -> Iterator[Conclusion]:
     if drawing := analysis.review.replacement:
         text = f"A reader's contour ({drawing.name}) replaces the automatic mask, as drawn."
         yield Conclusion("mask", "Mask", text)
@@ -158,12 +160,12 @@ def _conclusions(analysis: Analysis, quality: Quality) -> Iterator[Conclusion]:
             yield Conclusion(name, label, "; ".join(said))
 
 
-def _contour_checks(analysis: Analysis) -> Iterator[Check]:
+def _contour_checks(analysis: BurdenAnalysis) -> Iterator[Check]:
     for drawing in analysis.review.missed:
         yield Check("Contour", False, f"{drawing.name} holds no voxel of the PET, and is not used.")
 
 
-def _lesion(analysis: Analysis, number: int, lesion: LesionValues) -> Lesion:
+def _lesion(analysis: BurdenAnalysis, number: int, lesion: LesionValues) -> Lesion:
     names = ("volume_ml", "suv_max", "suv_peak", "suv_mean", "tlg_g")
     x, y, z = analysis.pet.grid.to_patient(lesion.hottest).tolist()
     return Lesion(
@@ -171,7 +173,7 @@ def _lesion(analysis: Analysis, number: int, lesion: LesionValues) -> Lesion:
     )
 
 
-def _lesion_table(analysis: Analysis) -> Table:
+def _lesion_table(analysis: BurdenAnalysis) -> Table:
     lesions = analysis.burden.lesions
     rows = [
         (
@@ -187,7 +189,7 @@ def _lesion_table(analysis: Analysis) -> Table:
     return Table("Lesions", ("No.", "Level", "mL", "SUVmax", "SUVpeak", "TLG"), tuple(rows))
 
 
-def _whereabouts(analysis: Analysis, lesion: LesionValues) -> str:
+def _whereabouts(analysis: BurdenAnalysis, lesion: LesionValues) -> str:
     found = analysis.segmentation
     point = found.survey.point_of(analysis.pet.grid.to_index(lesion.centroid_lps))
     (up,), _, (left,) = found.landmarks.place(point[None])
@@ -197,7 +199,7 @@ def _whereabouts(analysis: Analysis, lesion: LesionValues) -> str:
     return level if abs(left) < 25 else f"{level}, {'left' if left > 0 else 'right'}"
 
 
-def _method(analysis: Analysis) -> str:
+def _method(analysis: BurdenAnalysis) -> str:
     settings = analysis.settings
     if settings.segmenter:
         return f"Automatic mask: by the outside segmenter {PurePath(settings.segmenter[0]).name}."

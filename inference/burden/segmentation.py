@@ -21,7 +21,7 @@ MOST_AVID_ML = 25_000  # Twice the largest tumour burdens, organs included
 
 
 @dataclass(frozen=True)
-class Region:
+class OrganUptake:
     """Uptake that is, or may be, an organ's."""
 
     organ: str
@@ -37,9 +37,9 @@ class LiverReference:
 
 
 @dataclass(frozen=True)
-class Segmentation:
+class TumourMask:
     lesions: Voxels
-    regions: tuple[Region, ...]
+    regions: tuple[OrganUptake, ...]
     landmarks: Landmarks
     liver: LiverReference | None
     survey: Survey
@@ -51,7 +51,7 @@ class Segmentation:
         return Voxels(np.sort(flat), self.lesions.grid)
 
 
-def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Segmentation:
+def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> TumourMask:
     """`pet` is in SUV, with its axes as `Volume.reoriented` leaves them."""
     survey = Survey.of(pet)
     _refuse_the_unmeasurable(survey, suv_threshold)
@@ -59,7 +59,7 @@ def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Segmenta
     reference = _liver_reference(pet, survey, landmarks)
     avid = Voxels.at_least(pet, suv_threshold)
     if not len(avid):
-        return Segmentation(avid, (), landmarks, reference, survey, avid)
+        return TumourMask(avid, (), landmarks, reference, survey, avid)
 
     uptake, cell_of = divide(avid, survey, landmarks)
     made = list(claims(uptake, reference.suv_mean if reference else None))
@@ -77,9 +77,9 @@ def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Segmenta
         if claim.doubtful:
             voxels = voxels.without_specks(min_lesion_ml)
         if len(voxels):
-            regions.append(Region(claim.organ, voxels, claim.doubtful, claim.counted))
+            regions.append(OrganUptake(claim.organ, voxels, claim.doubtful, claim.counted))
     brain = avid[np.array([*(c.organ == BRAIN and not c.counted for c in made), False])[verdict]]
-    return Segmentation(avid[is_lesion], tuple(regions), landmarks, reference, survey, brain)
+    return TumourMask(avid[is_lesion], tuple(regions), landmarks, reference, survey, brain)
 
 
 def _refuse_the_unmeasurable(survey: Survey, suv_threshold: float) -> None:

@@ -71,7 +71,7 @@ class Plane(NamedTuple):
     thickness_mm: float | None
 
 
-class Contrast(NamedTuple):
+class FrameContrast(NamedTuple):
     component: Component = Component.MAGNITUDE
     echo_ms: float = 0.0
     b_value: float = 0.0
@@ -92,7 +92,7 @@ class Contrast(NamedTuple):
 class Frame(NamedTuple):
     position: tuple[float, ...]
     plane: Plane
-    contrast: Contrast
+    contrast: FrameContrast
     time: tuple[float, ...]  # Sorts the frames of one place. Its parts have no common unit.
 
 
@@ -142,7 +142,7 @@ def _seconds(date: str, time: str) -> float:
     return (moment.toordinal() * 86_400 if moment else 0) + (parse_time(time) or 0.0)
 
 
-_PLAIN = Contrast()
+_PLAIN = FrameContrast()
 
 
 @depends_on("Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SliceThickness")
@@ -169,7 +169,7 @@ def _plane(view: Elements) -> Plane | None:
     *("DiffusionGradientOrientation", _SIEMENS_B, _SIEMENS_DIRECTIONALITY),
     *(_PHILIPS_B, _PHILIPS_DIRECTION, _GE_B, _GE_COMPONENT),
 )
-def _contrast(view: Elements) -> Contrast:
+def _contrast(view: Elements) -> FrameContrast:
     maker = view.text("Manufacturer").upper()
     terms = {*(view.texts("FrameType") or view.texts("ImageType"))[2:]}
     terms.add(view.text("ComplexImageComponent"))
@@ -190,4 +190,4 @@ def _contrast(view: Elements) -> Contrast:
         or view.numbers("DiffusionGradientOrientation") == (0, 0, 0)
     )
     echo_ms = view.number("EchoTime") or view.number("EffectiveEchoTime") or 0.0
-    return Contrast(component, echo_ms, b_value or 0.0, bool(b_value) and is_trace)
+    return FrameContrast(component, echo_ms, b_value or 0.0, bool(b_value) and is_trace)

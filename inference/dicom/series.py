@@ -49,7 +49,7 @@ _MUST_AGREE_IN_PET = {
 }
 
 
-class Kind(StrEnum):
+class SeriesKind(StrEnum):
     IMAGE = "image"  # A PET, CT or MR volume, or the start of one
     CONTOUR = "contour"
     OTHER = "other"  # Not input
@@ -64,7 +64,7 @@ class Completeness(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    kind: Kind
+    kind: SeriesKind
     headers: tuple[Header, ...]  # Without strays of another kind. The first is a typical one.
     completeness: Completeness = Completeness.COMPLETE
     reason: str = ""  # Why it is not input, or not complete
@@ -126,7 +126,7 @@ def describe(headers: Iterable[Header]) -> list[Series]:
         if images:
             found.append(_describe_images(images))
         if contours:
-            found.append(Series(Kind.CONTOUR, tuple(contours)))
+            found.append(Series(SeriesKind.CONTOUR, tuple(contours)))
         if not images and not contours:
             what = UID(members[0].sop_class_uid, 0).name.removesuffix(" Storage")
             found.append(_not_input(members, f"not a PET, CT or MR image or a contour ({what})"))
@@ -134,7 +134,7 @@ def describe(headers: Iterable[Header]) -> list[Series]:
 
 
 def _not_input(headers: Sequence[Header], what: str) -> Series:
-    return Series(Kind.OTHER, tuple(headers), reason=f"It is {what}.")
+    return Series(SeriesKind.OTHER, tuple(headers), reason=f"It is {what}.")
 
 
 def _describe_images(headers: Sequence[Header]) -> Series:
@@ -143,7 +143,7 @@ def _describe_images(headers: Sequence[Header]) -> Series:
         return _not_input(headers, headers[0].not_a_slice)
     places = by_place(slices)
     typical = places[0][0].header
-    series = Series(Kind.IMAGE, _led_by(typical, headers))
+    series = Series(SeriesKind.IMAGE, _led_by(typical, headers))
     if what := _not_a_volume(typical, len(places), len(slices), other_planes):
         return _not_input(series.headers, what)
     positions = np.array([place[0].frame.position for place in places])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.dicom.frames import Contrast, Frame, Plane
+from inference.dicom.frames import Frame, FrameContrast, Plane
 from inference.dicom.header import Header
 from inference.errors import Decline
 from inference.imaging.volume import Grid
@@ -33,7 +33,7 @@ class Stack:
     """One frame for each of the series' places, in order along the normal."""
 
     slices: tuple[Slice, ...]
-    contrast: Contrast
+    contrast: FrameContrast
 
 
 def main_slices(headers: Iterable[Header]) -> tuple[list[Slice], int]:
@@ -139,7 +139,7 @@ def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
     Raises `Gap` if the preferred contrast lacks a place.
     """
     labels = _labels(places)
-    columns: dict[Contrast, list[list[Slice]]] = defaultdict(lambda: [[] for _ in places])
+    columns: dict[FrameContrast, list[list[Slice]]] = defaultdict(lambda: [[] for _ in places])
     for index, place in enumerate(places):
         for one in sorted(place, key=_sequence) if len(place) > 1 else place:
             columns[labels[one.frame.contrast]][index].append(one)
@@ -168,7 +168,7 @@ def _sequence(one: Slice) -> tuple:
     return frame.time, frame.contrast.echo_ms, header.instance_number or 0, header.sop_uid, one[1]
 
 
-def _labels(places: Sequence[Sequence[Slice]]) -> dict[Contrast, Contrast]:
+def _labels(places: Sequence[Sequence[Slice]]) -> dict[FrameContrast, FrameContrast]:
     """Nominal contrasts: b-values vary a little with direction, and echo times with the slab."""
     contrasts = {one.frame.contrast for place in places for one in place}
     b_values = _nominal(contrast.b_value for contrast in contrasts)

@@ -15,7 +15,7 @@ from inference.dicom.header import Header, header_of
 from inference.dicom.instance import Instance, open_instance, read_dataset
 from inference.dicom.pet import Acquisition, PetParameters, units_of
 from inference.dicom.pixels import stored_frames
-from inference.dicom.series import Kind, Series, describe
+from inference.dicom.series import Series, SeriesKind, describe
 from inference.dicom.stacks import Slice
 from inference.errors import Decline
 from inference.imaging.pet.decay import acquisition_starts_s, read_timing
@@ -76,7 +76,7 @@ def read_image(sop_uids: Iterable[str], read: Read, needs_suv: bool = False) -> 
 
 def _only_series(headers: Sequence[Header]) -> Series:
     found = describe(headers)
-    images = [series for series in found if series.kind is Kind.IMAGE]
+    images = [series for series in found if series.kind is SeriesKind.IMAGE]
     if len(images) != 1:
         why = found[0].reason if found and not images else ""
         raise Decline(f"The instances are not one series of images. {why}".strip())

@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from inference.dicom.header import Header
-from inference.dicom.series import Kind, Series
+from inference.dicom.series import Series, SeriesKind
 from inference.errors import Decline
 from inference.imaging.contours.masks import Target, is_drawn_on, lies_on, read_rois
 from inference.imaging.nifti import write_nifti
@@ -45,10 +45,10 @@ def export_nifti(files: Files, entries: Mapping[Series, Entry], path: Path) -> N
     folder = _Folder(path)
     grids: dict[str, dict[Series, Grid]] = defaultdict(dict)  # By study
     for series, entry in entries.items():
-        if series.kind is Kind.IMAGE and (grid := _write_image(files, series, entry, folder)):
+        if series.kind is SeriesKind.IMAGE and (grid := _write_image(files, series, entry, folder)):
             grids[entry.study_uid][series] = grid
     for series, entry in entries.items():
-        for header in series.headers if series.kind is Kind.CONTOUR else ():
+        for header in series.headers if series.kind is SeriesKind.CONTOUR else ():
             _write_contours(files, header, entry, grids[entry.study_uid], folder)
 
 

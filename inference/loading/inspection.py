@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from inference.dicom.series import Kind, Series, describe
+from inference.dicom.series import Series, SeriesKind, describe
 from inference.loading.files import Files
 from inference.routing import Action, Decision, RoutingSettings
 from inference.routing.mr import sequence_of
@@ -65,7 +65,7 @@ def inspect_files(
 
 def _entry(series: Series, decision: Decision, settings: RoutingSettings) -> Entry:
     header, grid, manifest = series.header, series.grid, decision.manifest
-    is_mr = series.kind is Kind.IMAGE and series.modality == "MR"
+    is_mr = series.kind is SeriesKind.IMAGE and series.modality == "MR"
     recognition = sequence_of(series, settings) if is_mr else None
     fault = "" if series.reason in decision.reason else series.reason
     return Entry(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from inference.burden.analysis import Analysis
+from inference.burden.analysis import BurdenAnalysis
 from inference.case import Clinical
 from inference.errors import Decline
 from inference.lymphoma.indices import impi, ipi_range
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from inference.models.bundle import Bundle
 
 
-def model_inputs(analysis: Analysis, clinical: Clinical, bundle: Bundle | None) -> ModelInputs:
+def model_inputs(
+    analysis: BurdenAnalysis, clinical: Clinical, bundle: Bundle | None
+) -> ModelInputs:
     """All of them, or those that `bundle` needs, as it pins them."""
     how = _pinned(bundle) if bundle else Preprocessing(**analysis.settings.pinned())
     burden = analysis.burden_at(how)

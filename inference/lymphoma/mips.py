@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from inference.burden.segmentation import Segmentation
+from inference.burden.segmentation import TumourMask
 from inference.imaging.volume import Grid, Volume, bounding_box
 from inference.imaging.voxels import Voxels
 from inference.lymphoma.route import Preprocessing
@@ -17,7 +17,7 @@ VIEWS = {"coronal": 1, "sagittal": 2}  # The axis that each looks along
 
 
 def projections(
-    pet: Volume, found: Segmentation, lesions: Voxels, how: Preprocessing
+    pet: Volume, found: TumourMask, lesions: Voxels, how: Preprocessing
 ) -> dict[str, np.ndarray]:
     """Each view without the brain; of the lesions alone; and without brain or lesions."""
     widths = PIXEL_MM / pet.grid.spacing_mm

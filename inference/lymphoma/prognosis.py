@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from inference.burden.analysis import Analysis
+from inference.burden.analysis import BurdenAnalysis
 from inference.case import Clinical
 from inference.errors import Decline
 from inference.figures import Table
@@ -42,7 +42,7 @@ def withheld(reasons: Sequence[str]) -> Prognosis:
     return Prognosis(conclusions=[Conclusion("prognosis", "Prognosis", text)])
 
 
-def prognosis(analysis: Analysis, clinical: Clinical, bundles: Sequence[Bundle]) -> Prognosis:
+def prognosis(analysis: BurdenAnalysis, clinical: Clinical, bundles: Sequence[Bundle]) -> Prognosis:
     result = Prognosis()
     _add_indices(result, analysis.burden.tmtv_ml, clinical)
     for bundle in bundles:
@@ -103,7 +103,9 @@ def _span(lowest: int, highest: int) -> str:
     return str(lowest) if lowest == highest else f"{lowest} to {highest}"
 
 
-def _add_model(result: Prognosis, analysis: Analysis, clinical: Clinical, bundle: Bundle) -> None:
+def _add_model(
+    result: Prognosis, analysis: BurdenAnalysis, clinical: Clinical, bundle: Bundle
+) -> None:
     inputs = model_inputs(analysis, clinical, bundle)
     missing = missing_inputs(bundle, inputs)
     if len(missing) == 1 and missing[0] in TABULATED:

@@ -22,7 +22,7 @@ from inference.models.card import Card, Hashes
 from inference.models.folders import replacing
 from inference.models.logistic import Logistic
 from inference.models.networks.graph import Network
-from inference.models.record import Record, explain
+from inference.models.record import BundleTable, explain
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,13 +34,13 @@ MAX_DESCRIPTION_BYTES = 16 << 20
 NAME_PATTERN = r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$"  # It also names the folder.
 
 
-class Outcome(Record):
+class Outcome(BundleTable):
     label: str = Field(min_length=1)  # Completes "probability of": "progression within 2 years"
     positive: str = Field(min_length=1)  # The class at or above the threshold
     negative: str = Field(min_length=1)
 
 
-class Calibration(Record):
+class ProbabilityCalibration(BundleTable):
     """Takes a model's log-odds to calibrated ones. The default changes nothing."""
 
     slope: float = Field(default=1.0, gt=0)
@@ -50,7 +50,7 @@ class Calibration(Record):
     )  # In the cohort that it was fitted to
 
 
-class Bundle(Record):
+class Bundle(BundleTable):
     """Build one in memory to predict with or to save; `load_bundle` adds checksum and path."""
 
     name: str = Field(pattern=NAME_PATTERN)
@@ -63,7 +63,9 @@ class Bundle(Record):
     threshold: float = Field(ge=0, le=1)  # Between the outcome's classes, after calibration
     high_risk_cutoff: float | None = Field(default=None, ge=0, le=1)  # If set, reports group by it.
     outcome: Outcome
-    calibration: Calibration | None = None  # With none, the answer is a score, not a probability.
+    calibration: ProbabilityCalibration | None = (
+        None  # With none, the answer is a score, not a probability.
+    )
     preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings
     card: Card = Card()
     logistic: Logistic | None = None

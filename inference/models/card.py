@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from inference.models.record import Record
+from inference.models.record import BundleTable
 
 
-class Card(Record):
+class Card(BundleTable):
     """None is not known."""
 
     recipe: str = ""
@@ -31,7 +31,7 @@ class Card(Record):
     notes: tuple[str, ...] = ()
 
 
-class Hashes(Record):
+class Hashes(BundleTable):
     """Salted hashes of the case IDs and the content digests of one training run."""
 
     salt: str

@@ -7,12 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.models.bundle import Bundle
-from inference.models.logistic import Term, Transform
+from inference.models.logistic import FeatureTransform, Term
 from inference.models.networks.graph import Input
 from inference.models.networks.shapes import parameter_count
 from inference.pipeline import all_routes
 
-_COMPARISONS = {Transform.ABOVE: ">", Transform.AT_LEAST: "≥", Transform.EQUALS: "="}
+_COMPARISONS = {
+    FeatureTransform.ABOVE: ">",
+    FeatureTransform.AT_LEAST: "≥",
+    FeatureTransform.EQUALS: "=",
+}
 
 
 def describe(bundle: Bundle) -> list[tuple[str, str]]:
@@ -65,9 +69,9 @@ def _term(term: Term) -> str:
     text = term.feature
     if term.transform in _COMPARISONS:
         text = f"[{text} {_COMPARISONS[term.transform]} {term.cutoff:g}]"
-    elif term.transform is Transform.EXCESS:
+    elif term.transform is FeatureTransform.EXCESS:
         text = f"max({text} - {term.cutoff:g}, 0)"
-    elif term.transform is not Transform.NONE:
+    elif term.transform is not FeatureTransform.NONE:
         text = f"{term.transform}({text})"
     if term.centre:
         text = f"({text} {_signed(-term.centre)})"

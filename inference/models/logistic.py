@@ -10,10 +10,10 @@ from typing import Self
 from pydantic import Field, StrictFloat, model_validator
 
 from inference.errors import Decline
-from inference.models.record import Record
+from inference.models.record import BundleTable
 
 
-class Transform(StrEnum):
+class FeatureTransform(StrEnum):
     NONE = "none"
     LOG = "log"  # Natural
     LOG1P = "log1p"  # log(1 + x), for features that can be 0
@@ -27,7 +27,12 @@ class Transform(StrEnum):
 
     @property
     def takes_cutoff(self) -> bool:
-        return self in (Transform.ABOVE, Transform.AT_LEAST, Transform.EQUALS, Transform.EXCESS)
+        return self in (
+            FeatureTransform.ABOVE,
+            FeatureTransform.AT_LEAST,
+            FeatureTransform.EQUALS,
+            FeatureTransform.EXCESS,
+        )
 
     def apply(self, value: float, cutoff: float | None = None) -> float:
         """Raises `ValueError` outside the function's domain."""
@@ -37,27 +42,27 @@ class Transform(StrEnum):
 
 
 _PLAIN = {
-    Transform.NONE: lambda x: float(x),
-    Transform.LOG: lambda x: math.log(x),
-    Transform.LOG1P: math.log1p,
-    Transform.LOG2: math.log2,
-    Transform.LOG10: math.log10,
-    Transform.SQRT: math.sqrt,
+    FeatureTransform.NONE: lambda x: float(x),
+    FeatureTransform.LOG: lambda x: math.log(x),
+    FeatureTransform.LOG1P: math.log1p,
+    FeatureTransform.LOG2: math.log2,
+    FeatureTransform.LOG10: math.log10,
+    FeatureTransform.SQRT: math.sqrt,
 }
 _WITH_CUTOFF = {
-    Transform.ABOVE: lambda x, cutoff: x > cutoff,
-    Transform.AT_LEAST: lambda x, cutoff: x >= cutoff,
-    Transform.EQUALS: lambda x, cutoff: x == cutoff,
-    Transform.EXCESS: lambda x, cutoff: max(x - cutoff, 0),
+    FeatureTransform.ABOVE: lambda x, cutoff: x > cutoff,
+    FeatureTransform.AT_LEAST: lambda x, cutoff: x >= cutoff,
+    FeatureTransform.EQUALS: lambda x, cutoff: x == cutoff,
+    FeatureTransform.EXCESS: lambda x, cutoff: max(x - cutoff, 0),
 }
 
 
-class Term(Record):
+class Term(BundleTable):
     """Adds coefficient × (transform(feature) − centre) / scale to the log-odds."""
 
     feature: str = Field(min_length=1)
     coefficient: StrictFloat
-    transform: Transform = Transform.NONE
+    transform: FeatureTransform = FeatureTransform.NONE
     cutoff: float | None = None
     centre: float = 0.0
     scale: float = Field(default=1.0, gt=0)
@@ -82,7 +87,7 @@ class Term(Record):
         return self.coefficient * (transformed - self.centre) / self.scale
 
 
-class Logistic(Record):
+class Logistic(BundleTable):
     intercept: float
     terms: tuple[Term, ...] = Field(min_length=1)
 

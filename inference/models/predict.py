@@ -6,7 +6,7 @@ import math
 
 from inference.errors import Decline
 from inference.findings import Prediction
-from inference.models.bundle import Bundle, Calibration
+from inference.models.bundle import Bundle, ProbabilityCalibration
 from inference.pipeline import ModelInputs
 
 
@@ -24,7 +24,7 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
         log_odds, contributions, warnings = served(bundle).log_odds(inputs.arrays), {}, ()
     if not math.isfinite(log_odds):
         raise Decline(f"The model {bundle.name} gives no finite answer for this case.")
-    calibration = bundle.calibration or Calibration()
+    calibration = bundle.calibration or ProbabilityCalibration()
     value = probability(calibration.slope * log_odds + calibration.intercept)
     return Prediction(
         model=bundle.name,

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, Calibration, read_toml
+from inference.models.bundle import Bundle, ProbabilityCalibration, read_toml
 from inference.models.logistic import Logistic, Term
 from inference.models.networks.architectures import BRAIN, MIPS
 from inference.models.networks.graph import Input, Network
@@ -57,7 +57,7 @@ def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None
                 usual["card"] = {"notes": [_UNSTATED]}
             usual["network"], weights = _network(path.parent / str(keys.pop("keras")), keys)
         else:
-            usual |= {"logistic": _logistic(path, keys), "calibration": Calibration()}
+            usual |= {"logistic": _logistic(path, keys), "calibration": ProbabilityCalibration()}
         return Bundle.model_validate(usual | keys), weights
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}.") from error

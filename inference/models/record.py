@@ -5,7 +5,7 @@ from __future__ import annotations
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 
-class Record(BaseModel):
+class BundleTable(BaseModel):
     """A table of `bundle.toml`.
 
     Stored bundles open in every later release. So a key keeps its name, meaning and default for

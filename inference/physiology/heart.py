@@ -7,14 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from inference.physiology.claim import Claim
-from inference.physiology.shapes import Layer, Spheroid, best_fit, unit
+from inference.physiology.shapes import Shell, Spheroid, best_fit, unit
 from inference.physiology.uptake import DIRECTIONS, SOLID_MM, Uptake
 
 PLACE = (22.0, 0.34, 40.0)
 SPREAD_MM = np.array((18.0, 15.0, 13.0))
 TOWARDS_APEX = unit(-0.3, -0.75, 0.58)
 TO_RIGHT_HEART_MM = np.array((5, 0, -35))
-WALL_CAVITY_SURROUND = (Layer(-14, 0, 1.0), Layer(None, -18, -0.4), Layer(6, 15, -0.6))
+WALL_CAVITY_SURROUND = (Shell(-14, 0, 1.0), Shell(None, -18, -0.4), Shell(6, 15, -0.6))
 
 
 def heart(uptake: Uptake) -> Iterator[Claim]:

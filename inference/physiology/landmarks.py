@@ -18,7 +18,7 @@ NECK_MM = 240.0  # From the dome to the jaw
 
 
 @dataclass(frozen=True)
-class Outline:
+class BodyOutline:
     """The trunk or head, without the arms, at each of `height`. All is in the survey's mm."""
 
     height: np.ndarray
@@ -35,7 +35,7 @@ class Outline:
 
 @dataclass(frozen=True)
 class Landmarks:
-    outline: Outline
+    outline: BodyOutline
     brain_base: float | None  # The height of the cerebellum's underside
     dome: float | None  # The height of the diaphragm; it may lie outside the scan.
     liver_seen: bool
@@ -101,7 +101,7 @@ def is_brain_only(survey: Survey) -> bool:
     return bool(is_oval and 0.25 < filled < 0.7 and below_mm < 130 and around < 4 * len(cells))
 
 
-def _outline(survey: Survey) -> Outline:
+def _outline(survey: Survey) -> BodyOutline:
     suv, step = average(survey.suv, np.full(3, 2.0)), survey.step_mm * 2
     height, back, left = (
         np.arange(n) * size + size / 4 for n, size in zip(suv.shape, step, strict=True)
@@ -125,7 +125,7 @@ def _outline(survey: Survey) -> Outline:
     deepest = thickness.max(axis=1, keepdims=True)
     widths = [_steady((thickness > s * deepest).sum(axis=1) * step[2] / 2) for s in (0.5, 0.7)]
     depth = _steady((rear - front).clip(0))
-    return Outline(height, midline, _steady(front), depth, widths[0], widths[1], tissue)
+    return BodyOutline(height, midline, _steady(front), depth, widths[0], widths[1], tissue)
 
 
 def _steady(profile: np.ndarray) -> np.ndarray:
@@ -133,7 +133,7 @@ def _steady(profile: np.ndarray) -> np.ndarray:
 
 
 def _column(
-    survey: Survey, body: Outline, depth_shares: np.ndarray, left: np.ndarray
+    survey: Survey, body: BodyOutline, depth_shares: np.ndarray, left: np.ndarray
 ) -> np.ndarray:
     """For each slice of the survey, the values on a lattice. `left` has a row for each slice."""
     height = np.arange(len(survey.suv)) * survey.step_mm[0]
@@ -145,7 +145,7 @@ def _column(
     return survey.at(np.stack(points, axis=-1)).reshape(len(height), -1)
 
 
-def _brain_base(survey: Survey, body: Outline, lowest: float | None = None) -> float | None:
+def _brain_base(survey: Survey, body: BodyOutline, lowest: float | None = None) -> float | None:
     """The brain fills the back of the head's midline, where there are no lymph nodes."""
     step = survey.step_mm[0]
     height = np.arange(len(survey.suv)) * step
@@ -173,7 +173,9 @@ def _brain_base(survey: Survey, body: Outline, lowest: float | None = None) -> f
     return None
 
 
-def _dome(survey: Survey, body: Outline, brain_base: float | None, stature: float) -> float | None:
+def _dome(
+    survey: Survey, body: BodyOutline, brain_base: float | None, stature: float
+) -> float | None:
     """On the right, a long even stretch of liver ends under a long stretch of lung."""
     step = survey.step_mm[0]
     height = np.arange(len(survey.suv)) * step

@@ -39,7 +39,7 @@ class Spheroid:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Shell:
     """The space between two margins around a spheroid, and what its mean adds to a match."""
 
     inner_mm: float | None
@@ -55,7 +55,7 @@ def best_fit(
     survey: Survey,
     evidence: Callable[[np.ndarray], np.ndarray],
     shapes: Sequence[Spheroid],
-    layers: Sequence[Layer],
+    layers: Sequence[Shell],
     spread_mm: np.ndarray,
     pull: float,
 ) -> tuple[Spheroid, float]:
@@ -90,7 +90,7 @@ def _lattice(shape: np.ndarray, step_mm: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.indices(tuple(shape)), 0, -1) * step_mm
 
 
-def _kernel(shape: Spheroid, layers: Sequence[Layer], offsets: np.ndarray) -> np.ndarray:
+def _kernel(shape: Spheroid, layers: Sequence[Shell], offsets: np.ndarray) -> np.ndarray:
     kernel = np.zeros(offsets.shape[:-1], np.float32)
     squares = shape.squares(offsets)
     for layer in layers:

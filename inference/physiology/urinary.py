@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 
 from inference.physiology.bladder import URINE_SUV
 from inference.physiology.claim import Claim
-from inference.physiology.shapes import Layer, Spheroid, best_fit, unit
+from inference.physiology.shapes import Shell, Spheroid, best_fit, unit
 from inference.physiology.uptake import DIRECTIONS, Uptake
 
 KIDNEY_SPREAD_MM = np.array((28.0, 13.0, 15.0))
 KIDNEY_SIZES_MM = ((54, 25), (64, 34))  # Half length, radius
-KIDNEY_AND_FAT = (Layer(None, 0, 1.0), Layer(4, 13, -0.85))
+KIDNEY_AND_FAT = (Shell(None, 0, 1.0), Shell(4, 13, -0.85))
 SEEN = 0.2  # A kidney matches at 0.3 to 0.8, and an empty place at about 0.1.
 LEFT, RIGHT = 1, -1
 

@@ -22,7 +22,7 @@ MAX_POINTS = 100_000
 
 
 @dataclass(frozen=True)
-class Drawing:
+class LesionDrawing:
     place: int  # In `Case.contours`
     contour: Contour
 
@@ -71,7 +71,7 @@ class Drawing:
         affine[:3, 3] += TIE_BREAK_MM
         return box, self.mask.on(Grid(target.shape, affine)).array
 
-    def dice(self, other: Drawing) -> float:
+    def dice(self, other: LesionDrawing) -> float:
         box, theirs = other.part_on(self.mask.grid)
         shared_ml = np.count_nonzero(theirs & self.mask.array[box]) * self.mask.grid.voxel_ml
         return 2 * shared_ml / (self.volume_ml + other.volume_ml)
@@ -84,10 +84,10 @@ class Drawing:
 @dataclass(frozen=True)
 class DrawnLesion:
     name: str
-    drawings: Mapping[str, Drawing]  # By sequence, the newest last
+    drawings: Mapping[str, LesionDrawing]  # By sequence, the newest last
 
     @property
-    def newest(self) -> Drawing:
+    def newest(self) -> LesionDrawing:
         return list(self.drawings.values())[-1]
 
     def mask_on(self, sequence: str, grid: Grid) -> Volume:
@@ -111,8 +111,8 @@ def lesions_of(contours: Sequence[Contour]) -> list[DrawnLesion]:
     """Contours that one object has on one sequence are different lesions, even if they overlap."""
     if not contours:
         raise Decline("No lesion is drawn. Send a SEG or an RTSTRUCT of it.")
-    drawings = [Drawing(place, contour) for place, contour in enumerate(contours)]
-    found: list[dict[str, Drawing]] = []
+    drawings = [LesionDrawing(place, contour) for place, contour in enumerate(contours)]
+    found: list[dict[str, LesionDrawing]] = []
     for _, group in groupby(drawings, lambda drawing: drawing.contour.source):
         of_object = list(group)
         for sequence in dict.fromkeys(drawing.contour.drawn_on for drawing in of_object):
@@ -136,7 +136,9 @@ def _limit(lesions: int) -> None:
         )
 
 
-def _join(found: list[dict[str, Drawing]], new: Sequence[Drawing], sequence: str) -> None:
+def _join(
+    found: list[dict[str, LesionDrawing]], new: Sequence[LesionDrawing], sequence: str
+) -> None:
     """Give each new drawing to a different lesion, the best matches first, or to a new one."""
     likeness = {
         (i, j): max(_likeness(old, drawing) for old in lesion.values())
@@ -154,6 +156,6 @@ def _join(found: list[dict[str, Drawing]], new: Sequence[Drawing], sequence: str
             found.append({sequence: drawing})
 
 
-def _likeness(old: Drawing, new: Drawing) -> float:
+def _likeness(old: LesionDrawing, new: LesionDrawing) -> float:
     is_namesake = old.contour.name.casefold() == new.contour.name.casefold()
     return old.dice(new) + SAME_NAME_BONUS * is_namesake

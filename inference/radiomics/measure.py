@@ -11,11 +11,11 @@ from inference.radiomics.features.extract import features_of
 from inference.radiomics.features.filters import ORIGINAL
 from inference.radiomics.features.preprocess import Signal, as_acquired, harmonised, region_of
 from inference.radiomics.lesions import DrawnLesion
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredLesion:
     features: Mapping[str, float]  # `<sequence>_<PyRadiomics name>`
     kept: Mapping[str, float]  # By measured sequence, the share that resegmentation left
     reasons: Mapping[str, str]  # By sequence that could not be measured
@@ -26,15 +26,15 @@ class Measurer:
     """Prepares each image once for each extraction, however many lesions it has."""
 
     case: Case
-    _signals: dict[tuple[str, Extraction], Signal] = field(default_factory=dict)
+    _signals: dict[tuple[str, ExtractionSettings], Signal] = field(default_factory=dict)
 
     def measure(
         self,
         lesion: DrawnLesion,
-        extraction: Extraction,
+        extraction: ExtractionSettings,
         names: Collection[str] | None = None,
         with_original: bool = False,
-    ) -> Measured:
+    ) -> MeasuredLesion:
         """All features, or those in `names` and perhaps those of the unfiltered images."""
         features: dict[str, float] = {}
         kept, reasons = {}, {}
@@ -51,9 +51,9 @@ class Measurer:
                 continue
             features |= {f"{sequence}_{name}": value for name, value in values.items()}
             kept[sequence] = float(region.inside.sum() / region.outline.sum())
-        return Measured(features, kept, reasons)
+        return MeasuredLesion(features, kept, reasons)
 
-    def _signal(self, sequence: str, extraction: Extraction) -> Signal:
+    def _signal(self, sequence: str, extraction: ExtractionSettings) -> Signal:
         if (key := (sequence, extraction)) not in self._signals:
             self._signals[key] = harmonised(as_acquired(self.case.volumes[sequence]), *key)
         return self._signals[key]

@@ -12,7 +12,7 @@ from inference.findings import Prediction
 from inference.imaging.volume import Volume, bounding_box
 from inference.models.bundle import Bundle
 from inference.radiomics.features.preprocess import as_acquired
-from inference.radiomics.measure import Measured
+from inference.radiomics.measure import MeasuredLesion
 from inference.radiomics.wording import feature_label
 
 MIN_VIEW_MM = 140
@@ -29,7 +29,7 @@ COLUMNS = {
 def lesion_page(
     name: str,
     pictures: Sequence[Picture],
-    measured: Measured,
+    measured: MeasuredLesion,
     answers: Sequence[tuple[Bundle, Prediction]],
 ) -> Page:
     bars = [_contributions(*answer) for answer in answers]
@@ -88,7 +88,7 @@ def _largest(contributions: Mapping[str, float]) -> dict[str, float]:
     return bars
 
 
-def _feature_table(measured: Measured) -> Table:
+def _feature_table(measured: MeasuredLesion) -> Table:
     def row(sequence: str) -> Iterator[str]:
         yield sequence_label(sequence)
         for feature, factor in COLUMNS.values():

@@ -17,9 +17,9 @@ from inference.models.predict import predict
 from inference.models.record import explain
 from inference.pipeline import ModelInputs, all_routes
 from inference.radiomics.lesions import DrawnLesion, lesions_of
-from inference.radiomics.measure import Measured, Measurer
-from inference.radiomics.report import Answer, findings_of
-from inference.radiomics.route import Extraction, RadiomicsSettings, table_of
+from inference.radiomics.measure import MeasuredLesion, Measurer
+from inference.radiomics.report import BundleAnswer, findings_of
+from inference.radiomics.route import ExtractionSettings, RadiomicsSettings, table_of
 from inference.radiomics.wording import reasons_text
 
 
@@ -31,14 +31,14 @@ def run(case: Case, settings: RadiomicsSettings, bundles: Sequence[Bundle]) -> S
     names = {name for bundle, own in models if own == extraction for name in bundle.inputs}
     measurer = Measurer(case)
 
-    def answers(lesion: DrawnLesion, reported: Measured) -> Iterator[Answer]:
+    def answers(lesion: DrawnLesion, reported: MeasuredLesion) -> Iterator[BundleAnswer]:
         for bundle, own in models:
             same = own == extraction
             measured = reported if same else measurer.measure(lesion, own, bundle.inputs)
             try:
-                yield Answer(bundle, own, predict(bundle, _inputs(lesion, measured)))
+                yield BundleAnswer(bundle, own, predict(bundle, _inputs(lesion, measured)))
             except Decline as decline:
-                yield Answer(
+                yield BundleAnswer(
                     bundle, own, reason=f"{decline} {reasons_text(measured.reasons)}".strip()
                 )
 
@@ -79,7 +79,7 @@ def _require_sequences(case: Case) -> None:
 
 def _extraction(
     case: Case, settings: RadiomicsSettings, bundle: Bundle | None = None
-) -> Extraction:
+) -> ExtractionSettings:
     table = table_of(case.route)
     if bundle is None or not bundle.preprocessing:
         return getattr(settings, table)
@@ -93,5 +93,5 @@ def _extraction(
     return getattr(pinned, table)
 
 
-def _inputs(lesion: DrawnLesion, measured: Measured) -> ModelInputs:
+def _inputs(lesion: DrawnLesion, measured: MeasuredLesion) -> ModelInputs:
     return ModelInputs(measured.features, mask=lesion.newest.contour.mask, mask_is_drawn=True)

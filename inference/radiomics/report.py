@@ -24,20 +24,20 @@ from inference.pipeline import all_routes
 from inference.radiomics.codes import code_of, unit_of
 from inference.radiomics.features.shape import diameter_mm
 from inference.radiomics.lesions import DrawnLesion
-from inference.radiomics.measure import Measured, split_name
+from inference.radiomics.measure import MeasuredLesion, split_name
 from inference.radiomics.page import lesion_page, picture_of
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 from inference.radiomics.wording import feature_label, method_text, reasons_text
 
 MIN_KEPT = 0.8
 
 
 @dataclass(frozen=True)
-class Answer:
+class BundleAnswer:
     """What came of one bundle."""
 
     bundle: Bundle
-    extraction: Extraction
+    extraction: ExtractionSettings
     prediction: Prediction | None = None
     reason: str = ""  # Why there is no prediction
 
@@ -45,9 +45,9 @@ class Answer:
 def findings_of(
     case: Case,
     lesion: DrawnLesion,
-    extraction: Extraction,
-    measured: Measured,
-    answers: Sequence[Answer],
+    extraction: ExtractionSettings,
+    measured: MeasuredLesion,
+    answers: Sequence[BundleAnswer],
 ) -> Findings:
     route = all_routes()[case.route]
     bare = Findings(
@@ -121,7 +121,9 @@ def _caption(lesion: DrawnLesion, sequence: str) -> str:
     return f"{sequence_label(sequence)} ({'drawn' if sequence in lesion.drawings else 'carried'})"
 
 
-def _checks(lesion: DrawnLesion, measured: Measured, answers: Sequence[Answer]) -> Iterator[Check]:
+def _checks(
+    lesion: DrawnLesion, measured: MeasuredLesion, answers: Sequence[BundleAnswer]
+) -> Iterator[Check]:
     for sequence, drawing in lesion.drawings.items():
         if drawing.has_gap:
             detail = (
@@ -141,7 +143,10 @@ def _checks(lesion: DrawnLesion, measured: Measured, answers: Sequence[Answer]) 
 
 
 def _provenance(
-    lesion: DrawnLesion, extraction: Extraction, measured: Measured, answers: Sequence[Answer]
+    lesion: DrawnLesion,
+    extraction: ExtractionSettings,
+    measured: MeasuredLesion,
+    answers: Sequence[BundleAnswer],
 ) -> Iterator[str]:
     yield f"IBSI features under PyRadiomics' names: {method_text(extraction)}."
     for answer in answers:

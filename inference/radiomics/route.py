@@ -28,7 +28,7 @@ Resegmentation = Annotated[
 Length = Annotated[float, Field(ge=0, le=100)]
 
 
-class Extraction(Settings):
+class ExtractionSettings(Settings):
     """All that a feature's value depends on, apart from the image and the contour."""
 
     clahe: Equalised = ()
@@ -98,13 +98,13 @@ class Extraction(Settings):
         return self
 
 
-class SpineExtraction(Extraction):
+class SpineExtraction(ExtractionSettings):
     """After doi 10.1007/s00330-021-08150-y. Z-scoring is ours: MR has no common unit."""
 
     normalise: Normalised = ("t1", "t2fs")
 
 
-class SinonasalExtraction(Extraction):
+class SinonasalExtraction(ExtractionSettings):
     """Li 2023 (doi 10.58530/2023/1328)."""
 
     clahe: Equalised = ("t1", "t2")
@@ -112,7 +112,9 @@ class SinonasalExtraction(Extraction):
 
 
 class RadiomicsSettings(Settings):
-    mr: Extraction = Field(Extraction.model_validate({}), description="The route `mr`.")
+    mr: ExtractionSettings = Field(
+        ExtractionSettings.model_validate({}), description="The route `mr`."
+    )
     spine: SpineExtraction = Field(
         SpineExtraction.model_validate({}), description="The route `spine-mr`."
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from inference.dicom.mr.names import sequence_label
 from inference.radiomics.measure import split_name
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 
 RANGES = {
     "relative": "{:g} to {:g} of the lesion's maximum",
@@ -29,11 +29,11 @@ def reasons_text(reasons: Mapping[str, str]) -> str:
     return " ".join(f"{', '.join(names)}: {reason}" for reason, names in labels.items())
 
 
-def method_text(extraction: Extraction) -> str:
+def method_text(extraction: ExtractionSettings) -> str:
     return "; ".join(_steps(extraction))
 
 
-def _steps(extraction: Extraction) -> Iterator[str]:
+def _steps(extraction: ExtractionSettings) -> Iterator[str]:
     for step, sequences in (("CLAHE", extraction.clahe), ("z-score", extraction.normalise)):
         if sequences:
             yield f"{step} on {', '.join(map(sequence_label, sequences))}"

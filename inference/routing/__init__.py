@@ -1,6 +1,6 @@
 """Decides from headers and requests what to run, wait for, decline or ignore."""
 
-from inference.routing.decision import Action, Decision, Timing
+from inference.routing.decision import Action, ArrivalTiming, Decision
 from inference.routing.requests import (
     Requests,
     known_tracers,
@@ -13,10 +13,10 @@ from inference.routing.settings import RoutingSettings
 
 __all__ = [
     "Action",
+    "ArrivalTiming",
     "Decision",
     "Requests",
     "RoutingSettings",
-    "Timing",
     "known_tracers",
     "parse_requests",
     "request_for_title",

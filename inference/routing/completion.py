@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inference.dicom.series import Completeness, Series
-from inference.routing.decision import Timing
+from inference.routing.decision import ArrivalTiming
 from inference.routing.settings import RoutingSettings
 
 
@@ -28,7 +28,7 @@ class Progress:
         return not (self.is_ready or self.is_arriving)
 
 
-def progress(series: Series, settings: RoutingSettings, timing: Timing | None) -> Progress:
+def progress(series: Series, settings: RoutingSettings, timing: ArrivalTiming | None) -> Progress:
     idle_s = idle_time_s([series.uid], timing)
     if series.completeness in (Completeness.GAP, Completeness.INCONSISTENT):
         if idle_s < settings.gap_s:
@@ -50,7 +50,7 @@ def progress(series: Series, settings: RoutingSettings, timing: Timing | None) -
     return Progress()
 
 
-def idle_time_s(series_uids: Iterable[str], timing: Timing | None) -> float:
+def idle_time_s(series_uids: Iterable[str], timing: ArrivalTiming | None) -> float:
     """Since the last instance of any of these series. Of files, nothing more will come."""
     if timing is None:
         return float("inf")

@@ -10,7 +10,7 @@ from inference.routing.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Timing:
+class ArrivalTiming:
     idle_s: Mapping[str, float] = field(default_factory=dict)  # By series, since its last instance
     corrected: frozenset[str] = frozenset()  # The series in which instances were replaced
     request_age_s: float | None = None  # Since the newest request

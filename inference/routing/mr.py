@@ -15,10 +15,18 @@ from inference.pipeline import Need
 from inference.routing.completion import idle_time_s, label
 from inference.routing.decision import Action, Decision
 from inference.routing.overlap import covered_share, share_plane
-from inference.routing.phrases import longest_in
-from inference.routing.regions import Region, find_regions
+from inference.routing.regions import MrRegion, find_regions
 from inference.routing.settings import RoutingSettings
-from inference.routing.study import Study, Turn, frame_of, ignore, listed, series_uids, slot_name
+from inference.routing.study import (
+    PatientStudy,
+    Turn,
+    frame_of,
+    ignore,
+    listed,
+    series_uids,
+    slot_name,
+)
+from inference.text.words import longest_in
 
 _OTHER = "other"
 
@@ -46,7 +54,7 @@ def decide(turn: Turn) -> list[Decision]:
     return [*decisions, *_pass_over(turn, decisions, names)]
 
 
-def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> Decision:
+def _decide_region(turn: Turn, region: MrRegion, names: Mapping[Series, str]) -> Decision:
     study, needed = turn.study, turn.route.sequences
     in_frame = [series for series in names if frame_of(series) == region.frame]
     wanted = set(needed) or {names[series] for series in in_frame} - {_OTHER}
@@ -80,7 +88,7 @@ def _decide_region(turn: Turn, region: Region, names: Mapping[Series, str]) -> D
 
 
 def _wait(
-    turn: Turn, region: Region, candidates: Sequence[Series], uids: tuple[str, ...]
+    turn: Turn, region: MrRegion, candidates: Sequence[Series], uids: tuple[str, ...]
 ) -> Decision | None:
     study = turn.study
     for series in candidates:
@@ -97,13 +105,13 @@ def _wait(
     return None
 
 
-def _names_absent_series(region: Region, study: Study) -> bool:
+def _names_absent_series(region: MrRegion, study: PatientStudy) -> bool:
     facts = filter(None, (header.contour for header in region.contours))
     return not all(study.series_uids.issuperset(one.referenced_series_uids) for one in facts)
 
 
 def _best_of_each(
-    turn: Turn, rivals: Sequence[Series], region: Region, names: Mapping[Series, str]
+    turn: Turn, rivals: Sequence[Series], region: MrRegion, names: Mapping[Series, str]
 ) -> dict[str, Series]:
     anchor = next(iter(region.drawn_on.values()), None)
     shares = {one: covered_share(anchor, one) if anchor else 1.0 for one in rivals}
@@ -148,7 +156,7 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
     return turn.lack(", and ".join(whats), " ".join(cures), uids)
 
 
-def _unknown_rois(study: Study) -> list[Roi]:
+def _unknown_rois(study: PatientStudy) -> list[Roi]:
     objects = (header.contour for series in study.series for header in series.headers)
     names = study.settings.lesion_names
     return [roi for one in objects if one and not one.has_lesion(names) for roi in one.rois]

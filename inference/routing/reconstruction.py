@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from inference.dicom.pet import Acquisition
 from inference.dicom.series import Series
-from inference.routing.phrases import longest_in
 from inference.routing.study import Turn
+from inference.text.words import longest_in
 
 _TRUNK_MM = 600  # Longer than two bed positions, shorter than an adult's skull base to thigh
 _SAME_ACQUISITION_S = 20 * 60

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from inference.dicom.header import Header
-from inference.dicom.series import Kind, Series
+from inference.dicom.series import Series, SeriesKind
 from inference.imaging.contours.masks import is_drawn_on, lies_on
 from inference.pipeline import Need
 from inference.routing.overlap import covered_share
@@ -14,7 +14,7 @@ from inference.routing.study import Turn, frame_of
 
 
 @dataclass
-class Region:
+class MrRegion:
     """What one case can hold: one frame of reference, one place in it, one T1, one T2, ..."""
 
     frame: str
@@ -29,9 +29,9 @@ class Region:
         )
 
 
-def find_regions(turn: Turn, names: Mapping[Series, str]) -> list[Region]:
+def find_regions(turn: Turn, names: Mapping[Series, str]) -> list[MrRegion]:
     """In the order of their oldest contours. `names` are the MR series' sequences."""
-    regions: list[Region] = []
+    regions: list[MrRegion] = []
     for contour in turn.study.contours if turn.route.contours is not Need.NONE else ():
         under = [series for series in names if lies_on(contour, series.header)]
         own = [series for series in under if is_drawn_on(contour, series.header)]
@@ -41,16 +41,16 @@ def find_regions(turn: Turn, names: Mapping[Series, str]) -> list[Region]:
         drawn_on = {names[one]: one for one in reversed(own) if frame_of(one) == frame}
         region = next((region for region in regions if region.admits(frame, drawn_on)), None)
         if region is None:
-            regions.append(region := Region(frame))
+            regions.append(region := MrRegion(frame))
         region.contours.append(contour)
         region.drawn_on |= drawn_on
     if names and not regions and turn.route.contours is not Need.REQUIRED:
-        return [Region(frame_of(next(iter(names))))]
+        return [MrRegion(frame_of(next(iter(names))))]
     return regions
 
 
 def _is_of_other_images(contour: Header, turn: Turn) -> bool:
     """On PET/MR, what was drawn on the PET starts no radiomics, least of all our own SEG."""
-    images = (one.header for one in turn.study.series if one.kind is Kind.IMAGE)
+    images = (one.header for one in turn.study.series if one.kind is SeriesKind.IMAGE)
     is_on_other = any(is_drawn_on(contour, image) for image in images)
     return contour.is_ours or (is_on_other and not turn.requested)

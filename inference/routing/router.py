@@ -7,22 +7,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inference.dicom.header import Header
-from inference.dicom.series import Kind, Series, describe
+from inference.dicom.series import Series, SeriesKind, describe
 from inference.imaging.contours.masks import lies_on
 from inference.pipeline import all_routes
 from inference.routing import mr, pet
-from inference.routing.decision import Action, Decision, Timing
-from inference.routing.phrases import contains, longest_in
+from inference.routing.decision import Action, ArrivalTiming, Decision
 from inference.routing.requests import Requests
 from inference.routing.settings import OrderRule, RoutingSettings
-from inference.routing.study import Patient, Study, Turn, ignore, slot_name
+from inference.routing.study import Patient, PatientStudy, Turn, ignore, slot_name
 from inference.routing.tracers import is_taken, tracer_of, why_not_taken
+from inference.text.words import contains, longest_in
 
 _OURS = "It is one of this node's own results."
 
 
 def route_study(
-    headers: Sequence[Header], requests: Requests, settings: RoutingSettings, timing: Timing | None
+    headers: Sequence[Header],
+    requests: Requests,
+    settings: RoutingSettings,
+    timing: ArrivalTiming | None,
 ) -> list[Decision]:
     """A decision for each route that has something to say, and for each series that none takes.
 
@@ -32,7 +35,9 @@ def route_study(
     has_images = any(series.header.is_image for series in described)
     decisions = []
     for patient, series in _by_patient(described).items():
-        study = Study(patient, series, _meant_for(series, requests, described), settings, timing)
+        study = PatientStudy(
+            patient, series, _meant_for(series, requests, described), settings, timing
+        )
         if has_images and not any(one.header.is_image for one in series):
             reason = "Its PatientID or IssuerOfPatientID differs from that of the study's images."
             decisions += [ignore(one, _OURS if one.header.is_ours else reason) for one in series]
@@ -71,7 +76,7 @@ def _meant_for(own: Sequence[Series], requests: Requests, everyones: Sequence[Se
     return replace(requests, routes=tuple(r.name for r in installed if r.modality not in elsewhere))
 
 
-def _why_skipped(study: Study) -> str:
+def _why_skipped(study: PatientStudy) -> str:
     settings, age_days = study.settings, study.timing and study.timing.study_age_days
     if all(series.header.is_ours for series in study.series):
         return _OURS
@@ -89,7 +94,7 @@ def _why_skipped(study: Study) -> str:
     return ""
 
 
-def _decide(study: Study) -> list[Decision]:
+def _decide(study: PatientStudy) -> list[Decision]:
     answers = [
         decision
         for turn in _turns(study)
@@ -107,7 +112,7 @@ def _decide(study: Study) -> list[Decision]:
     return decisions
 
 
-def _turns(study: Study) -> Iterator[Turn]:
+def _turns(study: PatientStudy) -> Iterator[Turn]:
     """In each slot: the newest request, else the first rule that fits, else the automatic route."""
     routes = all_routes()
     ruled = [rule.route for rule in reversed(study.settings.order_rules) if _fits(rule, study)]
@@ -117,7 +122,7 @@ def _turns(study: Study) -> Iterator[Turn]:
         yield Turn(study, route, slot_name(slot, *study.patient), requested=slot in asked)
 
 
-def _fits(rule: OrderRule, study: Study) -> bool:
+def _fits(rule: OrderRule, study: PatientStudy) -> bool:
     """A rule on "lymphoma" is not meant for that patient's CT or ultrasound."""
     texts = {series.header.order_text for series in study.images(all_routes()[rule.route].modality)}
     text = " ".join(sorted(texts))
@@ -126,12 +131,12 @@ def _fits(rule: OrderRule, study: Study) -> bool:
     )
 
 
-def _untaken(series: Series, study: Study) -> Decision:
+def _untaken(series: Series, study: PatientStudy) -> Decision:
     if series.header.is_ours:
         return ignore(series, _OURS)
-    if series.kind is Kind.OTHER:
+    if series.kind is SeriesKind.OTHER:
         return ignore(series, series.reason)
-    if series.kind is Kind.CONTOUR:
+    if series.kind is SeriesKind.CONTOUR:
         return _untaken_contour(series, study)
     if series.modality == "PT":
         return ignore(series, _why_no_pet_route(series, study))
@@ -142,7 +147,7 @@ def _untaken(series: Series, study: Study) -> Decision:
     return ignore(series, "No lesion contour lies in its frame of reference.")
 
 
-def _why_no_pet_route(series: Series, study: Study) -> str:
+def _why_no_pet_route(series: Series, study: PatientStudy) -> str:
     tracer = tracer_of(series, study)
     routes = [route for route in all_routes().values() if route.modality == series.modality]
     takers = [route for route in routes if is_taken(tracer, route)]
@@ -152,7 +157,7 @@ def _why_no_pet_route(series: Series, study: Study) -> str:
     return faults[0] if faults and all(faults) else why_not_taken(tracer)
 
 
-def _untaken_contour(series: Series, study: Study) -> Decision:
+def _untaken_contour(series: Series, study: PatientStudy) -> Decision:
     contours = [header for header in study.contours if header.series_uid == series.uid]
     if not contours:
         return ignore(
@@ -160,7 +165,7 @@ def _untaken_contour(series: Series, study: Study) -> Decision:
             "None of its contours is named as a lesion. If one is a lesion, add its name to "
             "routing.lesion_names.",
         )
-    images = [one.header for one in study.series if one.kind is Kind.IMAGE]
+    images = [one.header for one in study.series if one.kind is SeriesKind.IMAGE]
     if any(lies_on(contour, image) for contour in contours for image in images):
         return ignore(series, "No route is taking the images of its frame of reference.")
     return study.wait_in_silence(

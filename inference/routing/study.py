@@ -10,10 +10,10 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from inference.dicom.header import Header
-from inference.dicom.series import Kind, Series
+from inference.dicom.series import Series, SeriesKind
 from inference.pipeline import Route
 from inference.routing.completion import Progress, idle_time_s, progress
-from inference.routing.decision import Action, Decision, Timing
+from inference.routing.decision import Action, ArrivalTiming, Decision
 from inference.routing.manifest import ContourObject, Manifest
 from inference.routing.requests import Requests
 from inference.routing.settings import RoutingSettings
@@ -32,15 +32,17 @@ class Patient(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Study:
+class PatientStudy:
     patient: Patient
     series: Sequence[Series]
     requests: Requests
     settings: RoutingSettings
-    timing: Timing | None
+    timing: ArrivalTiming | None
 
     def images(self, modality: str) -> list[Series]:
-        return [one for one in self.series if one.kind is Kind.IMAGE and one.modality == modality]
+        return [
+            one for one in self.series if one.kind is SeriesKind.IMAGE and one.modality == modality
+        ]
 
     @cached_property
     def series_uids(self) -> frozenset[str]:
@@ -72,7 +74,7 @@ class Study:
 
 @dataclass(frozen=True)
 class Turn:
-    study: Study
+    study: PatientStudy
     route: Route
     slot: str
     requested: bool

@@ -8,21 +8,21 @@ from inference.dicom.series import Series
 from inference.dicom.tracer import AMBIGUOUS, fits_nuclide
 from inference.pipeline import Route
 from inference.routing.requests import known_tracers, request_for_title
-from inference.routing.study import Study, listed
+from inference.routing.study import PatientStudy, listed
 
 
 @dataclass(frozen=True)
-class Tracer:
+class TracerChoice:
     name: str | None
     source: str = "its header"
     conflict: str = ""  # How the header contradicts what was stated
 
 
-def tracer_of(series: Series, study: Study) -> Tracer:
+def tracer_of(series: Series, study: PatientStudy) -> TracerChoice:
     asked = asked_tracer(study)
     stated = asked or study.requests.default_tracer
     if stated is None:
-        return Tracer(series.tracer)
+        return TracerChoice(series.tracer)
     source = "the request" if asked else "the sender's default"
     # A sibling's header is evidence too: some reconstructions lose the tracer's name.
     named = {one.tracer for one in study.images(series.modality) if one.tracer}
@@ -36,23 +36,23 @@ def tracer_of(series: Series, study: Study) -> Tracer:
             f"{listed(map(spelled, sorted(named)))} by the header. "
             f"{cure}, or send the study to its own tracer's AE title."
         )
-        return Tracer(series.tracer, conflict=conflict)
+        return TracerChoice(series.tracer, conflict=conflict)
     if series.tracer or len(named) > 1:
-        return Tracer(series.tracer)
-    return Tracer(stated, source)
+        return TracerChoice(series.tracer)
+    return TracerChoice(stated, source)
 
 
-def asked_tracer(study: Study) -> str | None:
+def asked_tracer(study: PatientStudy) -> str | None:
     """A route that takes only one tracer states it, however it was asked for."""
     requests = [study.requests, *map(request_for_title, reversed(study.requests.routes))]
     return next((request.tracer for request in requests if request and request.tracer), None)
 
 
-def is_taken(tracer: Tracer, route: Route) -> bool:
+def is_taken(tracer: TracerChoice, route: Route) -> bool:
     return not route.tracers or (tracer.name in route.tracers and not tracer.conflict)
 
 
-def why_not_taken(tracer: Tracer, route: Route | None = None) -> str:
+def why_not_taken(tracer: TracerChoice, route: Route | None = None) -> str:
     """By this route, or by any."""
     taken = route.tracers if route else known_tracers()
     if tracer.conflict:

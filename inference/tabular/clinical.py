@@ -12,7 +12,7 @@ from typing import Any
 from inference.case import Clinical
 from inference.errors import InputError
 from inference.tabular.cells import fold, is_blank, parse_count, parse_flag, parse_number, yes_or_no
-from inference.tabular.tables import Row, Table, read_table
+from inference.tabular.tables import Sheet, SheetRow, read_table
 
 MAX_BYTES = 16 * 2**20
 
@@ -93,12 +93,12 @@ def parse_clinical(values: Mapping[str, str]) -> Clinical:
     return Clinical(**fields)
 
 
-def clinical_columns(table: Table) -> dict[str, str]:
+def clinical_columns(table: Sheet) -> dict[str, str]:
     """The heading of each variable that the table has."""
     return {field: found for field, names in HEADINGS.items() if (found := table.find(*names))}
 
 
-def clinical_of(row: Row, columns: Mapping[str, str]) -> Clinical:
+def clinical_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
     fields: dict[str, Any] = {name: row.parse(columns[name], _PARSERS[name]) for name in columns}
     return Clinical(**fields)
 
@@ -131,14 +131,14 @@ def read_clinical(path: Path) -> ClinicalFile:
     return known
 
 
-def _studies(row: Row, keys: Iterable[str]) -> list[str]:
+def _studies(row: SheetRow, keys: Iterable[str]) -> list[str]:
     studies = [text for key in keys if not is_blank(text := identifier(row, key))]
     if not studies:
         raise InputError(f"{row.place()}: it has no accession number or study UID.")
     return studies
 
 
-def identifier(row: Row, column: str | None) -> str:
+def identifier(row: SheetRow, column: str | None) -> str:
     """A cell that names a study or a patient. Errors never quote it."""
     if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", row[column]):
         raise InputError(
@@ -148,7 +148,7 @@ def identifier(row: Row, column: str | None) -> str:
     return row[column]
 
 
-def _merged(row: Row, earlier: Clinical, later: Clinical) -> Clinical:
+def _merged(row: SheetRow, earlier: Clinical, later: Clinical) -> Clinical:
     fields = asdict(earlier)
     for name, value in asdict(later).items():
         if value is None:

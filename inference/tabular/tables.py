@@ -48,10 +48,10 @@ class _Line(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class SheetRow:
     """One line below the headings. A column is named as `Table.find` gives it; None is blank."""
 
-    table: Table
+    table: Sheet
     number: int  # As a spreadsheet counts
     cells: Sequence[str]
     fault: str = ""  # Why its cells can't be trusted to stand under their headings
@@ -90,7 +90,7 @@ class Row:
         return next((m for m in marks if len(marks) == 1 and (m in text or m == usual)), None)
 
 
-class Table:
+class Sheet:
     def __init__(self, path: Path, lines: Sequence[_Line], delimiter: str) -> None:
         header, *body = lines
         self.path = path
@@ -129,14 +129,14 @@ class Table:
             self._marks[column] = decimal_marks(cells)
         return self._marks[column]
 
-    def _row(self, line: _Line, width: int) -> Row:
+    def _row(self, line: _Line, width: int) -> SheetRow:
         fault = line.fault
         if any(line.cells[width:]):
             fault = "it has more cells than there are headings. Put quotes around 1,5 and the like."
-        return Row(self, line.number, (line.cells + [""] * width)[:width], fault)
+        return SheetRow(self, line.number, (line.cells + [""] * width)[:width], fault)
 
 
-def read_table(path: Path, headings: Collection[str] = (), max_bytes: int = MAX_BYTES) -> Table:
+def read_table(path: Path, headings: Collection[str] = (), max_bytes: int = MAX_BYTES) -> Sheet:
     """Read a CSV or xlsx file. Any of `headings` marks the row of headings, below any title."""
     wanted = {fold(name) for name in headings}
     try:
@@ -150,7 +150,7 @@ def read_table(path: Path, headings: Collection[str] = (), max_bytes: int = MAX_
         lines, delimiter = _read_csv(path, data, wanted)
     if not lines:
         raise InputError(f"{path.name} is empty. It needs a row of headings.")
-    return Table(path, lines[_header_index(lines, wanted) :], delimiter)
+    return Sheet(path, lines[_header_index(lines, wanted) :], delimiter)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Value]]) -> None:

@@ -13,7 +13,7 @@ from inference.findings import Findings
 from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.layout import FULL, Sheet, lay_out
 from reporting.capture.png import encode_png
-from reporting.capture.rows import Cell, Row, cells, height, paint_rows
+from reporting.capture.rows import Cell, PageRow, cells, height, paint_rows
 from reporting.summary import reportable
 from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
 
@@ -63,7 +63,7 @@ def captures(
         yield Capture(title.strip(), np.asarray(canvas.image))
 
 
-def _header(findings: Findings, page_title: str) -> list[Row]:
+def _header(findings: Findings, page_title: str) -> list[PageRow]:
     if page_title == findings.subject:
         page_title = ""
     title = ": ".join(filter(None, (findings.title, findings.subject)))
@@ -77,10 +77,10 @@ def _header(findings: Findings, page_title: str) -> list[Row]:
     )
     if findings.demonstration:
         rows += _band(WARNING, Cell(DEMONSTRATION, 0, FULL, Font(17, True), BLACK, 0.5), padding=3)
-    return [*rows, Row(14)]
+    return [*rows, PageRow(14)]
 
 
-def _footer(issue: Issue | None, folio: str) -> list[Row]:
+def _footer(issue: Issue | None, folio: str) -> list[PageRow]:
     left = _FONT.width(DISCLAIMER)
     rest = FULL - left - _MARGIN
     facts, colour = [PRODUCT, folio], MUTED
@@ -95,8 +95,12 @@ def _footer(issue: Issue | None, folio: str) -> list[Row]:
     )
 
 
-def _band(colour: tuple[int, int, int], *parts: Cell, padding: int = _PADDING) -> list[Row]:
+def _band(colour: tuple[int, int, int], *parts: Cell, padding: int = _PADDING) -> list[PageRow]:
     """Text on a strip from edge to edge."""
     text = cells(*parts)
     tall = height(text) + 2 * padding
-    return [Row(padding, lambda c, _, y: c.box(0, y, WIDTH, tall, colour)), *text, Row(padding)]
+    return [
+        PageRow(padding, lambda c, _, y: c.box(0, y, WIDTH, tall, colour)),
+        *text,
+        PageRow(padding),
+    ]

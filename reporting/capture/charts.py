@@ -10,7 +10,7 @@ from math import isfinite
 
 from inference.figures import Bars, Gauge, Role, Table
 from reporting.capture.canvas import BACKGROUND, MUTED, PANEL, TEXT, WHITE, Canvas, Font
-from reporting.capture.rows import Cell, Row, beside, cells, heading, rule, section, together
+from reporting.capture.rows import Cell, PageRow, beside, cells, heading, rule, section, together
 from reporting.colours import ROLE_COLOURS
 from reporting.strings import number
 
@@ -25,7 +25,7 @@ _LOW, _HIGH = ROLE_COLOURS[Role.SET_ASIDE], ROLE_COLOURS[Role.LESION]
 _MIDDLE = (150, 156, 166)
 
 
-def chart_rows(chart: Chart, width: int) -> list[Row]:
+def chart_rows(chart: Chart, width: int) -> list[PageRow]:
     if isinstance(chart, Gauge):
         return _gauge(chart, width)
     return _bars(chart, width) if isinstance(chart, Bars) else _table(chart, width)
@@ -38,7 +38,7 @@ def fits(chart: Chart, width: int) -> bool:
     return isinstance(chart, Gauge) or _names_width(chart) <= width // 2
 
 
-def _gauge(gauge: Gauge, width: int) -> list[Row]:
+def _gauge(gauge: Gauge, width: int) -> list[PageRow]:
     if not isfinite(gauge.value):
         return []
 
@@ -74,14 +74,14 @@ def _gauge(gauge: Gauge, width: int) -> list[Row]:
     ]
     body = [
         *cells(centred(reading, at(gauge.value), Font(19, bold=True))),
-        Row(_BAND + 16, paint),
+        PageRow(_BAND + 16, paint),
         *_staggered(ticks),
         *_staggered(names),
     ]
     return section(heading(gauge.label, width), together(body))
 
 
-def _staggered(labels: Sequence[Cell]) -> list[Row]:
+def _staggered(labels: Sequence[Cell]) -> list[PageRow]:
     """Labels along a line; one that would touch its neighbour drops to a further line."""
     lines: list[list[Cell]] = []
     for label in labels:
@@ -97,7 +97,7 @@ def _names_width(bars: Bars) -> int:
     return max(map(_FONT.width, bars.values), default=0)
 
 
-def _bars(bars: Bars, width: int) -> list[Row]:
+def _bars(bars: Bars, width: int) -> list[PageRow]:
     values = {name: value for name, value in bars.values.items() if isfinite(value)}
     texts = {name: f"{value:+z.2f}" for name, value in values.items()}
     names_width = min(_names_width(bars), width // 2)
@@ -118,7 +118,7 @@ def _bars(bars: Bars, width: int) -> list[Row]:
             Cell(name, 0, names_width, _FONT),
             Cell(texts[name], names_width + _GAP, values_width, _FONT, align=1),
         )
-        body += [*beside(partial(paint, value), text), Row(3)]
+        body += [*beside(partial(paint, value), text), PageRow(3)]
     head = heading(bars.title, width)
     if any(bars.ends):
         head += cells(
@@ -155,7 +155,7 @@ def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
     return [each + spare for each in widths]
 
 
-def _table(table: Table, width: int) -> list[Row]:
+def _table(table: Table, width: int) -> list[PageRow]:
     columns = _columns(table)
     # A table with too many columns is set in parts, each with the first column.
     starts = range(1, max(len(columns), 2), _MOST_COLUMNS) if columns else ()
@@ -163,18 +163,18 @@ def _table(table: Table, width: int) -> list[Row]:
     return [row for part in parts for row in _table_part(table.title, part, width)]
 
 
-def _table_part(title: str, columns: Sequence[Sequence[str]], width: int) -> list[Row]:
+def _table_part(title: str, columns: Sequence[Sequence[str]], width: int) -> list[PageRow]:
     widths = _widths(columns, width)
     lefts = [0, *accumulate(widths)]
     aligns = [0, *(all(map(_NUMERIC.match, column[1:])) for column in columns[1:])]
 
-    def line(texts: Sequence[str], is_header: bool = False) -> list[Row]:
+    def line(texts: Sequence[str], is_header: bool = False) -> list[PageRow]:
         places = zip(texts, lefts, widths, aligns, strict=False)
         colour = MUTED if is_header else TEXT
         return cells(*(Cell(t, x, w - _GAP, _FONT, colour, align) for t, x, w, align in places))
 
     header, *rows = zip(*columns, strict=True)
-    divider = Row(3, lambda canvas, x, y: canvas.box(x, y + 1, width, 1, PANEL))
+    divider = PageRow(3, lambda canvas, x, y: canvas.box(x, y + 1, width, 1, PANEL))
     head = heading(title, width)
     if any(header):
         head += [*line(header, is_header=True), rule(width)]

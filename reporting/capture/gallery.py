@@ -10,7 +10,7 @@ from PIL import Image
 from inference.figures import Page, Picture, Role, Scale
 from reporting.capture.canvas import MUTED, RULE, Canvas, Font
 from reporting.capture.picture import colourise, extent_mm, render
-from reporting.capture.rows import Cell, Row, beside, cells, height, side_by_side, together
+from reporting.capture.rows import Cell, PageRow, beside, cells, height, side_by_side, together
 from reporting.colours import ROLE_COLOURS
 
 _FONT = Font(15)
@@ -23,7 +23,7 @@ _WORTH_WRAPPING = 1.15
 _LEAST_HEIGHT = 140
 
 
-def gallery(page: Page, width: int, room: int) -> list[Row]:
+def gallery(page: Page, width: int, room: int) -> list[PageRow]:
     """As large as `width` and `room` allow. Too many for one sheet come out higher than `room`."""
     key = _key(page, width)
     count = len(page.pictures)
@@ -40,7 +40,7 @@ def gallery(page: Page, width: int, room: int) -> list[Row]:
 
 def _fitted(
     pictures: Sequence[Picture], across: int, width: int, room: int
-) -> tuple[float, list[Row]]:
+) -> tuple[float, list[PageRow]]:
     """The magnification, and the rows."""
     extents = [extent_mm(picture) for picture in pictures]
     # Pictures of much the same size share one magnification; others share one height.
@@ -60,7 +60,9 @@ def _fitted(
         zoom = max(zoom - (excess + len(lines)) / tall, least)
 
 
-def _line(pictures: Sequence[Picture], sizes: Sequence[tuple[int, int]], width: int) -> list[Row]:
+def _line(
+    pictures: Sequence[Picture], sizes: Sequence[tuple[int, int]], width: int
+) -> list[PageRow]:
     left = (width - sum(w + _GAP for w, _ in sizes) + _GAP) // 2
     lefts = [left + sum(w + _GAP for w, _ in sizes[:place]) for place in range(len(sizes))]
     tallest = max(h for _, h in sizes)
@@ -76,24 +78,24 @@ def _line(pictures: Sequence[Picture], sizes: Sequence[tuple[int, int]], width: 
         for picture, size, offset in zip(pictures, sizes, lefts, strict=True)
         if picture.caption
     ]
-    rows = [Row(tallest + 3, paint), *(cells(*captions) if captions else ())]
-    return [*together(rows), Row(_GAP - 3)]
+    rows = [PageRow(tallest + 3, paint), *(cells(*captions) if captions else ())]
+    return [*together(rows), PageRow(_GAP - 3)]
 
 
-def _key(page: Page, width: int) -> list[Row]:
+def _key(page: Page, width: int) -> list[PageRow]:
     scales = dict.fromkeys(picture.scale for picture in page.pictures if picture.scale.label)
     entries = [_ramp(scale, width) for scale in scales]
     entries += [_swatch(role, text, width) for role, text in page.legend.items()]
-    lines: list[list[tuple[int, list[Row]]]] = []
+    lines: list[list[tuple[int, list[PageRow]]]] = []
     for entry in entries:
         if not lines or sum(w + _KEY_GAP for w, _ in lines[-1]) + entry[0] > width:
             lines.append([])
         lines[-1].append(entry)
     rows = [side_by_side(line, width, _KEY_GAP) for line in lines]
-    return [row for line in rows for row in (Row(4), line)] + [Row(_GAP)] * bool(rows)
+    return [row for line in rows for row in (PageRow(4), line)] + [PageRow(_GAP)] * bool(rows)
 
 
-def _swatch(role: Role, text: str, width: int) -> tuple[int, list[Row]]:
+def _swatch(role: Role, text: str, width: int) -> tuple[int, list[PageRow]]:
     def paint(canvas: Canvas, x: int, y: int) -> None:
         corners = (x, y + 3, x + _SWATCH, y + 17)
         canvas.draw.rounded_rectangle(corners, 4, outline=ROLE_COLOURS[role], width=3)
@@ -103,7 +105,7 @@ def _swatch(role: Role, text: str, width: int) -> tuple[int, list[Row]]:
     return indent + needed, beside(paint, cells(Cell(text, indent, needed, _FONT)))
 
 
-def _ramp(scale: Scale, width: int) -> tuple[int, list[Row]]:
+def _ramp(scale: Scale, width: int) -> tuple[int, list[PageRow]]:
     before, after = f"{scale.label} {scale.low:.4g}", f"{scale.high:.4g}"
     start = min(_FONT.width(before), width // 2) + _GAP
     end = start + _RAMP + _GAP

@@ -11,7 +11,7 @@ from inference.findings import Findings
 from reporting.capture import notes
 from reporting.capture.charts import Chart, chart_rows, fits
 from reporting.capture.gallery import gallery
-from reporting.capture.rows import Row, height, side_by_side, split
+from reporting.capture.rows import PageRow, height, side_by_side, split
 
 GUTTER = 26
 NARROW = 500
@@ -25,7 +25,7 @@ _PICTURES_SHARE = 0.58  # Of the height, which charts never take from them
 @dataclass(frozen=True)
 class Column:
     x: int
-    rows: Sequence[Row]
+    rows: Sequence[PageRow]
 
 
 Sheet = list[Column]
@@ -38,11 +38,11 @@ class _Block:
     chart: Chart
 
     @cached_property
-    def narrow(self) -> list[Row] | None:
+    def narrow(self) -> list[PageRow] | None:
         return chart_rows(self.chart, NARROW) if fits(self.chart, NARROW) else None
 
     @cached_property
-    def wide(self) -> list[Row]:
+    def wide(self) -> list[PageRow]:
         return chart_rows(self.chart, WIDE)
 
 
@@ -77,9 +77,9 @@ def lay_out(page: Page, findings: Findings | None, room: int) -> list[Sheet]:
 def _arrange(
     page: Page,
     blocks: Sequence[_Block],
-    results: Sequence[Row],
-    method: Sequence[Row],
-    footnote: Sequence[Row],
+    results: Sequence[PageRow],
+    method: Sequence[PageRow],
+    footnote: Sequence[PageRow],
     room: int,
 ) -> tuple[list[Sheet], int]:
     """The sheets, and how high the pictures come out."""
@@ -105,14 +105,14 @@ def _arrange(
     return [*sheets, *_flow(rest, others, room)], height(pictures)
 
 
-def _decline(findings: Findings, room: int) -> Iterator[list[Row]]:
+def _decline(findings: Findings, room: int) -> Iterator[list[PageRow]]:
     rows = notes.decline(findings, WIDE)
-    return _columns([Row(max(room - height(rows), 0) // 3), *rows], room)
+    return _columns([PageRow(max(room - height(rows), 0) // 3), *rows], room)
 
 
-def _beneath(blocks: Sequence[_Block], width: int, room: int) -> tuple[list[Row], list[_Block]]:
+def _beneath(blocks: Sequence[_Block], width: int, room: int) -> tuple[list[PageRow], list[_Block]]:
     """The charts that fit whole under the pictures, narrow ones in pairs, and those that don't."""
-    rows: list[Row] = []
+    rows: list[PageRow] = []
     waiting, left_over = list(blocks), []
     while waiting:
         pair = [(NARROW, block.narrow) for block in waiting[:2] if block.narrow]
@@ -130,13 +130,13 @@ def _beneath(blocks: Sequence[_Block], width: int, room: int) -> tuple[list[Row]
     return rows, left_over
 
 
-def _columns(rows: Sequence[Row], room: int) -> Iterator[list[Row]]:
+def _columns(rows: Sequence[PageRow], room: int) -> Iterator[list[PageRow]]:
     while any(row.paint for row in rows):
         column, rows = split(rows, room)
         yield column
 
 
-def _flow(text: Sequence[Row], blocks: Sequence[_Block], room: int) -> Iterator[Sheet]:
+def _flow(text: Sequence[PageRow], blocks: Sequence[_Block], room: int) -> Iterator[Sheet]:
     """Sheets without pictures: wide charts on the left, and the rest in the other columns."""
     narrow = [*text, *(row for block in blocks for row in block.narrow or ())]
     wide = [row for block in blocks if block.narrow is None for row in block.wide]

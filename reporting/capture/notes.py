@@ -10,7 +10,7 @@ from reporting import strings
 from reporting.capture.canvas import MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.rows import (
     Cell,
-    Row,
+    PageRow,
     beside,
     cells,
     heading,
@@ -27,7 +27,7 @@ _INDENT = 24
 _LABEL = Font(15)
 
 
-def results(findings: Findings, width: int, size: int) -> list[Row]:
+def results(findings: Findings, width: int, size: int) -> list[PageRow]:
     """Failed checks follow the headlines, so that they are never pushed off the first page."""
     font = Font(size)
     numbers = [each for each in findings.measurements if each.shown or each.headline]
@@ -51,7 +51,7 @@ def results(findings: Findings, width: int, size: int) -> list[Row]:
     )
 
 
-def failed_checks(checks: Sequence[Check], width: int, font: Font) -> list[Row]:
+def failed_checks(checks: Sequence[Check], width: int, font: Font) -> list[PageRow]:
     failed = [strings.check_text(check) for check in checks if not check.passed]
     return section(
         heading("Failed checks", width, WARNING),
@@ -59,38 +59,38 @@ def failed_checks(checks: Sequence[Check], width: int, font: Font) -> list[Row]:
     )
 
 
-def method(findings: Findings, width: int, size: int) -> list[Row]:
+def method(findings: Findings, width: int, size: int) -> list[PageRow]:
     lines = list(findings.provenance)
     if passed := [check.label for check in findings.checks if check.passed]:
         lines.append(f"Checks passed: {'; '.join(passed)}")
     font = Font(max(size - 3, 13))
     return section(
         heading("Method", width),
-        [row for line in lines for row in (*paragraph(line, width, font, MUTED), Row(3))],
+        [row for line in lines for row in (*paragraph(line, width, font, MUTED), PageRow(3))],
     )
 
 
-def decline(findings: Findings, width: int) -> list[Row]:
+def decline(findings: Findings, width: int) -> list[PageRow]:
     return [
         *paragraph("Declined: no measurements were made", width, Font(36, bold=True), WARNING),
-        Row(20),
+        PageRow(20),
         *paragraph(findings.reason or "", width, Font(24)),
-        Row(32),
+        PageRow(32),
         *failed_checks(findings.checks, width, Font(19)),
         *method(findings, width, 19),
     ]
 
 
-def _verdict(label: str, text: str, width: int, size: int) -> list[Row]:
+def _verdict(label: str, text: str, width: int, size: int) -> list[PageRow]:
     large = Font(32, bold=True)
     font = large if large.width(text) <= width else Font(size + 3, bold=True)
     return [
         *together([*paragraph(label, width, _LABEL, MUTED), *paragraph(text, width, font)]),
-        Row(12),
+        PageRow(12),
     ]
 
 
-def _tiles(measurements: Sequence[Measurement], width: int) -> list[Row]:
+def _tiles(measurements: Sequence[Measurement], width: int) -> list[PageRow]:
     across = 3 if len(measurements) == 3 and _fit(measurements, width // 3) else 2
     rows = []
     for start in range(0, len(measurements), across):
@@ -98,8 +98,8 @@ def _tiles(measurements: Sequence[Measurement], width: int) -> list[Row]:
         each_width = (width + _GAP) // len(group) - _GAP
         tiles = [_tile(each, each_width - 2 * _PADDING) for each in group]
         tallest = max(map(height, tiles)) + _PADDING
-        rows += [Row(tallest, partial(_paint_tiles, tiles, each_width, tallest)), Row(_GAP)]
-    return [*rows, Row(_GAP)] if rows else []
+        rows += [PageRow(tallest, partial(_paint_tiles, tiles, each_width, tallest)), PageRow(_GAP)]
+    return [*rows, PageRow(_GAP)] if rows else []
 
 
 def _fit(measurements: Sequence[Measurement], width: int) -> bool:
@@ -111,7 +111,7 @@ def _fit(measurements: Sequence[Measurement], width: int) -> bool:
     )
 
 
-def _tile(measurement: Measurement, width: int) -> list[Row]:
+def _tile(measurement: Measurement, width: int) -> list[PageRow]:
     value = strings.number(measurement.value, measurement.decimals)
     unit, large, small = strings.unit_symbol(measurement.unit), Font(32, bold=True), Font(19)
     used = min(large.width(value), width - small.width(f" {unit}"))
@@ -123,7 +123,7 @@ def _tile(measurement: Measurement, width: int) -> list[Row]:
 
 
 def _paint_tiles(
-    tiles: Sequence[Sequence[Row]], width: int, tallest: int, canvas: Canvas, x: int, y: int
+    tiles: Sequence[Sequence[PageRow]], width: int, tallest: int, canvas: Canvas, x: int, y: int
 ) -> None:
     for place, rows in enumerate(tiles):
         left = x + place * (width + _GAP)
@@ -131,7 +131,7 @@ def _paint_tiles(
         paint_rows(canvas, rows, left + _PADDING, y + _GAP)
 
 
-def _fact(label: str, value: str, width: int, font: Font) -> list[Row]:
+def _fact(label: str, value: str, width: int, font: Font) -> list[PageRow]:
     """On one line where that fits, and otherwise the value under its label."""
     needed = font.width(value)
     if needed <= width // 3 or font.width(label) + needed + _INDENT <= width:
@@ -141,18 +141,18 @@ def _fact(label: str, value: str, width: int, font: Font) -> list[Row]:
         )
     else:
         lines = [*paragraph(label, width, font, MUTED), *paragraph(value, width, font)]
-        rows = [Row(3), *together(lines), Row(2)]
-    return [*rows, Row(2)]
+        rows = [PageRow(3), *together(lines), PageRow(2)]
+    return [*rows, PageRow(2)]
 
 
-def _warning(text: str, width: int, font: Font) -> list[Row]:
+def _warning(text: str, width: int, font: Font) -> list[PageRow]:
     rows = cells(
         Cell("⚠", 0, _INDENT, font, WARNING), Cell(text, _INDENT, width - _INDENT, font, WARNING)
     )
-    return [*rows, Row(3)]
+    return [*rows, PageRow(3)]
 
 
-def _prediction(prediction: Prediction, width: int, font: Font) -> list[Row]:
+def _prediction(prediction: Prediction, width: int, font: Font) -> list[PageRow]:
     value, large, small = strings.prediction_value(prediction), Font(24, True), Font(font.size - 2)
     indent = large.width("> 99%") + _GAP
     model = f"{prediction.model}, version {prediction.version}"
@@ -169,4 +169,7 @@ def _prediction(prediction: Prediction, width: int, font: Font) -> list[Row]:
         if text
         for row in cells(Cell(text, indent, width - indent, face, colour))
     ]
-    return [*beside(lambda canvas, x, y: canvas.text(x, y, value, large), together(rows)), Row(8)]
+    return [
+        *beside(lambda canvas, x, y: canvas.text(x, y, value, large), together(rows)),
+        PageRow(8),
+    ]

@@ -13,11 +13,11 @@ Paint = Callable[[Canvas, int, int], None]
 
 
 @dataclass(frozen=True)
-class Row:
+class PageRow:
     height: int
     paint: Paint | None = None  # Given the top left corner; None is a gap.
     keeps_next: bool = False  # A column does not end here if that can be helped.
-    heading: tuple[Row, ...] = ()  # Repeated above it when it starts a column
+    heading: tuple[PageRow, ...] = ()  # Repeated above it when it starts a column
 
 
 @dataclass(frozen=True)
@@ -30,56 +30,56 @@ class Cell:
     align: float = 0  # 0 is left, 0.5 centred and 1 right.
 
 
-def cells(*parts: Cell) -> list[Row]:
+def cells(*parts: Cell) -> list[PageRow]:
     """Texts side by side, each wrapped to its own width, on common baselines."""
     largest = max(part.font for part in parts)
 
-    def row(lines: Sequence[str]) -> Row:
+    def row(lines: Sequence[str]) -> PageRow:
         def paint(canvas: Canvas, x: int, y: int) -> None:
             for part, line in zip(parts, lines, strict=True):
                 left = x + part.x + part.align * (part.width - part.font.width(line))
                 canvas.text(left, y + largest.size - part.font.size, line, part.font, part.colour)
 
-        return Row(largest.line_height, paint)
+        return PageRow(largest.line_height, paint)
 
     wrapped = (part.font.wrap(part.text, part.width) for part in parts)
     return together([row(lines) for lines in zip_longest(*wrapped, fillvalue="")])
 
 
-def paragraph(text: str, width: int, font: Font, colour: Colour = TEXT) -> list[Row]:
+def paragraph(text: str, width: int, font: Font, colour: Colour = TEXT) -> list[PageRow]:
     return cells(Cell(text, 0, width, font, colour))
 
 
-def rule(width: int) -> Row:
-    return Row(7, lambda canvas, x, y: canvas.box(x, y + 2, width, 1, RULE))
+def rule(width: int) -> PageRow:
+    return PageRow(7, lambda canvas, x, y: canvas.box(x, y + 2, width, 1, RULE))
 
 
-def heading(text: str, width: int, colour: Colour = MUTED) -> list[Row]:
+def heading(text: str, width: int, colour: Colour = MUTED) -> list[PageRow]:
     return [*paragraph(text, width, Font(15, bold=True), colour), rule(width)] if text else []
 
 
-def section(head: Sequence[Row], body: Sequence[Row]) -> list[Row]:
+def section(head: Sequence[PageRow], body: Sequence[PageRow]) -> list[PageRow]:
     """Nothing, if the body is empty."""
     if not body:
         return []
     repeated = tuple(replace(row, keeps_next=True) for row in head)
-    return [*repeated, *(replace(row, heading=repeated) for row in body), Row(14)]
+    return [*repeated, *(replace(row, heading=repeated) for row in body), PageRow(14)]
 
 
-def together(rows: Sequence[Row]) -> list[Row]:
+def together(rows: Sequence[PageRow]) -> list[PageRow]:
     return [*(replace(row, keeps_next=True) for row in rows[:-1]), *rows[-1:]]
 
 
-def beside(mark: Paint, rows: Sequence[Row]) -> list[Row]:
+def beside(mark: Paint, rows: Sequence[PageRow]) -> list[PageRow]:
     """The rows, with something more drawn from the corner of the first."""
-    return [Row(0, mark, keeps_next=True), *rows]
+    return [PageRow(0, mark, keeps_next=True), *rows]
 
 
-def height(rows: Sequence[Row]) -> int:
+def height(rows: Sequence[PageRow]) -> int:
     return sum(row.height for row in rows)
 
 
-def split(rows: Sequence[Row], room: int) -> tuple[list[Row], list[Row]]:
+def split(rows: Sequence[PageRow], room: int) -> tuple[list[PageRow], list[PageRow]]:
     """What goes into a column of that height, and what is left."""
     used = fitting = best = 0
     for row in rows:
@@ -95,14 +95,14 @@ def split(rows: Sequence[Row], room: int) -> tuple[list[Row], list[Row]]:
     return list(rows[:end]), [*repeated, *rest]
 
 
-def paint_rows(canvas: Canvas, rows: Sequence[Row], x: int, y: int) -> None:
+def paint_rows(canvas: Canvas, rows: Sequence[PageRow], x: int, y: int) -> None:
     for row in rows:
         if row.paint:
             row.paint(canvas, x, y)
         y += row.height
 
 
-def side_by_side(stacks: Sequence[tuple[int, Sequence[Row]]], width: int, gap: int) -> Row:
+def side_by_side(stacks: Sequence[tuple[int, Sequence[PageRow]]], width: int, gap: int) -> PageRow:
     """Stacks of rows, each with its width, as one row in the middle of `width`."""
 
     def paint(canvas: Canvas, x: int, y: int) -> None:
@@ -111,4 +111,4 @@ def side_by_side(stacks: Sequence[tuple[int, Sequence[Row]]], width: int, gap: i
             paint_rows(canvas, rows, x, y)
             x += used + gap
 
-    return Row(max(height(rows) for _, rows in stacks), paint)
+    return PageRow(max(height(rows) for _, rows in stacks), paint)

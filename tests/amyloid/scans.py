@@ -13,7 +13,7 @@ from inference.case import PET, Case, PetFacts
 
 @cache
 def head(cortex=0.9, **traits):
-    return brain.in_mni(brain.Patient(cortex=cortex, **traits), np.random.default_rng(0))
+    return brain.in_mni(brain.SyntheticHead(cortex=cortex, **traits), np.random.default_rng(0))
 
 
 def true_suvr(volume):

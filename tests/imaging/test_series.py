@@ -2,7 +2,7 @@ import pytest
 from pydicom import uid
 
 from inference.case import TimeFrame
-from inference.dicom.series import Completeness, Kind, describe
+from inference.dicom.series import Completeness, SeriesKind, describe
 from inference.imaging.volume import Grid
 from tests.imaging.phantom import (
     change,
@@ -111,7 +111,10 @@ def test_other_objects_under_the_series_uid_are_passed_over(sop_class):
     *slices, contour = study(masks=[lesion()])
     contour.SeriesInstanceUID = slices[0].SeriesInstanceUID
     found = describe(headers([*renewed(slices[:1], SOPClassUID=sop_class), contour, *slices]))
-    assert {one.kind: len(one.headers) for one in found} == {Kind.IMAGE: 9, Kind.CONTOUR: 1}
+    assert {one.kind: len(one.headers) for one in found} == {
+        SeriesKind.IMAGE: 9,
+        SeriesKind.CONTOUR: 1,
+    }
     assert {one.completeness for one in found} == {Completeness.COMPLETE}
 
 
@@ -147,7 +150,7 @@ def test_slices_that_disagree_are_inconsistent(keyword, value):
 )
 def test_what_is_not_input_says_why(values, reason):
     series = series_of(change(study(), **values))
-    assert series.kind is Kind.OTHER and reason in series.reason
+    assert series.kind is SeriesKind.OTHER and reason in series.reason
 
 
 @pytest.mark.parametrize(
@@ -175,4 +178,4 @@ def test_a_real_nac_series_lists_attn_and_is_still_uncorrected(testdata):
         "fdg",
         "complete",
     )
-    assert series_of(folder_files(folder / "SCOUT")).kind is Kind.OTHER
+    assert series_of(folder_files(folder / "SCOUT")).kind is SeriesKind.OTHER

@@ -17,12 +17,12 @@ from inference.routing import RoutingSettings
 from inference.tabular.tables import read_table
 from inference.training.cohorts.cohort import Member, read_cohort
 from inference.training.extraction import extract
-from inference.training.extraction.case import Extracted, Method, extract_member
+from inference.training.extraction.case import CohortMethod, Extracted, extract_member
 from inference.training.extraction.extract import extract_cohort
 from inference.training.extraction.table import read_extraction
 
 SPINE = all_routes()["spine-mr"]
-METHOD = Method(SPINE, SPINE.settings(), RoutingSettings())
+METHOD = CohortMethod(SPINE, SPINE.settings(), RoutingSettings())
 VOLUME = "t1_original_shape_VoxelVolume"
 
 
@@ -162,7 +162,7 @@ def test_a_reference_mask_is_compared_and_not_measured_in(tmp_path):
         reference_masks=(tmp_path / "reference.nii",),
     )  # fmt: skip
     fdg = all_routes()["fdg"]
-    extract_member(member, Method(fdg, fdg.settings(), RoutingSettings()), tmp_path / "case")
+    extract_member(member, CohortMethod(fdg, fdg.settings(), RoutingSettings()), tmp_path / "case")
     case = Extracted.read(tmp_path / "case")
     assert (case.features["tmtv_ml"], case.reference_ml, case.dice) == pytest.approx((64, 96, 0.4))
     assert (case.tracer, case.mask_is_drawn) == ("fdg", False)

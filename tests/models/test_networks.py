@@ -21,7 +21,7 @@ from inference.models.predict import predict
 from inference.tabular.tables import read_table, write_table
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.extraction.case import Extracted
-from inference.training.extraction.extract import Extraction
+from inference.training.extraction.extract import CohortInputs
 from inference.training.extraction.table import cases_folder, read_extraction, write_features
 
 BRAIN, MIP = (20, 20, 20), (161, 161)
@@ -62,7 +62,7 @@ def feature_table(path, route, labels, held_out=0, seed=0, tracer="florbetaben")
         name = row["id"]
         cases[name] = Extracted(cases_folder(path) / name, {}, name, None, tracer, True, False)
         cases[name].write(images(route, row["label"], random))
-    write_features(path, read_cohort(path, route), Extraction(route, {}, cases, {}))
+    write_features(path, read_cohort(path, route), CohortInputs(route, {}, cases, {}))
     return path
 
 

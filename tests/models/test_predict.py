@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from inference.errors import Decline
 from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import load_bundle
-from inference.models.logistic import Logistic, Term, Transform
+from inference.models.logistic import FeatureTransform, Logistic, Term
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
 from tests.models.test_bundle import FEATURES, FORMAT1
@@ -46,7 +46,7 @@ def test_agrees_with_scikit_learn():
     ],
 )
 def test_transforms(transform, cutoff, value, expected):
-    assert Transform(transform).apply(value, cutoff) == pytest.approx(expected)
+    assert FeatureTransform(transform).apply(value, cutoff) == pytest.approx(expected)
 
 
 def test_contributions_add_up_to_the_calibrated_log_odds():

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dicom_node.spool.segments import MAGIC, Label, Segment, Spool
+from dicom_node.spool.segments import MAGIC, Label, Spool, SpoolSegment
 
 LABEL = Label(1, "PET1", "LYMPHOMA", "127.0.0.1")
 instances = st.lists(
@@ -10,7 +10,7 @@ instances = st.lists(
 
 
 def write(spool, payloads):
-    segment, records = Segment(spool.folder), []
+    segment, records = SpoolSegment(spool.folder), []
     for payload in payloads:
         with spool.incoming() as instance:
             instance.write(payload)
@@ -44,7 +44,7 @@ def test_a_flipped_bit_loses_one_record_and_alters_none(tmp_path_factory, payloa
 
 def test_an_instance_too_large_for_memory_is_stored_whole(tmp_path):
     spool, chunks = Spool(tmp_path), [bytes([n]) * 700_001 for n in range(9)]
-    segment = Segment(spool.folder)
+    segment = SpoolSegment(spool.folder)
     with spool.incoming() as instance:
         for chunk in chunks:
             instance.write(chunk)

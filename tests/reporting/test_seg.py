@@ -14,7 +14,7 @@ from inference.dicom.instance import open_instance
 from inference.figures import Role
 from inference.findings import Segment
 from inference.imaging.contours.layers import paint
-from inference.imaging.contours.segmentation import Segmentation
+from inference.imaging.contours.segmentation import SegFrames
 from inference.imaging.volume import Grid, Volume
 from reporting.dicom.envelope import Envelope
 from reporting.dicom.identity import patient_and_study
@@ -166,5 +166,5 @@ def test_memory_grows_with_the_packed_frames_not_with_the_grid(is_turned):
 def test_our_own_reader_gets_the_same_mask_back():
     """That is how an unedited SEG is recognised when a viewer returns it."""
     mask = blob()
-    returned = Segmentation(open_instance(seg_of(lesion(mask)).data))
+    returned = SegFrames(open_instance(seg_of(lesion(mask)).data))
     assert paint(*returned.layers(1, GRID, is_drawn_on_grid=True), GRID).digest() == mask.digest()

@@ -5,7 +5,7 @@ from io import BytesIO
 from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
 
 from inference.dicom.header import read_header
-from inference.routing import Action, Requests, RoutingSettings, Timing, route_study
+from inference.routing import Action, ArrivalTiming, Requests, RoutingSettings, route_study
 
 STUDY, FRAME = "1.2.3", "1.2.3.900"
 SEQUENCES = {
@@ -145,7 +145,7 @@ def route(instances, requests=None, idle_s=None, timing=None, **settings):
     headers = [read_header(encoded(one)) for one in instances]
     if idle_s is not None:
         times = idle_s if isinstance(idle_s, dict) else {h.series_number: idle_s for h in headers}
-        timing = Timing({series_uid(n): time for n, time in times.items()}, **timing or {})
+        timing = ArrivalTiming({series_uid(n): time for n, time in times.items()}, **timing or {})
     decisions = route_study(headers, requests or Requests(), RoutingSettings(**settings), timing)
 
     assert {uid for one in decisions for uid in one.series_uids} == {h.series_uid for h in headers}

@@ -96,7 +96,7 @@ def phantom_trials(seed: int, count: int) -> Iterator[Trial]:
     for number in range(count):
         rng = np.random.default_rng([seed, number])
         positive = number % 2 == 1
-        patient = brain.Patient(
+        patient = brain.SyntheticHead(
             cortex=rng.uniform(1.7, 3.0) if positive else rng.uniform(0.8, 1.0),
             white=rng.uniform(1.7, 2.9),
             scalp=rng.uniform(0.15, 2.0),
@@ -127,7 +127,9 @@ class Sources:
         native, *averages = known_trials(folder)
         case = Case("amyloid", {PET: native.pet}, tracer=native.tracer)
         real = np.nan_to_num(normalise(case, site_method(AmyloidSettings())).image)
-        phantoms = [brain.in_mni(brain.Patient(n), np.random.default_rng(0)) for n in (0.9, 2.2)]
+        phantoms = [
+            brain.in_mni(brain.SyntheticHead(n), np.random.default_rng(0)) for n in (0.9, 2.2)
+        ]
         fbb_low, fbb_high, fbp_low, fbp_high, low, high = (
             head.array / head.array[self.masks[1]].mean()
             for head in (*(each.pet.on(MNI) for each in averages), *phantoms)

@@ -12,13 +12,13 @@ import SimpleITK as sitk
 from inference.imaging.volume import Grid, Volume
 from inference.radiomics.features.extract import features_of
 from inference.radiomics.features.preprocess import harmonised, region_of
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 
 PYTHON_VARIABLE = "DICOM_NODE_PYRADIOMICS"
 
 
 def ours(image, mask, only=None, **settings):
-    extraction = Extraction(**settings)
+    extraction = ExtractionSettings(**settings)
     region = region_of(harmonised(image, "t1", extraction), mask, extraction)
     return features_of(region, extraction, only)
 

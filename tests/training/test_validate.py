@@ -13,7 +13,7 @@ from inference.models.predict import predict
 from inference.pipeline import ModelInputs
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.extraction.case import Extracted
-from inference.training.extraction.extract import Extraction
+from inference.training.extraction.extract import CohortInputs
 from inference.training.extraction.table import cases_folder, write_features
 from tests.training.cohorts import (
     command,
@@ -160,7 +160,7 @@ def measured_table(preprocessing):
         )
         case.write({})
         cases[case.content] = case
-    write_features(table, cohort, Extraction("lymphoma", preprocessing, cases, {}))
+    write_features(table, cohort, CohortInputs("lymphoma", preprocessing, cases, {}))
     return table
 
 

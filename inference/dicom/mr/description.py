@@ -18,7 +18,7 @@ class Weighting(Enum):
     OTHER = auto()
 
 
-class Contrast(Enum):
+class ContrastPhase(Enum):
     """When the images were taken, in relation to the injection."""
 
     BEFORE = auto()
@@ -31,7 +31,7 @@ class Description:
     """None is what it does not say."""
 
     weighting: Weighting | None
-    contrast: Contrast | None
+    contrast: ContrastPhase | None
     is_by_product: bool  # A localizer, map or projection, whatever its parameters look like
     is_fat_suppressed: bool
 
@@ -104,13 +104,13 @@ def read_description(text: str) -> Description:
     rest, before = _BEFORE.subn(" ", text)
     after = bool(_AFTER.search(rest) or _PLUS_AGENT.search(rest))
     is_late = _LATER_PHASE.search(text) or (_ELAPSED.search(text) and _BREATH_HOLD_T1.search(text))
-    contrast: Contrast | None
+    contrast: ContrastPhase | None
     if bool(before) != after:
-        contrast = Contrast.AFTER if after else Contrast.BEFORE
+        contrast = ContrastPhase.AFTER if after else ContrastPhase.BEFORE
     elif is_late:
-        contrast = Contrast.AFTER
+        contrast = ContrastPhase.AFTER
     else:
-        contrast = Contrast.BOTH if after or _DYNAMIC.search(text) else None
+        contrast = ContrastPhase.BOTH if after or _DYNAMIC.search(text) else None
     return Description(
         weighting=_weighting(text),
         contrast=contrast,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from inference.dicom.mr.description import Contrast, Description, Weighting, read_description
+from inference.dicom.mr.description import ContrastPhase, Description, Weighting, read_description
 from inference.dicom.mr.names import SequenceName
 
 
@@ -58,10 +58,10 @@ _BY_PRODUCT_TYPES = frozenset().union(
 _DIFFUSION_TYPES = frozenset({"DIFFUSION", "TRACEW", "CALC_BVALUE"})
 _FAT_SUPPRESSION = frozenset({"FS", "SFS", "WE", "FAT", "FAT_AND_WATER", "SPIR", "SPAIR"})
 _STATED_WEIGHTINGS = {"T1": Weighting.T1, "T2": Weighting.T2, "STIR": Weighting.T2}
-_T1_NAMES: dict[Contrast, SequenceName] = {
-    Contrast.BEFORE: "t1",
-    Contrast.AFTER: "t1c",
-    Contrast.BOTH: "other",
+_T1_NAMES: dict[ContrastPhase, SequenceName] = {
+    ContrastPhase.BEFORE: "t1",
+    ContrastPhase.AFTER: "t1c",
+    ContrastPhase.BOTH: "other",
 }
 _NO_AGENT = re.compile(r"\W*(n|no|none|non|nein|kein\w*|n/?a|0+|without.*|)\W*", re.IGNORECASE)
 _DIFFUSION_SEQUENCE = re.compile(r"(ep|re)_b\d|dwi|dti", re.IGNORECASE)
@@ -88,7 +88,9 @@ def recognise(parameters: MrParameters, description: str) -> Recognition:
     if weighting := _measured_weighting(parameters, words):
         return Recognition(_name(weighting, parameters, words), "its acquisition parameters")
     # Gadolinium is given for T1-weighted images, so "AX POST" is one.
-    if weighting := words.weighting or (Weighting.T1 if words.contrast is Contrast.AFTER else None):
+    if weighting := words.weighting or (
+        Weighting.T1 if words.contrast is ContrastPhase.AFTER else None
+    ):
         return Recognition(_name(weighting, parameters, words), "its description")
     return Recognition("other", "the lack of telling parameters or words")
 

@@ -12,12 +12,12 @@ from inference.dicom.roi import Roi
 from inference.errors import Decline, NothingDrawn
 from inference.imaging.contours.layers import lie_in_slices, paint, share_outside
 from inference.imaging.contours.rtstruct import StructureSet
-from inference.imaging.contours.segmentation import Segmentation
+from inference.imaging.contours.segmentation import SegFrames
 from inference.imaging.volume import Grid, Volume
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PlacedRoi:
     roi: Roi
     mask: Volume | None  # Not empty
     reason: str = ""  # Why there is no mask, as a clause: "it has no contour"
@@ -48,7 +48,7 @@ class Target:
 
 def read_rois(
     data: Buffer, targets: Sequence[Target], rois: Sequence[Roi] | None = None
-) -> Iterator[Outcome]:
+) -> Iterator[PlacedRoi]:
     """An outcome for each of `rois`, or for every ROI, on the target that it was drawn on.
 
     Raises `Decline` if the object as a whole cannot be read.
@@ -59,7 +59,7 @@ def read_rois(
         raise Decline("The object is neither a SEG nor an RTSTRUCT.")
     try:
         is_seg = header.modality == "SEG"
-        drawing = Segmentation(instance) if is_seg else StructureSet(instance.elements)
+        drawing = SegFrames(instance) if is_seg else StructureSet(instance.elements)
     except Decline as why:
         raise Decline(f"The {header.modality} cannot be read: {why}. Export it again.") from why
     named = [one for one in targets if is_drawn_on(header, one.headers[0])]
@@ -71,12 +71,14 @@ def read_rois(
             if not mask.array.any():
                 raise Decline("it covers no voxel of the image")
         except Decline as why:
-            yield Outcome(roi, None, str(why).rstrip("."), is_blank=isinstance(why, NothingDrawn))
+            yield PlacedRoi(roi, None, str(why).rstrip("."), is_blank=isinstance(why, NothingDrawn))
         else:
-            yield Outcome(roi, mask, "", targets.index(target), share_outside(layers, target.grid))
+            yield PlacedRoi(
+                roi, mask, "", targets.index(target), share_outside(layers, target.grid)
+            )
 
 
-def _target_of(roi: Roi, drawing: Segmentation | StructureSet, targets: Sequence[Target]) -> Target:
+def _target_of(roi: Roi, drawing: SegFrames | StructureSet, targets: Sequence[Target]) -> Target:
     """Anonymisers break references, and one RTSTRUCT can hold the ROIs of several series."""
     own = [
         one

@@ -17,7 +17,7 @@ from inference.imaging.volume import Grid, Volume, bounding_box
 _MOST_FRAME_PIXELS = 8192**2
 
 
-class Segmentation:
+class SegFrames:
     def __init__(self, instance: Instance):
         elements = instance.elements
         views = list(frame_views(elements))

@@ -45,7 +45,7 @@ class Moment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timing:
+class SliceTiming:
     """What one slice says of time."""
 
     correction: str  # START, ADMIN or NONE
@@ -65,7 +65,7 @@ class Timing:
     *("FrameAcquisitionDateTime", "FrameReferenceTime", "ActualFrameDuration"),
     *("FrameAcquisitionDuration", "TimezoneOffsetFromUTC", _GE_SCAN_TIME, _SIEMENS_DECAY_TIME),
 )
-def read_timing(view: Elements) -> Timing:
+def read_timing(view: Elements) -> SliceTiming:
     maker, zone = view.text("Manufacturer").upper(), view.text("TimezoneOffsetFromUTC")
     is_ge = maker.startswith("GE")
     stated, stated_by = view.text("DecayCorrectionDateTime"), "DecayCorrectionDateTime"
@@ -76,7 +76,7 @@ def read_timing(view: Elements) -> Timing:
     enhanced = {"YES": "START", "NO": "NONE"}.get(view.text("DecayCorrected"), "")
     reference_ms = view.number("FrameReferenceTime")
     duration_ms = view.number("ActualFrameDuration") or view.number("FrameAcquisitionDuration") or 0
-    return Timing(
+    return SliceTiming(
         correction=view.text("DecayCorrection").upper() or enhanced,
         series=_moment(view.text("SeriesDate"), view.text("SeriesTime"), zone),
         acquired=_moment(*acquired(view), zone),
@@ -157,7 +157,7 @@ def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> 
     return elapsed
 
 
-def reference_times(timings: Sequence[Timing], half_life_s: float) -> tuple[list[Moment], str]:
+def reference_times(timings: Sequence[SliceTiming], half_life_s: float) -> tuple[list[Moment], str]:
     """The time for which each slice gives the activity, and how that was found, in words."""
     if timings[0].correction == "NONE":
         moments = [_mean_activity_time(timing, half_life_s) for timing in timings]
@@ -169,7 +169,7 @@ def reference_times(timings: Sequence[Timing], half_life_s: float) -> tuple[list
     return [start] * len(timings), f"{start} ({how})"
 
 
-def _mean_activity_time(timing: Timing, half_life_s: float) -> Moment:
+def _mean_activity_time(timing: SliceTiming, half_life_s: float) -> Moment:
     if timing.acquired is None or timing.duration_s is None:
         raise Decline(
             "The PET is not corrected for decay, and AcquisitionTime (0008,0032) or "
@@ -184,7 +184,7 @@ def mean_delay_s(duration_s: float, half_life_s: float) -> float:
     return math.log(rate * duration_s / -math.expm1(-rate * duration_s)) / rate
 
 
-def _series_start(timings: Sequence[Timing], half_life_s: float) -> tuple[Moment, str]:
+def _series_start(timings: Sequence[SliceTiming], half_life_s: float) -> tuple[Moment, str]:
     # Post-processing and anonymisers overwrite SeriesTime, so a slice must bear it out.
     distinct = list(dict.fromkeys(timings))
     for one in distinct:
@@ -206,7 +206,7 @@ def _series_start(timings: Sequence[Timing], half_life_s: float) -> tuple[Moment
     )
 
 
-def _start_by_frame(timing: Timing, half_life_s: float) -> Moment | None:
+def _start_by_frame(timing: SliceTiming, half_life_s: float) -> Moment | None:
     reference_s = timing.frame_reference_s
     if timing.acquired is None or reference_s is None or not 0 <= reference_s < _DAY_S / 2:
         return None
@@ -217,7 +217,7 @@ def _start_by_frame(timing: Timing, half_life_s: float) -> Moment | None:
     return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s) - reference_s)
 
 
-def acquisition_starts_s(timings: Sequence[Timing], pet: PetParameters) -> list[float] | None:
+def acquisition_starts_s(timings: Sequence[SliceTiming], pet: PetParameters) -> list[float] | None:
     """When each slice's acquisition started, after the injection. None if that is unknown."""
     moments = [timing.acquired for timing in timings if timing.acquired]
     if len(moments) < len(timings):

@@ -15,7 +15,7 @@ from inference.dicom.pet import PetParameters, units_of
 from inference.errors import Decline
 from inference.imaging.pet.decay import (
     CURE,
-    Timing,
+    SliceTiming,
     acquisition_starts_s,
     half_life_of,
     injection_of,
@@ -31,14 +31,14 @@ _PHILIPS_TO_SUV, _PHILIPS_TO_BQML = 0x70531000, 0x70531009
 
 
 @dataclass(frozen=True)
-class Calibration:
+class SuvScaling:
     factors: Sequence[float]  # For each slice's rescaled values
     basis: str  # The reference time, dose and weight, in words
 
 
 def suv_factors(
-    views: Sequence[Elements], timings: Sequence[Timing], pet: PetParameters
-) -> Calibration:
+    views: Sequence[Elements], timings: Sequence[SliceTiming], pet: PetParameters
+) -> SuvScaling:
     """Raises `Decline`, naming the attribute that is missing or implausible."""
     units, suv_type, _ = units_of(views[0])
     if units == "BQML":
@@ -46,7 +46,7 @@ def suv_factors(
     if units == "CNTS":
         return _from_philips_counts(views, timings, pet, suv_type)
     if units == "GML" and suv_type in ("", "BW"):
-        return Calibration([1.0] * len(views), "SUVbw as the scanner computed it")
+        return SuvScaling([1.0] * len(views), "SUVbw as the scanner computed it")
     if units in ("GML", "CM2ML"):
         return _from_other_suv(views, pet, "BSA" if units == "CM2ML" else suv_type)
     raise Decline(
@@ -55,7 +55,7 @@ def suv_factors(
     )
 
 
-def proportional_factors(timings: Sequence[Timing], pet: PetParameters) -> list[float]:
+def proportional_factors(timings: Sequence[SliceTiming], pet: PetParameters) -> list[float]:
     """Without an SUV, slices need only be comparable: corrected for decay to one time."""
     if timings[0].correction != "NONE" or len({timing.acquired for timing in timings}) == 1:
         return [1.0] * len(timings)
@@ -71,7 +71,7 @@ def looks_like_suv(pet: Volume) -> bool:
     return hot * sample.grid.voxel_ml < 1000 and hot < 0.1 * sample.array.size
 
 
-def _from_activity(timings: Sequence[Timing], pet: PetParameters) -> Calibration:
+def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvScaling:
     weight_kg = _weight_kg(pet)
     dose_mbq = (pet.dose_bq or 0) / 1e6
     if 0 < dose_mbq < 1e-3:
@@ -84,7 +84,7 @@ def _from_activity(timings: Sequence[Timing], pet: PetParameters) -> Calibration
     basis = f"SUVbw from {weight_kg:g} kg and {dose_mbq:.1f} MBq"
     corrections = {timing.correction for timing in timings}
     if corrections == {"ADMIN"}:
-        return Calibration([undecayed] * len(timings), f"{basis}, with decay to the injection")
+        return SuvScaling([undecayed] * len(timings), f"{basis}, with decay to the injection")
     if corrections not in ({"START"}, {"NONE"}):
         raise Decline(
             "DecayCorrection (0054,1102) is missing, or is not one of START, ADMIN and NONE "
@@ -99,18 +99,18 @@ def _from_activity(timings: Sequence[Timing], pet: PetParameters) -> Calibration
             f"RadiopharmaceuticalStartTime (0018,1072) is {injection}, which is not before the "
             f"scan. {CURE}"
         )
-    return Calibration(
+    return SuvScaling(
         [undecayed * 2 ** (elapsed_s[moment] / half_life_s) for moment in moments],
         f"{basis} at {injection}, decayed to {reference}; half-life {half_life_s:.0f} s",
     )
 
 
 def _from_philips_counts(
-    views: Sequence[Elements], timings: Sequence[Timing], pet: PetParameters, suv_type: str
-) -> Calibration:
+    views: Sequence[Elements], timings: Sequence[SliceTiming], pet: PetParameters, suv_type: str
+) -> SuvScaling:
     to_suv = [view.number(_PHILIPS_TO_SUV) or 0 for view in views]
     if min(to_suv) > 0 and suv_type in ("", "BW"):
-        return Calibration(to_suv, "SUVbw by the scanner's own factor (7053,1000)")
+        return SuvScaling(to_suv, "SUVbw by the scanner's own factor (7053,1000)")
     to_bqml = [view.number(_PHILIPS_TO_BQML) or 0 for view in views]
     if min(to_bqml) <= 0:
         raise Decline(
@@ -119,10 +119,10 @@ def _from_philips_counts(
         )
     activity = _from_activity(timings, pet)
     factors = [a * b for a, b in zip(to_bqml, activity.factors, strict=True)]
-    return Calibration(factors, f"{activity.basis}; Bq/mL by the scanner's factor (7053,1009)")
+    return SuvScaling(factors, f"{activity.basis}; Bq/mL by the scanner's factor (7053,1009)")
 
 
-def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str) -> Calibration:
+def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str) -> SuvScaling:
     weight_kg, size = _weight_kg(pet), views[0].number("PatientSize") or 0
     height_cm = size if size > 3 else size * 100
     _require(height_cm, HEIGHT_CM, "PatientSize (0010,1020)", "cm")
@@ -134,7 +134,7 @@ def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str
     basis = (
         f"SUVbw from the scanner's SUV{suv_type.lower()}, {weight_kg:g} kg and {height_cm:.0f} cm"
     )
-    return Calibration([factor] * len(views), basis)
+    return SuvScaling([factor] * len(views), basis)
 
 
 def _norm_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> float:

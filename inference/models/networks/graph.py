@@ -10,13 +10,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from inference.models.record import Record
+from inference.models.record import BundleTable
 
 Sizes = tuple[PositiveInt, ...]
 Padding = Literal["valid", "same"]  # As in Keras: an odd surplus goes to the far end.
 
 
-class Input(Record):
+class Input(BundleTable):
     """One of the route's arrays, as a single channel: times `scale`, then flipped."""
 
     name: str
@@ -36,7 +36,7 @@ class Input(Record):
         return self
 
 
-class Convolution(Record):
+class Convolution(BundleTable):
     op: Literal["convolution"] = "convolution"
     filters: PositiveInt
     kernel: Sizes
@@ -46,36 +46,36 @@ class Convolution(Record):
     bias: bool = True
 
 
-class Pooling(Record):
+class Pooling(BundleTable):
     op: Literal["max_pool", "average_pool"]
     kernel: Sizes
     stride: Sizes
     padding: Padding
 
 
-class BatchNorm(Record):
+class BatchNorm(BundleTable):
     op: Literal["batch_norm"] = "batch_norm"
     epsilon: float = Field(default=1e-5, gt=0)
 
 
-class Dense(Record):
+class Dense(BundleTable):
     op: Literal["dense"] = "dense"
     units: PositiveInt
     bias: bool = True
 
 
-class Dropout(Record):
+class Dropout(BundleTable):
     op: Literal["dropout"] = "dropout"
     rate: float = Field(ge=0, le=1)
     spatial: bool = False  # Drops whole channels.
 
 
-class LeakyRelu(Record):
+class LeakyRelu(BundleTable):
     op: Literal["leaky_relu"] = "leaky_relu"
     slope: float
 
 
-class Plain(Record):
+class Plain(BundleTable):
     """An operation with no settings. `flatten` counts the channels fastest, as Keras does."""
 
     op: Literal[
@@ -87,14 +87,14 @@ class Plain(Record):
 Operation = Convolution | Pooling | BatchNorm | Dense | Dropout | LeakyRelu | Plain
 
 
-class Layer(Record):
+class Layer(BundleTable):
     """Its tensors are stored as `<place in the list, from 0>.<torch's name>`."""
 
     does: Operation = Field(discriminator="op")
     takes: tuple[int, ...] = Field(min_length=1)  # Places among the inputs, followed by the layers
 
 
-class Network(Record):
+class Network(BundleTable):
     """The last layer gives logits: one for a sigmoid, or one for each class of a softmax."""
 
     architecture: str  # For people to read

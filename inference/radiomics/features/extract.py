@@ -8,14 +8,14 @@ from inference.errors import Decline
 from inference.radiomics.features import texture
 from inference.radiomics.features.filters import ORIGINAL, bands
 from inference.radiomics.features.intensity import discretised, first_order
-from inference.radiomics.features.matrices import GreyLevels, Lattice
-from inference.radiomics.features.preprocess import Region
+from inference.radiomics.features.matrices import GreyLevels, Neighbourhood
+from inference.radiomics.features.preprocess import LesionRegion
 from inference.radiomics.features.shape import shape
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 
 
 def features_of(
-    region: Region, extraction: Extraction, only: Collection[str] | None = None
+    region: LesionRegion, extraction: ExtractionSettings, only: Collection[str] | None = None
 ) -> dict[str, float]:
     """Finite values, or `Decline`.
 
@@ -37,14 +37,14 @@ def _is_within(name: str, only: Collection[str] | None) -> bool:
 
 
 def _classes(
-    region: Region, extraction: Extraction, only: Collection[str] | None
+    region: LesionRegion, extraction: ExtractionSettings, only: Collection[str] | None
 ) -> Iterator[tuple[str, Mapping[str, float]]]:
     begun = {name.rsplit("_", n)[0] for name in only or () for n in (1, 2)}
 
     def wants(prefix: str) -> bool:
         return prefix in begun or _is_within(prefix, only)
 
-    lattice = Lattice(region.inside, extraction.in_plane)
+    lattice = Neighbourhood(region.inside, extraction.in_plane)
     if not len(lattice.steps):
         raise Decline(
             "The lesion has no two neighbouring voxels to measure, so it has no texture. "

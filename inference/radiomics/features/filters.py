@@ -14,8 +14,8 @@ import numpy as np
 import pywt
 import SimpleITK as sitk
 
-from inference.radiomics.features.preprocess import Region
-from inference.radiomics.route import Extraction
+from inference.radiomics.features.preprocess import LesionRegion
+from inference.radiomics.route import ExtractionSettings
 
 ORIGINAL = "original"
 LOG_REACH_SIGMAS = 12  # The recursive Gaussian's tail is then below float32's precision.
@@ -24,7 +24,9 @@ ROUNDING_NOISE = 1e-10
 Band = tuple[str, np.ndarray]  # A name, and the values inside the lesion
 
 
-def bands(region: Region, extraction: Extraction, wants: Callable[[str], bool]) -> Iterator[Band]:
+def bands(
+    region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
+) -> Iterator[Band]:
     values = region.signal.read(region.box)[region.inside]
     if wants(ORIGINAL):
         yield ORIGINAL, values
@@ -37,7 +39,7 @@ def bands(region: Region, extraction: Extraction, wants: Callable[[str], bool]) 
 
 
 def _filtered(
-    region: Region, extraction: Extraction, wants: Callable[[str], bool]
+    region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
 ) -> Iterator[Band]:
     if extraction.wavelet != "none":
         yield from _wavelet_bands(region, extraction, wants)
@@ -48,7 +50,7 @@ def _filtered(
 
 
 def _wavelet_bands(
-    region: Region, extraction: Extraction, wants: Callable[[str], bool]
+    region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
 ) -> Iterator[Band]:
     """One level of the stationary transform. A name's letters are for columns, rows and slices."""
     axes = (2, 1) if extraction.in_plane else (2, 1, 0)
@@ -77,7 +79,7 @@ def _wavelet_bands(
     yield from split(signal.scaled(signal.volume.array[np.ix_(*indices)]), "wavelet-", axes)
 
 
-def _laplacian_of_gaussian(region: Region, sigma_mm: float) -> np.ndarray:
+def _laplacian_of_gaussian(region: LesionRegion, sigma_mm: float) -> np.ndarray:
     """ITK's recursive filter, normalised across scale. The image's edge values continue."""
     window, matrices = [], []
     for part, n, spacing_mm in zip(

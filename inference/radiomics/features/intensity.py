@@ -6,10 +6,12 @@ import numpy as np
 
 from inference.errors import Decline
 from inference.radiomics.features.jit import compiled
-from inference.radiomics.route import MAX_GREY_LEVELS, Extraction
+from inference.radiomics.route import MAX_GREY_LEVELS, ExtractionSettings
 
 
-def discretised(values: np.ndarray, extraction: Extraction, is_original: bool) -> np.ndarray:
+def discretised(
+    values: np.ndarray, extraction: ExtractionSettings, is_original: bool
+) -> np.ndarray:
     """Each value's grey level, from 1."""
     low, high = float(values.min()), float(values.max())
     if width := extraction.bin_width:
@@ -49,7 +51,7 @@ def entropy(p: np.ndarray) -> np.ndarray:
 
 
 def first_order(
-    values: np.ndarray, histogram: np.ndarray, voxel_mm3: float, extraction: Extraction
+    values: np.ndarray, histogram: np.ndarray, voxel_mm3: float, extraction: ExtractionSettings
 ) -> dict[str, float]:
     values, n = np.sort(values), len(values)
     ranks = np.array([0.1, 0.25, 0.5, 0.75, 0.9]) * (n - 1)

@@ -16,7 +16,7 @@ from inference.radiomics.features.jit import compiled
 DIRECTIONS = np.array([d for d in product((-1, 0, 1), repeat=3) if d > (0, 0, 0)])
 
 
-class Lattice:
+class Neighbourhood:
     """Which voxels of a lesion are neighbours. All of its bands share this."""
 
     def __init__(self, inside: np.ndarray, in_plane: bool) -> None:
@@ -47,7 +47,7 @@ class Lattice:
 class GreyLevels:
     """One band of a lesion, discretised. Each matrix has a row for each level from 1."""
 
-    def __init__(self, lattice: Lattice, levels: np.ndarray) -> None:
+    def __init__(self, lattice: Neighbourhood, levels: np.ndarray) -> None:
         self.lattice = lattice
         self.histogram = np.bincount(levels)[1:]
         self.image = np.zeros(lattice.padded.size, np.uint16)

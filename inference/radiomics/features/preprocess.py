@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from inference.errors import Decline
 from inference.imaging.volume import Box, Grid, Volume, bounding_box
 from inference.radiomics.features.clahe import equalised
-from inference.radiomics.route import Extraction
+from inference.radiomics.route import ExtractionSettings
 
 MAX_BOX_VOXELS = 16_000_000
 SPLINE_REACH = 20  # A cubic spline's weights fall below 1e-11 within this many voxels.
@@ -44,7 +44,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Region:
+class LesionRegion:
     """A lesion in an image. Both masks fill `box`."""
 
     signal: Signal
@@ -77,7 +77,7 @@ def as_acquired(volume: Volume) -> Volume:
     return turned.crop(tuple(slice(None, None, step) for step in steps))
 
 
-def harmonised(image: Volume, sequence: str, extraction: Extraction) -> Signal:
+def harmonised(image: Volume, sequence: str, extraction: ExtractionSettings) -> Signal:
     """The steps that take the whole image, and so serve all of its lesions."""
     if sequence in extraction.clahe + extraction.normalise and not np.isfinite(image.array).all():
         raise Decline(NOT_FINITE)
@@ -94,7 +94,7 @@ def harmonised(image: Volume, sequence: str, extraction: Extraction) -> Signal:
     )
 
 
-def region_of(signal: Signal, mask: np.ndarray, extraction: Extraction) -> Region:
+def region_of(signal: Signal, mask: np.ndarray, extraction: ExtractionSettings) -> LesionRegion:
     """The lesion, resampled and resegmented. `mask` is not empty, and fills the image's grid."""
     region = _cropped(signal, mask)
     if any(extraction.voxel_mm):
@@ -104,11 +104,11 @@ def region_of(signal: Signal, mask: np.ndarray, extraction: Extraction) -> Regio
     return region
 
 
-def _cropped(signal: Signal, mask: np.ndarray) -> Region:
+def _cropped(signal: Signal, mask: np.ndarray) -> LesionRegion:
     box = bounding_box(mask)
     _limit(mask[box].size)
     outline = np.ascontiguousarray(mask[box])
-    return Region(signal, box, outline, outline)
+    return LesionRegion(signal, box, outline, outline)
 
 
 def _limit(voxels: float) -> None:
@@ -119,7 +119,9 @@ def _limit(voxels: float) -> None:
         )
 
 
-def _resampled(region: Region, mask: np.ndarray, extraction: Extraction) -> Region:
+def _resampled(
+    region: LesionRegion, mask: np.ndarray, extraction: ExtractionSettings
+) -> LesionRegion:
     grid, size = region.grid, np.array(region.grid.shape)
     start, stop = np.array([(part.start, part.stop) for part in region.box]).T
     wanted_mm = np.array(extraction.voxel_mm[::-1])
@@ -172,7 +174,7 @@ def _resampled(region: Region, mask: np.ndarray, extraction: Extraction) -> Regi
     return _cropped(Signal(Volume(values, Grid(shape, affine))), new_mask)
 
 
-def _resegmented(region: Region, extraction: Extraction) -> Region:
+def _resegmented(region: LesionRegion, extraction: ExtractionSettings) -> LesionRegion:
     values = region.signal.read(region.box)
     lesion = values[region.outline]
     limits = np.array(extraction.resegment_range)

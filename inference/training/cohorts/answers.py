@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from inference.errors import InputError
 from inference.models.bundle import Outcome
 from inference.tabular.cells import fold, is_blank, is_number, parse_flag, yes_or_no
-from inference.tabular.tables import Row, Table
+from inference.tabular.tables import Sheet, SheetRow
 from inference.training.cohorts.outcome import FollowUp, Labels, NoOutcome
 
 LABEL_HEADINGS = ("label", "outcome", "target", "class", "diagnosis")
@@ -19,7 +19,7 @@ _CALL = re.compile(r"(reader|sign)(?![a-z])", re.IGNORECASE)
 class Answers:
     def __init__(
         self,
-        table: Table,
+        table: Sheet,
         roles: Mapping[str, str],
         route: str,
         outcome: Outcome | None,
@@ -49,7 +49,7 @@ class Answers:
         }
         self.with_plus = {c for c in (*self.callers, self.column) if "+" in self._filled(c)}
 
-    def label(self, row: Row) -> int:
+    def label(self, row: SheetRow) -> int:
         if self.column is None:
             return self.follow_up.progressed_in_two_years(row)
         label = 0 if self._is_minus(row, self.column) else row.parse(self.column, self._class)
@@ -57,7 +57,7 @@ class Answers:
             raise NoOutcome("no label")
         return label
 
-    def calls(self, row: Row) -> dict[str, float]:
+    def calls(self, row: SheetRow) -> dict[str, float]:
         """A class, yes or no, or a score that rises with the positive class."""
         scores = {column: self._call(row, column) for column in self.callers}
         return {column: float(score) for column, score in scores.items() if score is not None}
@@ -92,7 +92,7 @@ class Answers:
             raise ValueError("is a third class. A model tells two classes apart.")
         raise ValueError(f"may be either class. Name the label of {self.meaning} with --positive.")
 
-    def _call(self, row: Row, column: str) -> float | None:
+    def _call(self, row: SheetRow, column: str) -> float | None:
         text = row[column]
         if self._is_minus(row, column):
             return 0
@@ -110,7 +110,7 @@ class Answers:
     def _is_call(self, text: str) -> bool:
         return is_number(text) or yes_or_no(text) is not None or self.labels.get(text) is not None
 
-    def _is_minus(self, row: Row, column: str) -> bool:
+    def _is_minus(self, row: SheetRow, column: str) -> bool:
         """A dash is a blank, except in a column of plus signs."""
         return column in self.with_plus and row[column] in ("-", "–", "−")
 

@@ -21,7 +21,7 @@ from inference.tabular.clinical import (
     clinical_of,
     identifier,
 )
-from inference.tabular.tables import Row, Table, Value, read_table
+from inference.tabular.tables import Sheet, SheetRow, Value, read_table
 from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
 from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
 
@@ -93,7 +93,7 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Cohort:
-    table: Table
+    table: Sheet
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
     roles: Mapping[str, str]  # The heading of each column that we know, by our name for it
@@ -164,7 +164,7 @@ def read_cohort(
 
 class _Reader:
     def __init__(
-        self, table: Table, route: str, roles: Mapping[str, str], answers: Answers | None
+        self, table: Sheet, route: str, roles: Mapping[str, str], answers: Answers | None
     ) -> None:
         self.folder = table.path.resolve().parent
         self.roles = roles
@@ -173,7 +173,7 @@ class _Reader:
         # Other routes' tables may stage other diseases in other ways.
         self.clinical = clinical_columns(table) if route in ("", "fdg", "lymphoma") else {}
 
-    def member(self, row: Row) -> Member:
+    def member(self, row: SheetRow) -> Member:
         def text(role: str) -> str:
             return "" if is_blank(cell := row[self.roles.get(role)]) else cell
 
@@ -210,7 +210,7 @@ class _Reader:
         return self.folder / name.replace("\\", "/")
 
 
-def _roles(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
+def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
     roles = {}
     for role, names in _HEADINGS.items():
         column = table.find(*([chosen[role]] if role in chosen else names))
@@ -237,7 +237,7 @@ def _held_out(text: str) -> bool:
     return fold(text) in _TEST
 
 
-def _contradictions(table: Table, members: list[Member]) -> list[str]:
+def _contradictions(table: Sheet, members: list[Member]) -> list[str]:
     errors = []
     cases: dict[str, Member] = {}
     patients: dict[str, Member] = {}

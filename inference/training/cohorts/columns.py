@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.tabular.cells import is_blank, is_number, words
-from inference.tabular.tables import Row, Table
+from inference.tabular.tables import Sheet, SheetRow
 from inference.training.cohorts.cohort import Cohort
 
 _RADIOMIC = re.compile(r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_[A-Z0-9]")
@@ -25,7 +25,7 @@ _NOT_A_VALUE = re.compile(r"[-+]?inf(inity)?|#(DIV/0|NUM|VALUE)!", re.IGNORECASE
 _OTHER_NAMES = {"tmtv_ml": ("mtv_ml",)}
 
 
-def radiomic_columns(table: Table) -> list[str]:
+def radiomic_columns(table: Sheet) -> list[str]:
     """Those that are named as PyRadiomics names them."""
     return [column for column in table.columns if _RADIOMIC.search(column)]
 
@@ -61,7 +61,7 @@ def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, f
     }
 
 
-def _value(row: Row, column: str | None) -> float | None:
+def _value(row: SheetRow, column: str | None) -> float | None:
     return None if _NOT_A_VALUE.fullmatch(row[column]) else row.value(column)
 
 

@@ -10,7 +10,7 @@ from statistics import multimode
 from inference.errors import InputError
 from inference.models.bundle import Outcome
 from inference.tabular.cells import fold, is_blank, parse_flag, words, yes_or_no
-from inference.tabular.tables import Row, Table
+from inference.tabular.tables import Sheet, SheetRow
 
 HORIZON_MONTHS = 24.0
 
@@ -55,7 +55,7 @@ class Labels:
     @classmethod
     def of(
         cls,
-        table: Table,
+        table: Sheet,
         column: str | None,
         route: str,
         outcome: Outcome | None,
@@ -113,7 +113,7 @@ def _word(text: str) -> str:
 class FollowUp:
     """The follow-up columns of a table."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Sheet) -> None:
         self.progressed = table.find(*_PROGRESSED)
         self.died = table.find(*_DIED)
         self.times: dict[str, tuple[str, float]] = {}
@@ -122,7 +122,7 @@ class FollowUp:
                 if column := table.find(*(f"{stem} {unit}" for stem in stems)):
                     self.times.setdefault(kind, (column, months))
 
-    def progression(self, row: Row) -> TimeToEvent | None:
+    def progression(self, row: SheetRow) -> TimeToEvent | None:
         if not self.times:
             return None
         progressed = row.parse(self.progressed, parse_flag)
@@ -130,12 +130,12 @@ class FollowUp:
         kinds = ["progression"] if progressed else ["progression", "follow_up", "survival"]
         return self._event(row, progressed, kinds)
 
-    def survival(self, row: Row) -> TimeToEvent | None:
+    def survival(self, row: SheetRow) -> TimeToEvent | None:
         if not self.times:
             return None
         return self._event(row, row.parse(self.died, parse_flag), ["survival", "follow_up"])
 
-    def _event(self, row: Row, happened: bool | None, kinds: list[str]) -> TimeToEvent | None:
+    def _event(self, row: SheetRow, happened: bool | None, kinds: list[str]) -> TimeToEvent | None:
         for column, months in (self.times[kind] for kind in kinds if kind in self.times):
             time = row.value(column)
             if time is not None and time < 0:
@@ -144,7 +144,7 @@ class FollowUp:
                 return TimeToEvent(time * months, happened)
         return None
 
-    def progressed_in_two_years(self, row: Row) -> int:
+    def progressed_in_two_years(self, row: SheetRow) -> int:
         """With the exclusions of Ferrández et al., doi 10.2967/jnumed.124.268191."""
         progression = self.progression(row)
         if progression is None:

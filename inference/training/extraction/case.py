@@ -23,7 +23,7 @@ from inference.training.extraction.load import load_member
 
 
 @dataclass(frozen=True)
-class Method:
+class CohortMethod:
     """How all cases are measured."""
 
     route: Route
@@ -69,7 +69,7 @@ class Extracted:
         return ModelInputs(self.features, self.arrays(), mask_is_drawn=self.mask_is_drawn)
 
 
-def extract_member(member: Member, method: Method, file: Path) -> None:
+def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
     """Raises `Decline` or `InputError`."""
     study = load_member(member, method.route, method.tracer, method.routing)
     case = study.case

@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from inference.errors import InputError
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import linked
-from inference.training.extraction.case import Extracted, Method, extract_member
+from inference.training.extraction.case import CohortMethod, Extracted, extract_member
 from inference.training.extraction.pool import run_isolated
 
 MAX_DEFAULT_WORKERS = 8  # A worker may take 2 GB.
@@ -25,7 +25,7 @@ MAX_SCANS_OF_A_PATIENT = 5  # A PatientID on more cases is an anonymiser's place
 
 
 @dataclass(frozen=True)
-class Extraction:
+class CohortInputs:
     """A cohort's model inputs, with all that a bundle trained on them must pin."""
 
     route: str
@@ -61,11 +61,11 @@ class Extraction:
 
 def extract_cohort(
     members: Sequence[Member],
-    method: Method,
+    method: CohortMethod,
     cache_dir: Path,
     workers: int | None = None,
     advance: Callable[[], object] = lambda: None,
-) -> Extraction:
+) -> CohortInputs:
     """Measure each member that `cache_dir` does not hold yet. `advance` is called once for each."""
     try:
         cache_dir.mkdir(parents=True, exist_ok=True)
@@ -89,7 +89,7 @@ def extract_cohort(
         if reason is not None:
             failures[pending[place].id] = reason
         advance()
-    return Extraction(
+    return CohortInputs(
         method.route.name,
         preprocessing,
         cases=read_cases({id: file for id, file in files.items() if id not in failures}),
@@ -106,11 +106,11 @@ def read_cases(files: Mapping[str, Path]) -> dict[str, Extracted]:
     }
 
 
-def _preprocessing(method: Method) -> dict[str, Any]:
+def _preprocessing(method: CohortMethod) -> dict[str, Any]:
     return method.settings.pinned() | dict(method.bundle.preprocessing if method.bundle else {})
 
 
-def _method_key(method: Method, preprocessing: Mapping[str, Any]) -> list[Any]:
+def _method_key(method: CohortMethod, preprocessing: Mapping[str, Any]) -> list[Any]:
     return [
         version("dicom-node"),
         method.route.name,

@@ -19,7 +19,7 @@ _IMAGE_FILES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
 
 @dataclass(frozen=True)
-class Study:
+class LoadedMember:
     case: Case  # With the contours that its features are measured in
     reference: tuple[Contour, ...]
     second: tuple[Contour, ...]
@@ -28,7 +28,7 @@ class Study:
 
 def load_member(
     member: Member, route: Route, tracer: str | None, routing: RoutingSettings
-) -> Study:
+) -> LoadedMember:
     """Raises `Decline` or `InputError`."""
     tracer = member.tracer or tracer
     objects = [
@@ -52,7 +52,7 @@ def load_member(
         raise Decline('It has no lesion contour. Name one in the column "mask".')
     known = {name: value for name, value in asdict(member.clinical).items() if value is not None}
     case = replace(case, contours=own, clinical=replace(case.clinical, **known))
-    return Study(case, reference, second, _patient(member.dicom) if member.dicom else None)
+    return LoadedMember(case, reference, second, _patient(member.dicom) if member.dicom else None)
 
 
 def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:

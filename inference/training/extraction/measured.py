@@ -15,21 +15,21 @@ from inference.tabular.clinical import HEADINGS
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
 from inference.training.extraction.case import Extracted
-from inference.training.extraction.extract import Extraction
+from inference.training.extraction.extract import CohortInputs
 from inference.training.extraction.table import AGREEMENT_COLUMNS, read_extraction
 
 _LEAST_FEATURES_THAT_IDENTIFY = 3
 
-Measure = Callable[[Cohort, Bundle | None], Extraction]
+Measure = Callable[[Cohort, Bundle | None], CohortInputs]
 """Runs the serving pipeline over a cohort's images, as the bundle pins it if there is one."""
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredCohort:
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
     features: Mapping[str, Mapping[str, float]]  # By case ID
-    extraction: Extraction | None  # None for a table that another program made
+    extraction: CohortInputs | None  # None for a table that another program made
 
     def extracted(self, member: Member) -> Extracted | None:
         return self.extraction.cases.get(member.id) if self.extraction else None
@@ -39,7 +39,7 @@ class Measured:
         inputs = case.inputs() if case and with_arrays else ModelInputs({})
         return replace(inputs, features=self.features[member.id])
 
-    def without(self, reason: Callable[[Member], str | None]) -> Measured:
+    def without(self, reason: Callable[[Member], str | None]) -> MeasuredCohort:
         """Less each case for which there is a reason."""
         reasons = {member.id: reason(member) for member in self.members}
         dropped = [Exclusion(m.row, m.id, why) for m in self.members if (why := reasons[m.id])]
@@ -95,7 +95,7 @@ def with_inputs(
     measure: Measure,
     names: Sequence[str] | None,
     bundle: Bundle | None = None,
-) -> Measured:
+) -> MeasuredCohort:
     """`names` are the features that are wanted of a table. None is all that it has."""
     if cohort.has_images and not radiomic_columns(cohort.table):
         extraction = measure(cohort, bundle)
@@ -122,17 +122,19 @@ def _table_features(
 
 
 def _joined(
-    cohort: Cohort, features: Mapping[str, Mapping[str, float]], extraction: Extraction | None
-) -> Measured:
+    cohort: Cohort, features: Mapping[str, Mapping[str, float]], extraction: CohortInputs | None
+) -> MeasuredCohort:
     # The images may show that two rows are one patient's.
     joined = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
     members = tuple(joined.get(member.id, member) for member in cohort.members)
     failures = extraction.failures if extraction else {}
-    measured = Measured(members, cohort.excluded, features, extraction)
+    measured = MeasuredCohort(members, cohort.excluded, features, extraction)
     return measured.without(lambda m: None if m.id in features else failures[m.id])
 
 
-def _check_method(cohort: Cohort, recorded: Extraction, route: str, bundle: Bundle | None) -> None:
+def _check_method(
+    cohort: Cohort, recorded: CohortInputs, route: str, bundle: Bundle | None
+) -> None:
     name = cohort.table.path.name
     if recorded.route != route:
         raise InputError(f"{name} was measured with the route {recorded.route}, not {route}.")

@@ -12,18 +12,18 @@ from safetensors import SafetensorError
 
 from inference.errors import InputError
 from inference.models.bundle import read_toml
-from inference.models.record import Record
+from inference.models.record import BundleTable
 from inference.tabular.clinical import HEADINGS
 from inference.tabular.tables import Value, write_table
 from inference.training.cohorts.cohort import Cohort
-from inference.training.extraction.extract import Extraction, read_cases
+from inference.training.extraction.extract import CohortInputs, read_cases
 
 RECORD_FILE = "extraction.toml"
 AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")
 """Stand in the table, but are not features."""
 
 
-class _Stored(Record):
+class _Stored(BundleTable):
     route: str
     tracer: str | None = None
     synthetic: bool
@@ -50,7 +50,7 @@ def check_table(table: Path, cohort_file: Path) -> None:
         raise InputError(f"{table} would be overwritten, and is no feature table. Name another.")
 
 
-def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> list[Path]:
+def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> list[Path]:
     """A row for each measured case, with the cohort's own columns. Returns the tables written."""
     annotations = cohort.annotations()
     rows, second_rows = [], []
@@ -80,7 +80,7 @@ def write_features(table: Path, cohort: Cohort, extraction: Extraction) -> list[
     return list(tables)
 
 
-def read_extraction(table: Path) -> Extraction | None:
+def read_extraction(table: Path) -> CohortInputs | None:
     """None for a table that `write_features` did not write."""
     folder = cases_folder(table)
     if not (folder / RECORD_FILE).exists():
@@ -90,7 +90,7 @@ def read_extraction(table: Path) -> Extraction | None:
         cases = read_cases({id: folder / name for id, name in stored.cases.items()})
     except (ValidationError, OSError, SafetensorError) as error:
         raise InputError(f"{folder} is damaged or incomplete. Run `features` again.") from error
-    return Extraction(stored.route, stored.preprocessing, cases, stored.failures)
+    return CohortInputs(stored.route, stored.preprocessing, cases, stored.failures)
 
 
 def _headed(cohort: Cohort, features: Mapping[str, float]) -> dict[str, Value]:

@@ -10,33 +10,33 @@ import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, Calibration
+from inference.models.bundle import Bundle, ProbabilityCalibration
 from inference.models.card import Card
-from inference.models.logistic import Logistic, Term, Transform
+from inference.models.logistic import FeatureTransform, Logistic, Term
 from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
 from inference.training.recipes import sinonasal, vertebral
 from inference.training.recipes.samples import FOLDS, Samples
 from inference.training.stats.calibration import calibrate
-from inference.training.stats.regression import Fit, fit_logistic
+from inference.training.stats.regression import LogisticFit, fit_logistic
 from inference.training.stats.roc import auc, operating_point, youden_threshold
 
 LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
 
 Progress = Callable[[int, int], object]
 """Takes the steps done, and the steps in all."""
-Forms = Mapping[str, tuple[Transform, float | None]]
+Forms = Mapping[str, tuple[FeatureTransform, float | None]]
 """How features enter a model: each one's transform, and the cut-off of that."""
 
 
 class Selection(Protocol):
     @property
-    def models(self) -> Mapping[str, Fit]:
+    def models(self) -> Mapping[str, LogisticFit]:
         """The recipe's model, then those that its paper compares it with."""
 
 
 @dataclass(frozen=True)
 class _Fixed:
-    models: Mapping[str, Fit]
+    models: Mapping[str, LogisticFit]
 
 
 def _keep_all(samples: Samples, seed: int) -> _Fixed:
@@ -53,18 +53,18 @@ class Recipe:
     forms: Forms = field(default_factory=dict)  # With none, it selects among all features.
 
     def untransformed(self) -> Recipe:
-        return replace(self, forms=dict.fromkeys(self.forms, (Transform.NONE, None)))
+        return replace(self, forms=dict.fromkeys(self.forms, (FeatureTransform.NONE, None)))
 
 
 # The features are those of doi 10.2967/jnumed.124.268191, which does not give their forms.
 _PET: Forms = {
-    "tmtv_ml": (Transform.LOG, None),
-    "suv_peak": (Transform.LOG, None),
-    "dmax_bulk_mm": (Transform.NONE, None),
+    "tmtv_ml": (FeatureTransform.LOG, None),
+    "suv_peak": (FeatureTransform.LOG, None),
+    "dmax_bulk_mm": (FeatureTransform.NONE, None),
 }
 _CLINICAL: Forms = {
-    "age_years": (Transform.ABOVE, 60),
-    "performance_status": (Transform.AT_LEAST, 1),
+    "age_years": (FeatureTransform.ABOVE, 60),
+    "performance_status": (FeatureTransform.AT_LEAST, 1),
 }
 RECIPES = {
     recipe.name: recipe
@@ -111,7 +111,7 @@ def train_logistic(
     labels = np.tile(samples.labels, repeats)
     # A model of selected features is too sure of itself; its unseen cases show by how much.
     calibration = (
-        Calibration(prevalence=labels.mean())
+        ProbabilityCalibration(prevalence=labels.mean())
         if recipe.forms
         else calibrate(unseen.log_odds.ravel(), labels)
     )
@@ -158,7 +158,7 @@ def _candidates(recipe: Recipe, samples: Samples) -> tuple[Samples, list[Term]]:
         raise InputError("No feature differs between the cases, so there is nothing to learn from.")
     values, terms = samples.values.copy(), []
     for name, column in zip(samples.names, values.T, strict=True):
-        transform, cutoff = recipe.forms.get(name, (Transform.NONE, None))
+        transform, cutoff = recipe.forms.get(name, (FeatureTransform.NONE, None))
         extent = (column.min(), column.max())
         terms.append(
             Term(
@@ -169,7 +169,7 @@ def _candidates(recipe: Recipe, samples: Samples) -> tuple[Samples, list[Term]]:
                 training_range=extent,
             )
         )
-        if transform is not Transform.NONE:
+        if transform is not FeatureTransform.NONE:
             column[:] = [transform.apply(value, cutoff) for value in column]
     return replace(samples, values=values), terms
 
@@ -190,7 +190,7 @@ def _cross_validate(
     return results
 
 
-def _logistic(model: Fit, candidates: Sequence[Term]) -> Logistic:
+def _logistic(model: LogisticFit, candidates: Sequence[Term]) -> Logistic:
     fitted = np.column_stack([model.coefficients, model.centres, model.scales]).tolist()
     terms = tuple(
         candidates[column].model_copy(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, Calibration, load_weights
+from inference.models.bundle import Bundle, ProbabilityCalibration, load_weights
 from inference.models.card import Card
 from inference.models.networks.architectures import ARCHITECTURES
 from inference.models.networks.graph import Network
@@ -18,7 +18,7 @@ from inference.models.networks.serving import ServedNetwork
 from inference.training.cohorts import splits
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import Members, labels_of
-from inference.training.extraction.extract import Extraction
+from inference.training.extraction.extract import CohortInputs
 from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, device_named
 from inference.training.recipes.networks_options import (
     NETWORK_RECIPES,
@@ -36,14 +36,14 @@ class TrainedNetwork:
 
     network: Network
     weights: Arrays
-    calibration: Calibration
+    calibration: ProbabilityCalibration
     card: Card
     out_of_fold: Mapping[str, float]  # Of the cases that it was developed on: set thresholds here.
     held_out: Mapping[str, float]  # Of the cases that had no part in it, as the bundle serves them
 
 
 @dataclass(frozen=True)
-class _Run:
+class _FoldRun:
     """One network's results on the fold that it was not fitted on."""
 
     subset: int
@@ -61,7 +61,7 @@ class _Run:
 def train_network(
     name: str,
     members: Members,
-    extraction: Extraction,
+    extraction: CohortInputs,
     options: NetworkOptions,
     base: Bundle | None = None,
     progress: Callable[[int, int], object] = lambda epochs_done, epochs: None,
@@ -101,16 +101,16 @@ def train_network(
 
 def _cross_validate(
     trainer: Trainer, folds: Sequence[tuple[Members, Members]], subsets: int, seed: int
-) -> tuple[list[_Run], _Run, Arrays]:
+) -> tuple[list[_FoldRun], _FoldRun, Arrays]:
     """Every run, and the one with the lowest validation loss with its weights."""
     random = np.random.default_rng(seed)
-    runs: list[_Run] = []
+    runs: list[_FoldRun] = []
     for fitted, validated in folds:
         balanced = trainer.recipe.subsets > 0
         parts = splits.balanced_subsets(fitted, subsets, random) if balanced else [fitted]
         for subset, part in enumerate(parts):
             weights = trainer.fit(part, int(random.integers(2**63)))
-            run = _Run(subset, validated, _log_odds(trainer, weights, validated))
+            run = _FoldRun(subset, validated, _log_odds(trainer, weights, validated))
             if all(run.loss < earlier.loss for earlier in runs):
                 best, best_weights = run, weights
             runs.append(run)
@@ -123,14 +123,14 @@ def _log_odds(trainer: Trainer, weights: Arrays, members: Members) -> np.ndarray
 
 
 def _probabilities(
-    members: Members, log_odds: np.ndarray, calibration: Calibration
+    members: Members, log_odds: np.ndarray, calibration: ProbabilityCalibration
 ) -> dict[str, float]:
     values = expit(calibration.slope * log_odds + calibration.intercept)
     return {member.id: float(value) for member, value in zip(members, values, strict=True)}
 
 
 def _stages(
-    network: Network, recipe: NetworkRecipe, members: Members, extraction: Extraction
+    network: Network, recipe: NetworkRecipe, members: Members, extraction: CohortInputs
 ) -> list[Stage]:
     """MIP-CNN first learns from the lesions alone, and then from the whole projections."""
 
@@ -155,7 +155,7 @@ def _stages(
 
 
 def _network_to_fine_tune(
-    base: Bundle, name: str, members: Members, extraction: Extraction
+    base: Bundle, name: str, members: Members, extraction: CohortInputs
 ) -> Network:
     built = {ARCHITECTURES[other]().architecture: other for other in ARCHITECTURES}
     route = NETWORK_RECIPES[name].route
@@ -182,7 +182,7 @@ def _card(
     recipe: NetworkRecipe,
     seed: int,
     developed: Members,
-    runs: Sequence[_Run],
+    runs: Sequence[_FoldRun],
     tested: Members,
     held_out: np.ndarray,
     base: Bundle | None,

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 from inference.dicom.mr.names import SEQUENCE_NAMES
 from inference.training.recipes.samples import Samples
-from inference.training.stats.regression import Fit, fit_logistic, standardised
+from inference.training.stats.regression import LogisticFit, fit_logistic, standardised
 from inference.training.stats.roc import auc
 
 COMBINED = "Combined"
@@ -76,27 +76,27 @@ class Search:
     aucs: Mapping[tuple[str, str], np.ndarray]  # By normaliser and selector; for 1, 2, … features
     normaliser: str
     selector: str
-    model: Fit
+    model: LogisticFit
 
 
 @dataclass(frozen=True)
-class Selection:
+class SinonasalSelection:
     searches: Mapping[str, Search]  # By sequence. The one of the final model comes first.
 
     @property
-    def models(self) -> Mapping[str, Fit]:
+    def models(self) -> Mapping[str, LogisticFit]:
         return {name: search.model for name, search in self.searches.items()}
 
 
-def select(samples: Samples, seed: int) -> Selection:
+def select(samples: Samples, seed: int) -> SinonasalSelection:
     searches = {
         sequence: _search(samples, columns, seed)
         for sequence, columns in _by_sequence(samples.names).items()
     }
     if len(searches) == 1:
-        return Selection(searches)
+        return SinonasalSelection(searches)
     retained = np.concatenate([search.model.columns for search in searches.values()])
-    return Selection({COMBINED: _search(samples, retained, seed)} | searches)
+    return SinonasalSelection({COMBINED: _search(samples, retained, seed)} | searches)
 
 
 def _by_sequence(names: Sequence[str]) -> dict[str, np.ndarray]:

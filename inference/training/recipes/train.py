@@ -12,12 +12,12 @@ import numpy as np
 
 from inference.errors import InputError
 from inference.models.bundle import Bundle
-from inference.models.logistic import Transform
+from inference.models.logistic import FeatureTransform
 from inference.models.predict import predict
 from inference.pipeline import all_routes
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import hold_out, labels_of, linked
-from inference.training.extraction.measured import Measured
+from inference.training.extraction.measured import MeasuredCohort
 from inference.training.recipes.logistic import (
     RECIPES,
     Progress,
@@ -38,7 +38,7 @@ MOST_MISSING = 0.1
 @dataclass(frozen=True)
 class Training:
     bundle: Bundle  # Not yet saved
-    measured: Measured
+    measured: MeasuredCohort
     out_of_fold: Mapping[str, float]  # Probabilities by case ID; of repeats, the mean
     held_out: Mapping[str, float]
     weights: Mapping[str, np.ndarray] | None = None  # A network's
@@ -55,7 +55,7 @@ def route_of(recipe: str) -> str:
 
 def fit_logistic_recipe(
     recipe: Recipe,
-    measured: Measured,
+    measured: MeasuredCohort,
     seed: int,
     repeats: int | None,
     progress: Progress,
@@ -85,7 +85,7 @@ def fit_logistic_recipe(
 
 def fit_network_recipe(
     recipe: str,
-    measured: Measured,
+    measured: MeasuredCohort,
     options: NetworkOptions,
     base: Bundle | None,
     progress: Progress,
@@ -118,7 +118,9 @@ def fit_network_recipe(
     return _finished(training, developed, about)
 
 
-def _complete_cases(recipe: Recipe, measured: Measured) -> tuple[Measured, tuple[str, ...]]:
+def _complete_cases(
+    recipe: Recipe, measured: MeasuredCohort
+) -> tuple[MeasuredCohort, tuple[str, ...]]:
     """Nothing is imputed, since nothing is in serving either. Labels play no part here."""
     measured.require_cases()
     counts = Counter(name for member in measured.members for name in _known(measured, member))
@@ -128,7 +130,7 @@ def _complete_cases(recipe: Recipe, measured: Measured) -> tuple[Measured, tuple
         raise InputError("The table has neither images nor columns of features.")
     if absent := [name for name in wanted if name not in counts]:
         raise InputError(f"The recipe {recipe.name} needs the column {' and '.join(absent)}.")
-    positive = [name for name, (form, _) in recipe.forms.items() if form is Transform.LOG]
+    positive = [name for name, (form, _) in recipe.forms.items() if form is FeatureTransform.LOG]
 
     def reason(member: Member) -> str | None:
         known = _known(measured, member)
@@ -149,7 +151,7 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _known(measured: Measured, member: Member) -> dict[str, float]:
+def _known(measured: MeasuredCohort, member: Member) -> dict[str, float]:
     return {name: value for name, value in measured.features[member.id].items() if isfinite(value)}
 
 

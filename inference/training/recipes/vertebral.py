@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from inference.training.recipes.samples import Samples
-from inference.training.stats.regression import Fit, fit_logistic, spread, standardised
+from inference.training.stats.regression import LogisticFit, fit_logistic, spread, standardised
 
 REPEATS = 10
 EVENTS_PER_VARIABLE = (10, 5, 15, 20)  # The first is the paper's choice.
@@ -28,24 +28,24 @@ PENALTIES = np.geomspace(0.3, 0.01, 12)  # LASSO's, for standardised features an
 
 
 @dataclass(frozen=True)
-class Selection:
-    models: Mapping[str, Fit]  # The paper's choice comes first.
+class VertebralSelection:
+    models: Mapping[str, LogisticFit]  # The paper's choice comes first.
     frequency: Mapping[str, float]  # The share of the 50 runs that chose a feature, highest first
 
 
-def select(samples: Samples, seed: int) -> Selection:
+def select(samples: Samples, seed: int) -> VertebralSelection:
     candidates = _without_near_duplicates(samples)
     distinct = samples.columns(candidates)
     folds = list(distinct.folds(seed, REPEATS))
-    runs = [_Run(distinct.rows(fit)) for fit, _ in folds]
+    runs = [_SelectionRun(distinct.rows(fit)) for fit, _ in folds]
     errors = [run.squared_errors(distinct.rows(t)) for run, (_, t) in zip(runs, folds, strict=True)]
     penalty = int(np.argmin(np.sum(errors, axis=0)))
     count, ranking = _vote(runs, penalty, len(candidates))
     chosen = {
         f"{events} events per variable": ranking[: max(1, samples.events // events)]
         for events in EVENTS_PER_VARIABLE
-    } | {CONVENTIONAL: _Run(distinct).selected(penalty)}
-    return Selection(
+    } | {CONVENTIONAL: _SelectionRun(distinct).selected(penalty)}
+    return VertebralSelection(
         {
             name: fit_logistic(samples.values, samples.labels, candidates[columns])
             for name, columns in chosen.items()
@@ -66,7 +66,9 @@ def _without_near_duplicates(samples: Samples) -> np.ndarray:
     return order[kept]
 
 
-def _vote(runs: Sequence[_Run], penalty: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+def _vote(
+    runs: Sequence[_SelectionRun], penalty: int, columns: int
+) -> tuple[np.ndarray, np.ndarray]:
     """How often each column was selected, and their order by that, then by weight."""
     count, weight = np.zeros((2, columns))
     for run in runs:
@@ -75,7 +77,7 @@ def _vote(runs: Sequence[_Run], penalty: int, columns: int) -> tuple[np.ndarray,
     return count, np.lexsort((-weight, -count))
 
 
-class _Run:
+class _SelectionRun:
     """The conventional selection: variance threshold, SelectKBest, then LASSO at each penalty."""
 
     def __init__(self, samples: Samples) -> None:

@@ -47,7 +47,7 @@ footer { margin-top: 3rem; color: #505b69; font-size: .87rem }
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReportTable:
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -65,10 +65,10 @@ class Section:
 
     title: str
     text: str
-    parts: Sequence[Grid | Plot]
+    parts: Sequence[ReportTable | Plot]
 
     @property
-    def filled(self) -> list[Grid | Plot]:
+    def filled(self) -> list[ReportTable | Plot]:
         return [part for part in self.parts if isinstance(part, Plot) or part.rows]
 
 
@@ -97,7 +97,9 @@ def p_value(p: float) -> str:
 
 def exclusions(excluded: Iterable[Exclusion]) -> Section:
     rows = [(case.row, case.id, case.reason) for case in excluded]
-    return Section("Cases left out", "", [Grid("Cases and reasons", ("Row", "ID", "Reason"), rows)])
+    return Section(
+        "Cases left out", "", [ReportTable("Cases and reasons", ("Row", "ID", "Reason"), rows)]
+    )
 
 
 def as_json(value: Any) -> Any:
@@ -162,7 +164,7 @@ def _html(document: Document) -> str:
     return "\n".join(lines)
 
 
-def _part(part: Grid | Plot) -> str:
+def _part(part: ReportTable | Plot) -> str:
     if isinstance(part, Plot):
         source = f"data:image/svg+xml;base64,{b64encode(part.svg).decode()}"
         image = f'<img alt="{escape(part.title)}" src="{source}">'

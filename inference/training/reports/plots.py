@@ -19,7 +19,7 @@ from matplotlib.ticker import MaxNLocator
 from inference.training.cohorts.outcome import HORIZON_MONTHS
 from inference.training.stats import roc
 from inference.training.stats.agreement import BlandAltman
-from inference.training.stats.calibration import Calibrated
+from inference.training.stats.calibration import CalibrationStatistics
 from inference.training.stats.survival import KaplanMeier
 
 # Okabe and Ito's, which colour-blind readers can tell apart
@@ -88,7 +88,7 @@ def _error_bars(estimates: Sequence[roc.Estimate]) -> np.ndarray:
 
 
 @_as_svg
-def calibration(axes: Axes, models: Mapping[str, Calibrated]) -> None:
+def calibration(axes: Axes, models: Mapping[str, CalibrationStatistics]) -> None:
     _unit_square(axes, "Predicted", "Observed")
     for name, model in models.items():
         observed = [group.observed for group in model.groups]

@@ -20,8 +20,8 @@ from inference.training.recipes.train import Training
 from inference.training.reports import plots
 from inference.training.reports.document import (
     Document,
-    Grid,
     Plot,
+    ReportTable,
     Section,
     as_json,
     exclusions,
@@ -59,7 +59,9 @@ def training_document(training: Training, bundle: Bundle) -> Document:
         ],
         bundle.synthetic,
         [
-            Section("The bundle", "", [Grid("Model card", ("Item", "Value"), describe(bundle))]),
+            Section(
+                "The bundle", "", [ReportTable("Model card", ("Item", "Value"), describe(bundle))]
+            ),
             Section(
                 "Discrimination",
                 "The card's AUC is the mean over the folds, and is the one to quote. This one is "
@@ -136,19 +138,19 @@ def _comparison_section(comparison: list[_Compared]) -> Section:
         "The paper's comparison",
         "The bundle holds the first model. P is of DeLong's paired test against it, on the "
         "out-of-fold probabilities; the folds share training cases, so take it as a guide.",
-        [Grid("Models compared", columns, rows)],
+        [ReportTable("Models compared", columns, rows)],
     )
 
 
-def _selection(trained: Trained | None) -> Iterator[Grid | Plot]:
+def _selection(trained: Trained | None) -> Iterator[ReportTable | Plot]:
     selection = trained.selection if trained else None
-    if isinstance(selection, vertebral.Selection):
+    if isinstance(selection, vertebral.VertebralSelection):
         frequent = dict(islice(selection.frequency.items(), MOST_FREQUENT))
         yield Plot("The most frequent features", plots.bars(frequent, "Share of the 50 selections"))
-    if isinstance(selection, sinonasal.Selection):
+    if isinstance(selection, sinonasal.SinonasalSelection):
         searches = selection.searches.items()
         rows = [(name, s.normaliser, s.selector, len(s.model.columns)) for name, s in searches]
-        yield Grid(
+        yield ReportTable(
             "The best combinations", ("Sequence", "Normaliser", "Selector", "Features"), rows
         )
         for name, search in searches:

@@ -14,8 +14,8 @@ from inference.training.cohorts.splits import labels_of
 from inference.training.reports import plots
 from inference.training.reports.document import (
     Document,
-    Grid,
     Plot,
+    ReportTable,
     Section,
     as_json,
     exclusions,
@@ -26,7 +26,7 @@ from inference.training.reports.document import (
 from inference.training.stats import roc
 from inference.training.stats.survival import KaplanMeier
 from inference.training.validation.embedding import embed
-from inference.training.validation.predictors import IPI, Kind, Panel
+from inference.training.validation.predictors import IPI, Panel, PredictorKind
 from inference.training.validation.prognosis import RiskGroups
 from inference.training.validation.results import Comparison, Performance, Validation, sites_of
 
@@ -35,7 +35,7 @@ _ENDPOINTS = {"progression": "Free of progression", "survival": "Overall surviva
 
 
 def validation_document(panel: Panel, validation: Validation) -> Document:
-    models = [result for result in validation.predictors if result.kind is Kind.MODEL]
+    models = [result for result in validation.predictors if result.kind is PredictorKind.MODEL]
     overall = {result.name: result.overall for result in validation.predictors}
     return Document(
         f"Validation of {', '.join(model.name for model in models)}",
@@ -62,11 +62,11 @@ def validation_document(panel: Panel, validation: Validation) -> Document:
     )
 
 
-def auc_grid(title: str, performances: Mapping[str, Performance]) -> Grid:
+def auc_grid(title: str, performances: Mapping[str, Performance]) -> ReportTable:
     rows = [
         (name, one.cases, one.events, interval(one.auc, 3)) for name, one in performances.items()
     ]
-    return Grid(title, ("Predictor", "Cases", "Positive", "AUC"), rows)
+    return ReportTable(title, ("Predictor", "Cases", "Positive", "AUC"), rows)
 
 
 def roc_plots(title: str, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> list[Plot]:
@@ -82,7 +82,9 @@ def weight_plots(model: str, coefficients: Mapping[str, float] | None) -> list[P
     return [Plot(f"Feature weights of {model}", plots.bars(dict(largest), quantity))]
 
 
-def _operating_points(title: str, points: Iterable[tuple[str, roc.OperatingPoint | None]]) -> Grid:
+def _operating_points(
+    title: str, points: Iterable[tuple[str, roc.OperatingPoint | None]]
+) -> ReportTable:
     columns = ("Predictor", "Threshold", "Accuracy", "Sensitivity", "Specificity", "PPV", "NPV")
     rows = [
         (
@@ -94,7 +96,7 @@ def _operating_points(title: str, points: Iterable[tuple[str, roc.OperatingPoint
         for name, point in points
         if point
     ]
-    return Grid(title, columns, rows)
+    return ReportTable(title, columns, rows)
 
 
 def thresholds(performances: Mapping[str, Performance]) -> Section:
@@ -129,18 +131,18 @@ def calibration(performances: Mapping[str, Performance]) -> Section:
         "its probabilities are too high. The mean error is between predicted and observed, over "
         "the plotted groups.",
         [
-            Grid("Predicted and observed", columns, rows),
+            ReportTable("Predicted and observed", columns, rows),
             Plot("Calibration plot", plots.calibration(models)),
         ],
     )
 
 
-def _comparisons(title: str, comparisons: Sequence[Comparison]) -> Grid:
+def _comparisons(title: str, comparisons: Sequence[Comparison]) -> ReportTable:
     rows = [
         (one.first, one.second, one.cases, number(one.delong.difference, 3), p_value(one.delong.p))
         for one in comparisons
     ]
-    return Grid(title, ("First", "Second", "Cases", "Difference in AUC", "P"), rows)
+    return ReportTable(title, ("First", "Second", "Cases", "Difference in AUC", "P"), rows)
 
 
 def _discrimination(panel: Panel, validation: Validation) -> Section:
@@ -188,10 +190,10 @@ def _survival(results: Sequence[RiskGroups]) -> Section:
         *("Predictor", "Cut-off", "From", "Low risk: events", "Low risk: at two years"),
         *("High risk: events", "High risk: at two years", "Log-rank P"),
     )
-    parts: list[Grid | Plot] = []
+    parts: list[ReportTable | Plot] = []
     for endpoint, quantity in _ENDPOINTS.items():
         found = [groups for groups in results if groups.endpoint == endpoint]
-        parts.append(Grid(quantity, columns, [_survival_row(groups) for groups in found]))
+        parts.append(ReportTable(quantity, columns, [_survival_row(groups) for groups in found]))
         # As in the paper, each model is drawn beside IPI, with matched groups where there are any.
         curves: dict[str, tuple[KaplanMeier, KaplanMeier]] = {}
         for groups in found:
@@ -239,7 +241,9 @@ def _agreement(validation: Validation) -> Section:
         picture = plots.differences(volumes.automatic_ml, volumes.reference_ml, limits)
         figures.append(Plot("Bland-Altman plot of TMTV", picture))
     return Section(
-        "Agreement", "", [Grid("Readers and volumes", ("Of", "Cases", "Value"), rows), *figures]
+        "Agreement",
+        "",
+        [ReportTable("Readers and volumes", ("Of", "Cases", "Value"), rows), *figures],
     )
 
 
@@ -250,7 +254,7 @@ def _inputs(panel: Panel, validation: Validation) -> Section:
         for member in compress(panel.members, inside)
     }
     parts = []
-    for model, measured in zip(panel.of_kind(Kind.MODEL), panel.measured, strict=True):
+    for model, measured in zip(panel.of_kind(PredictorKind.MODEL), panel.measured, strict=True):
         if model.bundle and (embedded := embed(model.bundle, measured)):
             members, points = embedded
             sites = [site_of.get(member.id, "All cases") for member in members]
@@ -265,11 +269,11 @@ def _inputs(panel: Panel, validation: Validation) -> Section:
 def _bundles(panel: Panel) -> Section:
     rows = [
         (model.name, bundle.version, bundle.source, auc_text(bundle), bundle.checksum[:16])
-        for model in panel.of_kind(Kind.MODEL)
+        for model in panel.of_kind(PredictorKind.MODEL)
         if (bundle := model.bundle)
     ]
     columns = ("Model", "Version", "Source", "Cross-validated AUC in training", "Checksum")
-    return Section("Models", "", [Grid("Bundles", columns, rows)])
+    return Section("Models", "", [ReportTable("Bundles", columns, rows)])
 
 
 def _predictions(panel: Panel) -> list[dict[str, Value]]:
@@ -277,7 +281,9 @@ def _predictions(panel: Panel) -> list[dict[str, Value]]:
         {"id": member.id, "site": member.site, "label": member.label} for member in panel.members
     ]
     for predictor in panel.predictors:
-        prefix = {Kind.IPI: "group_"}.get(predictor.kind, "predicted_" if predictor.bundle else "")
+        prefix = {PredictorKind.IPI: "group_"}.get(
+            predictor.kind, "predicted_" if predictor.bundle else ""
+        )
         for row, score in zip(rows, predictor.scores.tolist(), strict=True):
             row[prefix + predictor.name] = None if isnan(score) else score
     return rows

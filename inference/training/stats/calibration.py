@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from inference.models.bundle import Calibration
+from inference.models.bundle import ProbabilityCalibration
 from inference.training.stats.regression import newton
 from inference.training.stats.roc import Z_95, Estimate, has_both_classes, proportion
 
@@ -25,7 +25,7 @@ class RiskGroup:
 
 
 @dataclass(frozen=True)
-class Calibrated:
+class CalibrationStatistics:
     slope: Estimate  # 1 is ideal; less means too sure of itself.
     intercept: Estimate  # With the slope held at 1. 0 is ideal; less means too high on average.
     brier: float
@@ -35,7 +35,7 @@ class Calibrated:
     groups: tuple[RiskGroup, ...]
 
 
-def assess(labels: np.ndarray, probabilities: np.ndarray) -> Calibrated:
+def assess(labels: np.ndarray, probabilities: np.ndarray) -> CalibrationStatistics:
     log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
     ones = np.ones((len(labels), 1))
     slope = intercept = Estimate(np.nan, np.nan, np.nan)
@@ -46,7 +46,7 @@ def assess(labels: np.ndarray, probabilities: np.ndarray) -> Calibrated:
             slope = _last_coefficient(*newton(np.column_stack([ones, log_odds]), labels))
     groups = _groups(labels, probabilities)
     errors = [group.cases * abs(group.predicted - group.observed.value) for group in groups]
-    return Calibrated(
+    return CalibrationStatistics(
         slope,
         intercept,
         brier=float(np.mean((probabilities - labels) ** 2)),
@@ -77,7 +77,7 @@ def _groups(labels: np.ndarray, probabilities: np.ndarray) -> tuple[RiskGroup, .
     )
 
 
-def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> Calibration:
+def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> ProbabilityCalibration:
     """Platt's slope, then the intercept at which the mean probability is the prevalence."""
     events, others = labels.sum(), len(labels) - labels.sum()
     # Platt's targets keep the slope finite where the classes are separable.
@@ -87,4 +87,4 @@ def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> Calibration:
     fitted = newton(np.column_stack([ones, centred / spread]), targets)[0][1]
     slope = max(fitted, LEAST_SLOPE) / spread
     intercept = newton(ones, labels, offset=slope * centred)[0][0] - slope * log_odds.mean()
-    return Calibration(slope=slope, intercept=intercept, prevalence=labels.mean())
+    return ProbabilityCalibration(slope=slope, intercept=intercept, prevalence=labels.mean())

@@ -13,7 +13,7 @@ keeps it finite where the classes are separable."""
 
 
 @dataclass(frozen=True)
-class Fit:
+class LogisticFit:
     """A logistic model of some columns of a matrix, each standardised."""
 
     columns: np.ndarray
@@ -27,13 +27,13 @@ class Fit:
         return self.intercept + standard @ self.coefficients
 
 
-def fit_logistic(values: np.ndarray, labels: np.ndarray, columns: np.ndarray) -> Fit:
+def fit_logistic(values: np.ndarray, labels: np.ndarray, columns: np.ndarray) -> LogisticFit:
     chosen = values[:, columns]
     centres, scales = chosen.mean(axis=0), spread(chosen)
     design = np.column_stack([np.ones(len(labels)), (chosen - centres) / scales])
     penalty = np.array([0.0] + [PRIOR_SD**-2] * len(columns))
     weights, _ = newton(design, labels, penalty)
-    return Fit(np.asarray(columns), centres, scales, weights[1:], float(weights[0]))
+    return LogisticFit(np.asarray(columns), centres, scales, weights[1:], float(weights[0]))
 
 
 def spread(values: np.ndarray) -> np.ndarray:

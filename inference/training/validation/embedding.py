@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 
 from inference.models.bundle import Bundle
 from inference.training.cohorts.cohort import Member
-from inference.training.extraction.measured import Measured
+from inference.training.extraction.measured import MeasuredCohort
 from inference.training.stats.regression import standardised
 
 LEAST_CASES = 10
@@ -18,7 +18,7 @@ _BLOCK = 4  # Pixels a side that are averaged
 _COMPONENTS = 30
 
 
-def embed(bundle: Bundle, measured: Measured) -> tuple[list[Member], np.ndarray] | None:
+def embed(bundle: Bundle, measured: MeasuredCohort) -> tuple[list[Member], np.ndarray] | None:
     """Cases with their two coordinates; None if there is too little to draw."""
     order = np.random.default_rng(0).permutation(len(measured.members))[:MOST_CASES]
     members = [measured.members[place] for place in sorted(order)]
@@ -32,7 +32,7 @@ def embed(bundle: Bundle, measured: Measured) -> tuple[list[Member], np.ndarray]
     return members, TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(values)
 
 
-def _vector(bundle: Bundle, measured: Measured, member: Member) -> np.ndarray:
+def _vector(bundle: Bundle, measured: MeasuredCohort, member: Member) -> np.ndarray:
     inputs = measured.inputs(member, bundle.is_network)
     if bundle.logistic:
         terms = bundle.logistic.terms

@@ -17,13 +17,13 @@ from inference.pipeline import ModelInputs
 from inference.training.cohorts.answers import is_sign
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.splits import labels_of
-from inference.training.extraction.measured import Measure, Measured, with_inputs
+from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
 from inference.training.validation.prognosis import HIGH_RISK_IPI, ipi_of
 
 IPI = "IPI"
 
 
-class Kind(StrEnum):
+class PredictorKind(StrEnum):
     MODEL = "model"
     SECOND_CONTOURS = "model on second contours"
     IPI = "index"
@@ -34,7 +34,7 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Predictor:
     name: str
-    kind: Kind
+    kind: PredictorKind
     scores: np.ndarray  # For each member; NaN where it says nothing
     threshold: float | None  # Its own. A reader's rating on a scale has none.
     bundle: Bundle | None = None
@@ -48,7 +48,7 @@ class Predictor:
 class Panel:
     members: tuple[Member, ...]  # Those for which some bundle gave an answer
     predictors: tuple[Predictor, ...]  # The bundles come first.
-    measured: tuple[Measured, ...]  # For each bundle
+    measured: tuple[MeasuredCohort, ...]  # For each bundle
     excluded: tuple[Exclusion, ...]  # From all bundles' results, or from a named one's
     is_split: bool  # These are the test rows of a cohort that has training rows too.
 
@@ -56,7 +56,7 @@ class Panel:
     def labels(self) -> np.ndarray:
         return labels_of(self.members)
 
-    def of_kind(self, *kinds: Kind) -> list[Predictor]:
+    def of_kind(self, *kinds: PredictorKind) -> list[Predictor]:
         return [predictor for predictor in self.predictors if predictor.kind in kinds]
 
 
@@ -75,7 +75,7 @@ def convene(cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_se
 
     members = tuple(m for m in cohort.members if any(m.id in values for values in answers))
     predictors = [
-        Predictor(name, Kind.MODEL, _scores(members, values), bundle.threshold, bundle)
+        Predictor(name, PredictorKind.MODEL, _scores(members, values), bundle.threshold, bundle)
         for name, bundle, values in zip(names, bundles, answers, strict=True)
     ]
     predictors += map(partial(_on_second_contours, members), predictors[:], measured)
@@ -101,7 +101,9 @@ def _names(bundles: Sequence[Bundle]) -> list[str]:
     ]
 
 
-def _unseen(bundles: Sequence[Bundle], measured: list[Measured], skip: bool) -> list[Measured]:
+def _unseen(
+    bundles: Sequence[Bundle], measured: list[MeasuredCohort], skip: bool
+) -> list[MeasuredCohort]:
     reasons: dict[int, str] = {}
     for bundle, cases in zip(bundles, measured, strict=True):
         seen = {m.row: shared for m in cases.members if (shared := cases.seen_by(bundle, m))}
@@ -117,7 +119,7 @@ def _unseen(bundles: Sequence[Bundle], measured: list[Measured], skip: bool) -> 
     return [cases.without(lambda member: reasons.get(member.row)) for cases in measured]
 
 
-def _answers(bundle: Bundle, measured: Measured) -> tuple[Measured, dict[str, float]]:
+def _answers(bundle: Bundle, measured: MeasuredCohort) -> tuple[MeasuredCohort, dict[str, float]]:
     values = {}
 
     def decline(member: Member) -> str | None:
@@ -141,7 +143,9 @@ def _scores(members: Sequence[Member], values: Mapping[str, float | None]) -> np
     return np.array([values.get(member.id) for member in members], dtype=float)
 
 
-def _on_second_contours(members: Sequence[Member], model: Predictor, cases: Measured) -> Predictor:
+def _on_second_contours(
+    members: Sequence[Member], model: Predictor, cases: MeasuredCohort
+) -> Predictor:
     assert model.bundle
     values = {}
     for member in cases.members:
@@ -149,13 +153,15 @@ def _on_second_contours(members: Sequence[Member], model: Predictor, cases: Meas
             with suppress(Decline):
                 values[member.id] = predict(model.bundle, ModelInputs(case.second_features)).value
     name = f"{model.name}, second reader's contours"
-    return replace(model, name=name, kind=Kind.SECOND_CONTOURS, scores=_scores(members, values))
+    return replace(
+        model, name=name, kind=PredictorKind.SECOND_CONTOURS, scores=_scores(members, values)
+    )
 
 
-def _ipi(members: Sequence[Member], measured: Measured) -> Predictor:
+def _ipi(members: Sequence[Member], measured: MeasuredCohort) -> Predictor:
     """Its four risk groups, as the paper ranks them: 0 or 1, 2, 3, and 4 or 5."""
     points = _scores(members, {member.id: ipi_of(member, measured) for member in members})
-    return Predictor(IPI, Kind.IPI, np.clip(points, 1, HIGH_RISK_IPI), HIGH_RISK_IPI)
+    return Predictor(IPI, PredictorKind.IPI, np.clip(points, 1, HIGH_RISK_IPI), HIGH_RISK_IPI)
 
 
 def _calls(members: Sequence[Member]) -> list[Predictor]:
@@ -163,12 +169,12 @@ def _calls(members: Sequence[Member]) -> list[Predictor]:
     for heading in dict.fromkeys(heading for member in members for heading in member.calls):
         scores = _scores(members, {member.id: member.calls.get(heading) for member in members})
         is_yes_no = np.isin(scores[~np.isnan(scores)], (0, 1)).all()
-        kind = Kind.SIGN if is_sign(heading) else Kind.READER
+        kind = PredictorKind.SIGN if is_sign(heading) else PredictorKind.READER
         predictors.append(Predictor(heading, kind, scores, 0.5 if is_yes_no else None))
     return predictors
 
 
-def _exclusions(names: Sequence[str], measured: Sequence[Measured]) -> tuple[Exclusion, ...]:
+def _exclusions(names: Sequence[str], measured: Sequence[MeasuredCohort]) -> tuple[Exclusion, ...]:
     shared = set(measured[0].excluded).intersection(*(cases.excluded for cases in measured))
     own = [
         replace(case, reason=f"For {name}: {case.reason}")

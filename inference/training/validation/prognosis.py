@@ -10,7 +10,7 @@ import numpy as np
 from inference.lymphoma.indices import ipi_range
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.outcome import HORIZON_MONTHS, TimeToEvent
-from inference.training.extraction.measured import Measured
+from inference.training.extraction.measured import MeasuredCohort
 from inference.training.stats.roc import Estimate, has_both_classes
 from inference.training.stats.survival import KaplanMeier, LogRank, kaplan_meier, log_rank
 
@@ -36,7 +36,7 @@ class RiskGroups:
     log_rank: LogRank
 
 
-def ipi_of(member: Member, measured: Measured) -> float | None:
+def ipi_of(member: Member, measured: MeasuredCohort) -> float | None:
     if member.ipi is not None:
         return member.ipi
     lowest, highest = ipi_range(member.clinical)

@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.errors import InputError
 from inference.models.bundle import Bundle
-from inference.models.logistic import Term, Transform
+from inference.models.logistic import FeatureTransform, Term
 from inference.training.cohorts.cohort import Exclusion
 from inference.training.cohorts.outcome import TimeToEvent
 from inference.training.extraction.table import AGREEMENT_COLUMNS
@@ -21,8 +21,8 @@ from inference.training.stats.agreement import (
     fleiss_kappa,
     intraclass_correlation,
 )
-from inference.training.stats.calibration import Calibrated, assess
-from inference.training.validation.predictors import Kind, Panel, Predictor
+from inference.training.stats.calibration import CalibrationStatistics, assess
+from inference.training.validation.predictors import Panel, Predictor, PredictorKind
 from inference.training.validation.prognosis import (
     HIGH_RISK_IPI,
     RiskGroups,
@@ -43,13 +43,13 @@ class Performance:
     auc: roc.Estimate
     at_own_threshold: roc.OperatingPoint | None
     at_youden_threshold: roc.OperatingPoint | None  # Chosen on these cases, so it flatters.
-    calibration: Calibrated | None
+    calibration: CalibrationStatistics | None
 
 
 @dataclass(frozen=True)
-class Result:
+class PredictorResult:
     name: str
-    kind: Kind
+    kind: PredictorKind
     checksum: str | None  # A bundle's
     overall: Performance
     by_site: Mapping[str, Performance]
@@ -102,7 +102,7 @@ class Validation:
     cases: int
     events: int
     notes: tuple[str, ...]
-    predictors: tuple[Result, ...]
+    predictors: tuple[PredictorResult, ...]
     paired: tuple[Comparison, ...]
     between_sites: tuple[Comparison, ...]
     survival: tuple[RiskGroups, ...]
@@ -113,7 +113,7 @@ class Validation:
 
 
 def validate(panel: Panel) -> Validation:
-    bundles = [model.bundle for model in panel.of_kind(Kind.MODEL) if model.bundle]
+    bundles = [model.bundle for model in panel.of_kind(PredictorKind.MODEL) if model.bundle]
     sites = sites_of(panel)
     return Validation(
         outcome=bundles[0].outcome.label,
@@ -125,7 +125,7 @@ def validate(panel: Panel) -> Validation:
         paired=tuple(_paired(panel)),
         between_sites=tuple(_between_sites(panel, sites)),
         survival=tuple(filter(None, _survival(panel))),
-        readers=_readers(panel.of_kind(Kind.READER)),
+        readers=_readers(panel.of_kind(PredictorKind.READER)),
         contours=tuple(_contours(panel)),
         volumes=_volumes(panel),
         excluded=panel.excluded,
@@ -146,7 +146,7 @@ def _notes(panel: Panel) -> Iterator[str]:
         yield "Only the test rows of the cohort's split are used."
     if any(cases.extraction is None for cases in panel.measured):
         yield "The features were read from a table that was measured elsewhere."
-    for model in panel.of_kind(Kind.MODEL):
+    for model in panel.of_kind(PredictorKind.MODEL):
         assert model.bundle
         if not model.bundle.trained_on:
             yield f"{model.name} does not record its training cases: an overlap would go unseen."
@@ -169,7 +169,9 @@ def performance(
     return Performance(len(labels), int(labels.sum()), area, own, best, calibration)
 
 
-def _result(predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.ndarray]) -> Result:
+def _result(
+    predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.ndarray]
+) -> PredictorResult:
     bundle, known = predictor.bundle, predictor.known
 
     def among(cases: np.ndarray) -> Performance:
@@ -177,13 +179,13 @@ def _result(predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.nda
             labels[cases], predictor.scores[cases], predictor.threshold, bool(bundle)
         )
 
-    return Result(
+    return PredictorResult(
         predictor.name,
         predictor.kind,
         bundle.checksum if bundle else None,
         among(known),
         {site: among(known & inside) for site, inside in sites.items() if (known & inside).any()},
-        coefficients(bundle) if bundle and predictor.kind is Kind.MODEL else None,
+        coefficients(bundle) if bundle and predictor.kind is PredictorKind.MODEL else None,
     )
 
 
@@ -195,7 +197,7 @@ def coefficients(bundle: Bundle) -> dict[str, float]:
 
 
 def _term_name(term: Term) -> str:
-    form = "" if term.transform is Transform.NONE else term.transform.replace("_", " ")
+    form = "" if term.transform is FeatureTransform.NONE else term.transform.replace("_", " ")
     cutoff = "" if term.cutoff is None else f" {term.cutoff:g}"
     return f"{term.feature} ({form}{cutoff})" if form else term.feature
 
@@ -203,14 +205,14 @@ def _term_name(term: Term) -> str:
 def _paired(panel: Panel) -> Iterator[Comparison]:
     for first, second in combinations(panel.predictors, 2):
         both = first.known & second.known
-        if first.kind is Kind.MODEL and roc.has_both_classes(panel.labels[both]):
+        if first.kind is PredictorKind.MODEL and roc.has_both_classes(panel.labels[both]):
             test = roc.delong_paired(panel.labels[both], first.scores[both], second.scores[both])
             yield Comparison(first.name, second.name, int(both.sum()), test)
 
 
 def _between_sites(panel: Panel, sites: Mapping[str, np.ndarray]) -> Iterator[Comparison]:
     names = list(sites)
-    for model in panel.of_kind(Kind.MODEL):
+    for model in panel.of_kind(PredictorKind.MODEL):
         for site in names[:1] if len(names) == 2 else names:
             parts = (model.known & sites[site], model.known & ~sites[site])
             groups = [(panel.labels[part], model.scores[part]) for part in parts]
@@ -239,14 +241,14 @@ def _cutoffs(
     panel: Panel, followed: np.ndarray
 ) -> Iterator[tuple[Predictor, str, np.ndarray, float]]:
     """Each way to form risk groups, with the cases that it applies to."""
-    for ipi in panel.of_kind(Kind.IPI):
+    for ipi in panel.of_kind(PredictorKind.IPI):
         yield ipi, OWN_CUTOFF, followed & ipi.known, HIGH_RISK_IPI
-        for model in panel.of_kind(Kind.MODEL):
+        for model in panel.of_kind(PredictorKind.MODEL):
             cases = followed & ipi.known & model.known
             cutoff = matched_cutoff(model.scores[cases], ipi.scores[cases] >= HIGH_RISK_IPI)
             if cutoff is not None:
                 yield model, MATCHED, cases, cutoff
-    for model in panel.of_kind(Kind.MODEL):
+    for model in panel.of_kind(PredictorKind.MODEL):
         assert model.bundle
         own = model.bundle.high_risk_cutoff
         yield (
@@ -268,7 +270,7 @@ def _readers(readers: Sequence[Predictor]) -> ReaderAgreement | None:
 
 
 def _contours(panel: Panel) -> Iterator[ContourAgreement]:
-    for second in panel.of_kind(Kind.SECOND_CONTOURS):
+    for second in panel.of_kind(PredictorKind.SECOND_CONTOURS):
         first = next(model for model in panel.predictors if model.bundle is second.bundle)
         pairs = np.column_stack([first.scores, second.scores])[second.known]
         yield ContourAgreement(first.name, len(pairs), intraclass_correlation(pairs))

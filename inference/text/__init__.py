@@ -1,0 +1,1 @@
+"""Matches words in free text, such as descriptions, names and column headings."""
