@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from inference.findings import Findings
     from inference.imaging.volume import Volume
     from inference.models.bundle import Bundle
+
+_Value = TypeVar("_Value")
 
 
 class Settings(BaseModel):
@@ -47,6 +49,27 @@ class Need(Enum):
     NONE = auto()
     OPTIONAL = auto()
     REQUIRED = auto()
+
+
+class InputRole(Enum):
+    """What an input means for a route's result."""
+
+    MEASURED = auto()  # The numbers come from it, so a change in it makes a revision.
+    BACKDROP = auto()  # It is only drawn behind the pictures, and a job can do without it.
+    PRIOR = auto()  # It is an earlier scan of the same patient.
+
+
+EARLIER_SCAN = "earlier scan"
+"""The name under which a route declares that it takes the patient's earlier scans."""
+
+
+class BodyRegion(StrEnum):
+    """The part of the body that a route's images show."""
+
+    ANY = "any"
+    WHOLE_BODY = "whole body"
+    HEAD = "head"
+    SPINE = "spine"
 
 
 @dataclass(frozen=True)
@@ -72,10 +95,25 @@ class Route:
     tracers: tuple[str, ...] = ()
     needs_suv: bool = False
     takes_dynamic: bool = False
-    takes_ct: bool = False
-    takes_clinical: bool = False  # Clinical variables, order text and earlier scans
+    takes_clinical: bool = False  # It reads the clinical variables and the order's text.
     sequences: tuple[str, ...] = ()  # The MR sequences that it waits for
     contours: Need = Need.NONE
+    # The inputs that it takes besides the images of its modality, by their key in `Case.volumes`
+    inputs: Mapping[str, InputRole] = field(default_factory=dict, hash=False)
+    body_region: BodyRegion = BodyRegion.ANY
+    method_version: int = 1  # Raise it whenever the same input would give other numbers.
+
+    def role_of(self, name: str) -> InputRole:
+        """Return the role of the input `name`. An input that is not declared is measured."""
+        return self.inputs.get(name, InputRole.MEASURED)
+
+    def measured(self, volumes: Mapping[str, _Value]) -> dict[str, _Value]:
+        """Return the entries of a case's or a manifest's `volumes` that the numbers come from."""
+        return {
+            name: value
+            for name, value in volumes.items()
+            if self.role_of(name) is InputRole.MEASURED
+        }
 
     @property
     def family(self) -> str:

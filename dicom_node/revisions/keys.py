@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dicom_node.config.paths import files_in, map_paths
-from inference.case import CT, LESION_LABEL, Case
+from inference.case import LESION_LABEL, Case
 from inference.findings import Findings
 from inference.pipeline import Settings, all_routes
 
@@ -51,8 +51,7 @@ def decline_key(route: str, identity: Dataset, reasons: Iterable[str | None]) ->
 def report_key(job: Job, identity: Dataset, case: Case, findings: Sequence[Findings]) -> str:
     volumes = {
         name: (volume.digest(), sorted(job.manifest.volumes.get(name, ())))
-        for name, volume in case.volumes.items()
-        if name != CT
+        for name, volume in all_routes()[case.route].measured(case.volumes).items()
     }
     used = [case.contours[place] for part in findings for place in part.contours_used]
     contours = sorted(
@@ -80,8 +79,10 @@ def without_contours(key: str) -> str:
 
 
 def backdrop_key(case: Case) -> str | None:
-    """The CT changes no number, so it has a key of its own."""
-    return case.volumes[CT].digest() if CT in case.volumes else None
+    """Return a hash of the backdrops. They change no number, so they have a key of their own."""
+    measured = all_routes()[case.route].measured(case.volumes)
+    backdrops = [volume.digest() for name, volume in case.volumes.items() if name not in measured]
+    return "".join(backdrops) or None
 
 
 def _identity(dataset: Dataset) -> list[str]:

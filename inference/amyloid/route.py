@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from inference.amyloid.centiloid import TRACERS
 from inference.errors import InputError
-from inference.pipeline import Route, Settings
+from inference.pipeline import BodyRegion, Route, Settings
 
 SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
 
@@ -75,5 +75,6 @@ ROUTES = (
         automatic=True,
         tracers=tuple(TRACERS),
         takes_dynamic=True,
+        body_region=BodyRegion.HEAD,
     ),
 )

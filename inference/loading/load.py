@@ -22,7 +22,7 @@ from inference.imaging.pet.suv import looks_like_suv
 from inference.imaging.reader import Image, Read, read_image
 from inference.imaging.source import Source
 from inference.imaging.volume import Volume
-from inference.pipeline import Need, Route, all_routes
+from inference.pipeline import InputRole, Need, Route, all_routes
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
@@ -65,13 +65,14 @@ def _read_images(
 ) -> tuple[dict[str, Image], list[Check]]:
     images: dict[str, Image] = {}
     checks = []
-    for key in sorted(manifest.volumes, key=lambda key: key == CT):
+    for key in sorted(manifest.volumes, key=lambda key: key not in manifest.measured):
+        is_backdrop = route.role_of(key) is InputRole.BACKDROP
         try:
             image = read_image(manifest.volumes[key], read, route.needs_suv)
             if key == CT and PET in images:
                 _check_aligned(image.series.header, images[PET].series.header)
         except Decline as why:
-            if key != CT or PET not in images:
+            if not is_backdrop:
                 raise
             checks.append(Check("CT", False, f"The CT is not shown. {why}"))
             continue

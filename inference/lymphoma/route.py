@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from inference.pipeline import Need, Route, Settings
+from inference.case import CT
+from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route, Settings
 
 INPUT_FIELD = "{input}"
 OUTPUT_FIELD = "{output}"
@@ -112,12 +113,18 @@ def _route(name: str, title: str, **rest: Any) -> Route:
         settings=LymphomaSettings,
         tracers=("fdg",),
         needs_suv=True,
-        takes_ct=True,
+        body_region=BodyRegion.WHOLE_BODY,
         contours=Need.OPTIONAL,
         **rest,
     )
 
 
-FDG = _route("fdg", "FDG PET tumour burden", automatic=True)
-LYMPHOMA = _route("lymphoma", "Lymphoma: baseline FDG PET", replaces="fdg", takes_clinical=True)
+FDG = _route("fdg", "FDG PET tumour burden", automatic=True, inputs={CT: InputRole.BACKDROP})
+LYMPHOMA = _route(
+    "lymphoma",
+    "Lymphoma: baseline FDG PET",
+    replaces="fdg",
+    takes_clinical=True,
+    inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
+)
 ROUTES = (FDG, LYMPHOMA)

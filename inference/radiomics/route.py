@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from inference.dicom.mr.names import SequenceName
-from inference.pipeline import Need, Route, Settings
+from inference.pipeline import BodyRegion, Need, Route, Settings
 
 MAX_GREY_LEVELS = 1024
 
@@ -132,7 +132,7 @@ def table_of(route: str) -> str:
     return route.removesuffix("-mr")
 
 
-def _route(name: str, title: str, sequences: tuple[str, ...] = ()) -> Route:
+def _route(name: str, title: str, region: BodyRegion, sequences: tuple[str, ...] = ()) -> Route:
     return Route(
         name=name,
         title=title,
@@ -144,11 +144,12 @@ def _route(name: str, title: str, sequences: tuple[str, ...] = ()) -> Route:
         replaces="mr" if sequences else None,
         sequences=sequences,
         contours=Need.REQUIRED,
+        body_region=region,
     )
 
 
 ROUTES = (
-    _route("mr", "MRI radiomics"),
-    _route("spine-mr", "Spine MRI radiomics", ("t1", "t2fs")),
-    _route("sinonasal-mr", "Sinonasal MRI radiomics", ("t1", "t2", "t1c", "dwi")),
+    _route("mr", "MRI radiomics", BodyRegion.ANY),
+    _route("spine-mr", "Spine MRI radiomics", BodyRegion.SPINE, ("t1", "t2fs")),
+    _route("sinonasal-mr", "Sinonasal MRI radiomics", BodyRegion.HEAD, ("t1", "t2", "t1c", "dwi")),
 )

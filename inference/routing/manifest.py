@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from inference.case import CT, PET
+from inference.pipeline import all_routes
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Manifest:
 
     @property
     def measured(self) -> dict[str, tuple[str, ...]]:
-        """The volumes, without a CT that is only drawn behind a PET."""
-        return {k: uids for k, uids in self.volumes.items() if k != CT or PET not in self.volumes}
+        """The volumes that the numbers come from, which leaves out any backdrop."""
+        return all_routes()[self.route].measured(self.volumes)
 
     @property
     def sop_uids(self) -> tuple[str, ...]:

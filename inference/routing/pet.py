@@ -102,7 +102,9 @@ def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
         reason += f" ({spelled(tracer.name)}, by {tracer.source})"
         if tracer.name != series.tracer:
             notes.append(f"The header names no tracer: {spelled(tracer.name)} is {tracer.source}.")
-    cts = [ct for ct in study.images("CT") if route.takes_ct and frame_of(ct) == frame_of(series)]
+    cts = [
+        ct for ct in study.images("CT") if CT in route.inputs and frame_of(ct) == frame_of(series)
+    ]
     if backdrop := _backdrop(turn, series, cts):
         volumes[CT] = backdrop
         reason += f", with {label(backdrop)}"

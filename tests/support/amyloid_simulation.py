@@ -12,10 +12,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-import typer
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -255,19 +253,3 @@ def summary(outcomes: Iterable[Outcome]) -> str:
     reasons = Counter(re.split(r"\d", each.reason)[0] for each in outcomes if each.reason)
     lines += [f"  {count} declined: {reason}…" for reason, count in reasons.items()]
     return "\n".join(lines)
-
-
-def main(
-    testdata: Annotated[Path, typer.Option(envvar="DICOM_NODE_TESTDATA")],
-    seed: int = 0,
-    count: int = 100,
-) -> None:
-    print("real:", summary(map(outcome, real_trials(testdata / "amyloid", seed, count))))
-    print("phantom:", summary(map(outcome, phantom_trials(seed, count))))
-    sources = Sources(testdata / "amyloid")
-    for name, kind in AILING.items():
-        print(f"{name}:", summary(map(outcome, ailing_trials(sources, seed, count, *kind))))
-
-
-if __name__ == "__main__":
-    typer.run(main)

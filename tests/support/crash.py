@@ -5,10 +5,7 @@ python -m tests.support.crash [KILLS [SEED]]
 
 import os
 import random
-import shutil
 import signal
-import sys
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -111,11 +108,3 @@ def _not_one_result(results: list) -> list[str]:
         f"r{len(declines) + 1} supersedes" in name for name in report if declines
     )
     return [] if is_whole and is_last else [f"a study ended with {names}"]
-
-
-if __name__ == "__main__":
-    kill_count, first_seed = [*map(int, sys.argv[1:]), *(200, 1)[len(sys.argv) - 1 :]]
-    with tempfile.TemporaryDirectory() as scratch:
-        orthanc_path = shutil.which("Orthanc", path=f"{os.environ['PATH']}:/usr/sbin")
-        print(outcome := crash_test(Path(scratch), orthanc_path, kill_count, first_seed))
-    sys.exit(bool(outcome.problems))

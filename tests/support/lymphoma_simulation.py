@@ -8,13 +8,11 @@ inserted, and the whole is scaled, warped, cropped, made noisier and put on anot
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import typer
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
@@ -220,24 +218,3 @@ def results(real: Sequence[Host], seed: int, cases: int) -> Iterator[tuple[Trial
             continue
         both, either = case.truth[lesions.index].sum(), case.truth.sum() + len(lesions)
         yield case, lesions.volume_ml, 2 * both / either if either else 1.0
-
-
-def main(testdata: Path, seed: int = 0, cases: int = 200) -> None:
-    real = [real_host(testdata / name) for name in REAL]
-    tried: Counter[str] = Counter()
-    agreed: Counter[str] = Counter()
-    overlaps = []
-    for number, (case, found_ml, dice) in enumerate(results(real, seed, cases)):
-        overlaps.append(dice)
-        tried.update((case.host, "all"))
-        if agrees(found_ml, case.true_ml):
-            agreed.update((case.host, "all"))
-        else:
-            print(f"case {number} ({case.host}): {found_ml:.0f} mL, truly {case.true_ml:.0f} mL")
-    for name, count in sorted(tried.items()):
-        print(f"{name}: {agreed[name]} of {count} ({agreed[name] / count:.1%})")
-    print(f"Dice: median {np.median(overlaps):.3f}, lowest tenth {np.percentile(overlaps, 10):.3f}")
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -4,8 +4,6 @@ python -m tests.support.soak
 """
 
 import socket
-import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -86,9 +84,3 @@ def soak(folder: Path, senders: int, studies: int, empty_connections: int, slice
         }
     report.problems += [problem for problem, holds in checks.items() if not holds]
     return report
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(outcome := soak(Path(scratch), senders=20, studies=500, empty_connections=1000))
-    sys.exit(bool(outcome.problems))

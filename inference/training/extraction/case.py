@@ -13,10 +13,10 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from inference.case import CT, Case, Contour
+from inference.case import Case, Contour
 from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
-from inference.pipeline import ModelInputs, Route, Settings
+from inference.pipeline import ModelInputs, Route, Settings, all_routes
 from inference.routing import RoutingSettings
 from inference.training.cohorts.cohort import Member
 from inference.training.extraction.load import load_member
@@ -97,7 +97,9 @@ def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
 
 
 def content_digest(case: Case) -> str:
-    digests = sorted(volume.digest() for name, volume in case.volumes.items() if name != CT)
+    """Return a hash of the measured images, by which the same scan is known under another ID."""
+    measured = all_routes()[case.route].measured(case.volumes)
+    digests = sorted(volume.digest() for volume in measured.values())
     return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
