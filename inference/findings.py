@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from inference.errors import UNSPECIFIED
 from inference.figures import Page, Role
 from inference.imaging.volume import Volume
 
@@ -116,6 +117,7 @@ class Findings:
     provenance: tuple[str, ...] = ()  # Method, SUV basis and the contours used, a line each
     contours_used: tuple[int, ...] = ()  # Places in `Case.contours`; these enter the job's key.
     tabulates_demonstration: bool = False  # A synthetic bundle gave a table, and no prediction.
+    reason_code: str = UNSPECIFIED  # The `Decline.code` of `reason`
 
     @property
     def declined(self) -> bool:

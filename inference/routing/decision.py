@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
+from inference.errors import UNSPECIFIED
 from inference.routing.manifest import Manifest
 
 
@@ -34,3 +35,4 @@ class Decision:
     manifest: Manifest | None = None  # With RUN and DECLINE
     wait_s: float | None = None  # When the decision may change with no new instance
     is_incomplete: bool = False  # A decline for a series that is not whole
+    code: str = UNSPECIFIED  # The reason code of a decline, as in `Decline.code`
