@@ -9,8 +9,9 @@ from pathlib import Path
 
 from inference.case import Case, Contour
 from inference.errors import Decline
+from inference.loading.contours import file_lesions
 from inference.loading.files import case_from_files, read_paths
-from inference.loading.load import case_from_nifti, file_lesions
+from inference.loading.load import case_from_nifti
 from inference.pipeline import Need, Route
 from inference.routing import RoutingSettings
 from inference.training.cohorts.cohort import Member

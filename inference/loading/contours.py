@@ -1,0 +1,109 @@
+"""Reads the lesions of a case: from its SEG and RTSTRUCT objects, or from mask files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from inference.case import LESION_LABEL, PET, Contour
+from inference.dicom.header import Header, read_header
+from inference.dicom.roi import Meaning, quoted
+from inference.errors import Decline, InputError
+from inference.findings import Check
+from inference.imaging.contours.masks import Target, lies_on, read_rois
+from inference.imaging.nifti import read_nifti
+from inference.imaging.reader import Image, Read
+from inference.imaging.volume import Volume
+from inference.loading.identity import check_same_patient
+from inference.routing.manifest import ContourObject, Manifest
+
+_MOST_LABELS = 100
+_MOST_OUTSIDE = 0.05  # Of a lesion whose features are measured
+
+
+def read_contours(
+    manifest: Manifest,
+    images: Mapping[str, Image],
+    read: Read,
+    identity: Header,
+    lesion_names: Sequence[str],
+) -> tuple[list[Contour], list[Check]]:
+    # Lesions are measured on the PET, also those drawn on the CT: a late CT changes no number.
+    targets = {PET: images[PET]} if PET in images else images
+    found: list[Contour | str] = []
+    for one in manifest.contours:
+        try:
+            found += _lesions(one, targets, read, identity, lesion_names)
+        except Decline as why:
+            found.append(str(why))
+    return (
+        [contour for contour in found if isinstance(contour, Contour)],
+        [Check("Contour", False, problem) for problem in found if isinstance(problem, str)],
+    )
+
+
+def _lesions(
+    one: ContourObject,
+    images: Mapping[str, Image],
+    read: Read,
+    identity: Header,
+    lesion_names: Sequence[str],
+) -> Iterator[Contour | str]:
+    """An object's lesions, and a sentence on each ROI that might be one but is not used."""
+    data = read(one.sop_uid)
+    header = read_header(data)
+    check_same_patient(header, identity)
+    keys = [key for key, image in images.items() if lies_on(header, image.series.header)]
+    if header.contour is None or not keys:
+        raise Decline(
+            f"The {header.modality} is in another frame of reference than the images, so it is "
+            "not used. Draw it on these images."
+        )
+    lesions = header.contour.lesions(lesion_names)
+    targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
+    for outcome in read_rois(data, targets, lesions):
+        name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
+        if outcome.is_blank and key == PET and name == LESION_LABEL:  # A reader erased them all.
+            grid = images[key].volume.grid
+            yield Contour(name, Volume(np.zeros(grid.shape, bool), grid), key, source=one.sop_uid)
+        elif outcome.mask is None:
+            yield f'"{name}" is not used: {outcome.reason}.'
+        # An MR series counts no slices, so this is the only sign that its last ones are missing.
+        elif key != PET and outside > _MOST_OUTSIDE:
+            yield (
+                f'"{name}" is not used: {outside:.0%} of it lies beyond the image. Send all '
+                "slices of the series that it was drawn on."
+            )
+        else:
+            yield Contour(name, outcome.mask, key, one.requested, one.sop_uid)
+            if outside > 0.005:
+                yield f'{outside:.0%} of "{name}" lies beyond the image, and is not measured.'
+    others = [roi for roi in header.contour.rois if roi not in lesions]
+    unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
+    if unclear:
+        yield (
+            f'Not known to be a lesion, so not used: {quoted(unclear)}. Put "lesion" or "GTV" '
+            "in a lesion's name, or add its name to lesion_names."
+        )
+
+
+def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:
+    drawn = read_nifti(path)
+    labels = np.unique(drawn.array[drawn.array != 0])
+    if not 0 < len(labels) <= _MOST_LABELS or (labels % 1).any() or labels[0] < 0:
+        raise InputError(
+            f"{path} is empty or is not a mask. It needs 0 for background, and up to "
+            f"{_MOST_LABELS} whole numbers above that for lesions."
+        )
+    upright = drawn.reoriented().grid
+    matching = (key for key, one in volumes.items() if one.reoriented().grid.matches(upright))
+    key = PET if PET in volumes else next(matching, next(iter(volumes)))
+    stem = path.name.removesuffix(".gz").rpartition(".")[0]
+    for label in labels:
+        mask = drawn.with_array(drawn.array == label).on(volumes[key].grid)
+        if not mask.array.any():
+            raise InputError(f"Label {label:g} of {path} lies outside the {key} image.")
+        name = stem if len(labels) == 1 else f"{stem} {label:g}"
+        yield Contour(name, mask, key, requested=True, source=str(path))
