@@ -20,7 +20,7 @@ CEREBELLAR_SUV = 0.7
 
 @dataclass(frozen=True)
 class SyntheticHead:
-    """Uptakes are relative to the cerebellar cortex."""
+    """The traits of a synthetic head. Uptakes are relative to the cerebellar cortex."""
 
     cortex: float = 1.0
     white: float = 2.2
@@ -34,7 +34,7 @@ class SyntheticHead:
 
 
 def case(route: str, seed: int, positive: bool = True) -> Case:
-    """A florbetaben scan at 90 minutes."""
+    """Return a synthetic florbetaben scan, taken 90 minutes after injection."""
     rng = np.random.default_rng([seed, positive])
     head = in_mni(random_patient(rng, rng.uniform(1.9, 2.5) if positive else 0.9), rng)
     pet = scanned(head, rng)
@@ -51,6 +51,7 @@ def case(route: str, seed: int, positive: bool = True) -> Case:
 
 
 def random_patient(rng: np.random.Generator, cortex: float) -> SyntheticHead:
+    """Return a head with ordinary random traits, and about this uptake in its cortex."""
     return SyntheticHead(
         cortex=cortex * rng.uniform(0.95, 1.05),
         white=rng.uniform(2.0, 2.4),
@@ -64,7 +65,7 @@ def random_patient(rng: np.random.Generator, cortex: float) -> SyntheticHead:
 
 
 def in_mni(patient: SyntheticHead, rng: np.random.Generator) -> Volume:
-    """The head as a scanner would blur it, but in standard space and without noise."""
+    """Paint the head as a scanner would blur it, but in MNI space and without noise."""
     anatomy = atlas()
     _, y, z = mni_axes(MNI)
     outside_mm, depth_mm = _distance_mm(anatomy.brain), _distance_mm(~anatomy.brain)
@@ -91,7 +92,7 @@ def in_mni(patient: SyntheticHead, rng: np.random.Generator) -> Volume:
 
 
 def ventricles(depth_mm: np.ndarray) -> np.ndarray:
-    """The fluid deep in the cerebrum, given each voxel's distance from the brain's surface."""
+    """Return the fluid deep in the cerebrum, given each voxel's depth below the brain's surface."""
     deep = (ellipsoid(MNI, (12, -14, 14), (22, 48, 18)) < 1) & (depth_mm > 30)
     return deep & (atlas().grey + atlas().white < 0.3)
 
@@ -104,7 +105,7 @@ def scanned(
     turn_deg: float = 8,
     shape_mm: float = 1.5,
 ) -> Volume:
-    """The head with a shape of its own, lying somewhat askew in the scanner."""
+    """Return a noisy scan of the head, with a shape of its own and lying somewhat askew."""
     turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * (2, 1, 1) * turn_deg, degrees=True)
     size = rng.uniform(0.87, 0.97) * rng.uniform(0.96, 1.04, 3)
     to_mni = np.eye(4)
@@ -119,12 +120,13 @@ def scanned(
 
 
 def _distance_mm(mask: np.ndarray) -> np.ndarray:
-    """From a symmetric mask on `MNI`."""
+    """Return each voxel's distance from a mask on `MNI` that is the same on both sides."""
     half = distance_transform_edt(~mask[..., MNI.shape[2] // 2 :], sampling=2).astype(np.float32)
     return np.concatenate([half[..., :0:-1], half], axis=2)
 
 
 def _smooth_noise(rng: np.random.Generator, fwhm_mm: float, grid: Grid = MNI) -> np.ndarray:
+    """Return a random field with a standard deviation of 1 that varies over about `fwhm_mm`."""
     knots = (np.multiply(grid.shape, grid.spacing_mm) * 2 // fwhm_mm).astype(int) + 2
     matrices = [
         gaussian_matrix(k, np.linspace(0, k - 1, n), 2)

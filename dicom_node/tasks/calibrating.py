@@ -13,7 +13,7 @@ from dicom_node.config import load_config
 from dicom_node.tasks.measuring import progress_bar
 from inference.amyloid import calibration
 from inference.amyloid.centiloid import TRACERS
-from inference.amyloid.measure import Normalised
+from inference.amyloid.measure import NormalisedScan
 from inference.amyloid.route import ROUTES, AmyloidSettings
 from inference.amyloid.site import SuvrMethod, site_method
 from inference.amyloid.site_scans import find_scans, normalise_scan, read_subjects
@@ -24,12 +24,15 @@ from inference.routing import RoutingSettings
 
 @dataclass(frozen=True)
 class SiteSetup:
+    """The settings and the tracer with which a folder of scans is measured."""
+
     settings: AmyloidSettings
     routing: RoutingSettings
     tracer: str
 
     @classmethod
     def load(cls, config_file: Path | None, tracer: str) -> SiteSetup:
+        """Read the configuration, and check the tracer's name."""
         if tracer.lower() not in TRACERS:
             raise InputError(f"{tracer} is no amyloid tracer. Name one of {', '.join(TRACERS)}.")
         config = load_config(config_file)
@@ -46,6 +49,7 @@ class SiteSetup:
         value_column: str,
         out: Path,
     ) -> None:
+        """Fit the tracer's Centiloid line to the scans in `folder`, and add it to `out`."""
         method = site_method(self.settings)
         kept = calibration.read_calibration(out, method.identity).tracers if out.exists() else {}
         subjects = read_subjects(table, folder, id_column, value_column, self.tracer)
@@ -71,6 +75,7 @@ class SiteSetup:
         )
 
     def build_template(self, folder: Path, out: Path) -> None:
+        """Average the scans in `folder` into a template, and write it to `out`."""
         if not out.name.endswith((".nii", ".nii.gz")) or out.exists():
             raise InputError(f"Give --out a new file whose name ends in .nii.gz, not {out}.")
         paths = find_scans(folder)
@@ -82,7 +87,8 @@ class SiteSetup:
 
     def _normalised(
         self, paths: Sequence[Path], method: SuvrMethod
-    ) -> Iterator[tuple[Path, Normalised]]:
+    ) -> Iterator[tuple[Path, NormalisedScan]]:
+        """Yield each usable scan in MNI space, and then print why the others were left out."""
         left_out = []
         with progress_bar() as bar:
             for path in bar.track(paths, description="Normalising"):

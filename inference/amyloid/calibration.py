@@ -32,19 +32,25 @@ class CalibratedLine(Settings):
 
     @property
     def line(self) -> Line:
+        """The line from SUVR to Centiloids."""
         return Line(self.slope, self.intercept)
 
 
 class CentiloidCalibration(Settings):
+    """The content of a site's calibration file."""
+
     format: Literal[1] = 1
-    method: str  # `Method.identity`
+    method: str  # `SuvrMethod.identity`
     tracers: Mapping[str, CalibratedLine] = Field(default_factory=dict)
 
 
 def level1(
     suvr: Sequence[float], published: Sequence[float], young: Sequence[bool]
 ) -> CalibratedLine:
-    """Anchors the scale on GAAIN's PiB scans, and must reproduce their published Centiloids."""
+    """Return PiB's line, anchored on GAAIN's scans of young controls and patients.
+
+    Raises `InputError` unless the line reproduces their published Centiloids.
+    """
     ours, is_young = np.array(suvr), np.array(young, bool)
     if len(ours) < LEAST_SCANS or min(is_young.sum(), (~is_young).sum()) < LEAST_YOUNG:
         raise InputError(
@@ -70,7 +76,7 @@ def level1(
 def level2(
     suvr: Sequence[float], pib_centiloid: Sequence[float], tracer: AmyloidTracer
 ) -> CalibratedLine:
-    """Regresses our SUVR on the same people's standard PiB values, and inverts the line."""
+    """Return a tracer's line, by regressing our SUVR on the same people's PiB Centiloids."""
     if len(suvr) < LEAST_SCANS:
         raise InputError(f"Level 2 needs {LEAST_SCANS} usable scans, and there are {len(suvr)}.")
     if min(pib_centiloid) > 10 or max(pib_centiloid) < 50:
@@ -96,6 +102,7 @@ def level2(
 
 
 def read_calibration(path: Path, method: str) -> CentiloidCalibration:
+    """Read a calibration file. Raises `InputError` unless it was made with `method`."""
     try:
         calibration = CentiloidCalibration.model_validate(
             tomllib.loads(path.read_text("utf-8-sig"))
@@ -114,6 +121,7 @@ def read_calibration(path: Path, method: str) -> CentiloidCalibration:
 
 
 def write_calibration(calibration: CentiloidCalibration, path: Path) -> None:
+    """Write a calibration file, so that a reader never sees half of it."""
     partial = path.with_name(f"{path.name}.partial")  # A running node may be reading `path`.
     partial.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
     partial.replace(path)
@@ -126,5 +134,6 @@ def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) 
 
 
 def _regress(x: Sequence[float], y: Sequence[float]) -> tuple[float, float, float]:
+    """Return the slope, the intercept and R² of the regression of `y` on `x`."""
     slope, intercept = np.polyfit(x, y, 1)
     return float(slope), float(intercept), float(np.corrcoef(x, y)[0, 1] ** 2)

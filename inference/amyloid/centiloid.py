@@ -15,6 +15,7 @@ class Line:
 
     @classmethod
     def through(cls, suvr_at_0: float, suvr_at_100: float) -> Line:
+        """Return the line on which these SUVRs are 0 and 100 Centiloids."""
         slope = 100 / (suvr_at_100 - suvr_at_0)
         return cls(slope, -slope * suvr_at_0)
 
@@ -28,6 +29,8 @@ class Line:
 
 @dataclass(frozen=True)
 class AmyloidTracer:
+    """What has been published of one amyloid tracer."""
+
     label: str
     line: Line
     window_min: tuple[int, int]  # After injection; the line holds for scans in it.
@@ -49,13 +52,15 @@ TRACERS = {
 
 
 class Status(StrEnum):
+    """The three readings of a Centiloid value (Collij 2024, doi 10.1002/alz.14336)."""
+
     NEGATIVE = "negative"
     INTERMEDIATE = "intermediate"
     POSITIVE = "positive"
 
 
 def classify(centiloid: float, negative_below: float, positive_above: float) -> Status:
-    """By the whole number that the report prints, so that the two never disagree."""
+    """Return the status of the whole number that the report prints, so that the two agree."""
     if round(centiloid) < negative_below:
         return Status.NEGATIVE
     return Status.POSITIVE if round(centiloid) > positive_above else Status.INTERMEDIATE

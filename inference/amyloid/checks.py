@@ -52,7 +52,8 @@ def check_timing(start_min: float | None, tracer: AmyloidTracer) -> Check:
     if not 0.55 * opens <= start_min <= closes + 50:
         raise Decline(
             f"The scan began {began}, but {window}. Send the late-phase series, or correct the "
-            "injection time at the scanner and send the study again."
+            "injection time at the scanner and send the study again.",
+            "uptake_time_outside_window",
         )
     if opens - 10 <= start_min <= closes:
         return Check("Uptake time", True, began)
@@ -65,7 +66,8 @@ def check_motion(image: LateImage) -> Check:
         return Check("Head motion", True, detail)
     raise Decline(
         f"The head moved {image.motion_mm:.0f} mm between frames (limit {MOST_MOTION_MM}), so "
-        "their attenuation correction does not fit. Reconstruct the still frames as one image."
+        "their attenuation correction does not fit. Reconstruct the still frames as one image.",
+        "head_motion",
     )
 
 
@@ -78,7 +80,8 @@ def require_head(fit: TemplateFit) -> None:
     if fit.likeness(points.in_brain) < LEAST_LIKENESS and not (in_air and _within(size, SIZES)):
         raise WrongAnatomy(
             "The PET shows no whole brain, and the amyloid route measures nothing else. Send the "
-            "late-phase series of the head, from the vertex to below the cerebellum."
+            "late-phase series of the head, from the vertex to below the cerebellum.",
+            "no_head",
         )
 
 
@@ -89,7 +92,8 @@ def require_no_focus(fit: TemplateFit) -> None:
         raise Decline(
             f"A focus in the head has over {HOTTEST} times the uptake of the brain's bright parts, "
             "and would distort the SUVR. Check the tracer, and that the scan holds the whole "
-            f"brain; then look for a meningioma or an artefact. {READ_VISUALLY}"
+            f"brain; then look for a meningioma or an artefact. {READ_VISUALLY}",
+            "hot_focus_in_head",
         )
 
 
@@ -114,7 +118,8 @@ def check_registration(registration: Registration) -> Check:
             raise Decline(
                 f"Registration failed: {name} is {value:.3g} (expected {limits[0]} to "
                 f"{limits[1]}). Look for motion, a large lesion, a wrong patient position or "
-                f"missing attenuation correction. {READ_VISUALLY}"
+                f"missing attenuation correction. {READ_VISUALLY}",
+                "registration_failed",
             )
     detail = f"likeness to the template {brain:.2f} (at least {LEAST_LIKENESS})"
     return Check("Registration", True, detail)
@@ -130,7 +135,8 @@ def check_coverage(image: np.ndarray, regions: Regions) -> Check:
         if covered < LEAST_COVERAGE:
             raise Decline(
                 f"Only {covered:.1%} of the {name} is in the scan ({LEAST_COVERAGE:.0%} is "
-                "needed). Send a series that reaches from the vertex to below the cerebellum."
+                "needed). Send a series that reaches from the vertex to below the cerebellum.",
+                "brain_cut_off",
             )
     return Check("Coverage", True, "cortex and cerebellum are in the field of view")
 
@@ -143,12 +149,14 @@ def check_pattern(image: np.ndarray, regions: Regions) -> Check:
     if ratio > high:
         raise Decline(
             f"The uptake looks like FDG or an early perfusion frame: {detail}. Check the tracer, "
-            "and send the attenuation-corrected late-phase series."
+            "and send the attenuation-corrected late-phase series.",
+            "not_late_amyloid_uptake",
         )
     if ratio < low:
         raise Decline(
             f"The cerebellum is too faint to be the reference: {detail}. Check the attenuation "
-            "correction, and that the series holds the whole cerebellum."
+            "correction, and that the series holds the whole cerebellum.",
+            "faint_cerebellum",
         )
     if _within(ratio, USUAL_GREY_TO_WHITE):
         return Check("Uptake pattern", True, detail)
@@ -164,7 +172,8 @@ def check_reference(image: np.ndarray, regions: Regions) -> Check:
     if min(sides) < LEAST_SYMMETRY * max(sides):
         raise Decline(
             f"The cerebellum cannot be the reference: {detail} ({LEAST_SYMMETRY:.0%} is needed). "
-            f"Look for an infarct, surgery or a shifted attenuation map. {READ_VISUALLY}"
+            f"Look for an infarct, surgery or a shifted attenuation map. {READ_VISUALLY}",
+            "uneven_cerebellum",
         )
     return Check("Cerebellum", True, detail)
 
@@ -191,7 +200,8 @@ def check_contrast(image: np.ndarray, regions: Regions, reading: Reading) -> Che
         raise Decline(
             f"The SUVR is raised, but the {detail}, as in a negative scan. A faint cerebellum or "
             "an early start can cause this. Check the attenuation correction, and check the "
-            f"uptake time. {READ_VISUALLY}"
+            f"uptake time. {READ_VISUALLY}",
+            "raised_suvr_unconfirmed",
         )
     if reading.status is Status.POSITIVE and contrast < least + WEAK_CONTRAST:
         doubt = f"The {detail}, little more than in a negative scan. {READ_VISUALLY}"

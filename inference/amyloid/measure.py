@@ -23,7 +23,7 @@ _NETWORK_BOX = (slice(19, 87), slice(13, 108), slice(13, 92))
 
 
 @dataclass(frozen=True)
-class Normalised:
+class NormalisedScan:
     image: np.ndarray  # SUVR on `MNI`; NaN outside the field of view
     method: SuvrMethod
     checks: tuple[Check, ...]
@@ -42,7 +42,7 @@ class Normalised:
         return np.ascontiguousarray(stripped[_NETWORK_BOX].transpose(1, 2, 0))
 
 
-def normalise(case: Case, method: SuvrMethod) -> Normalised:
+def normalise(case: Case, method: SuvrMethod) -> NormalisedScan:
     tracer, regions = _tracer_of(case), method.regions
     late = late_image(case, tracer)
     passed = [checks.check_timing(late.start_min, tracer)]
@@ -56,7 +56,7 @@ def normalise(case: Case, method: SuvrMethod) -> Normalised:
     passed.append(checks.check_registration(registration))
     passed += [checks.check_pattern(image, regions), checks.check_reference(image, regions)]
     image /= np.nanmean(image[regions.cerebellum])
-    return Normalised(image, method, tuple(passed))
+    return NormalisedScan(image, method, tuple(passed))
 
 
 def _tracer_of(case: Case) -> AmyloidTracer:
@@ -64,6 +64,7 @@ def _tracer_of(case: Case) -> AmyloidTracer:
         raise Decline(
             f"The tracer is {case.tracer or 'unknown'}, and each has its own Centiloid line. "
             f"Name one of {', '.join(TRACERS)} in the header, by the called AE title or with "
-            "--tracer."
+            "--tracer.",
+            "unknown_amyloid_tracer",
         )
     return TRACERS[case.tracer]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from inference.amyloid import report
 from inference.amyloid.centiloid import Status
 from inference.amyloid.checks import check_contrast
-from inference.amyloid.measure import Normalised, normalise
+from inference.amyloid.measure import NormalisedScan, normalise
 from inference.amyloid.reading import Reading, read_suvr
 from inference.amyloid.route import SITE_FILES, AmyloidSettings
 from inference.amyloid.site import site_method
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class AmyloidAnalysis:
-    scan: Normalised
+    scan: NormalisedScan
     reading: Reading
 
     def model_inputs(self, settings: AmyloidSettings) -> ModelInputs:
@@ -70,7 +70,9 @@ def _analyse(case: Case, settings: AmyloidSettings) -> AmyloidAnalysis:
         scan = normalise(case, method)
         reading = read_suvr(scan.suvr, str(case.tracer), method, settings)
     except InputError as error:
-        raise Decline(f"A file under [pipelines.amyloid] cannot be used. {error}") from error
+        raise Decline(
+            f"A file under [pipelines.amyloid] cannot be used. {error}", "site_file_unusable"
+        ) from error
     if reading.status is not Status.NEGATIVE:
         confirmed = check_contrast(scan.image, method.regions, reading)
         scan = replace(scan, checks=(*scan.checks, confirmed))
@@ -85,7 +87,9 @@ def _unsmoothed(settings: AmyloidSettings) -> AmyloidSettings:
 def _as_pinned(case: Case, settings: AmyloidSettings, bundle: Bundle) -> AmyloidSettings:
     """The settings that the bundle was trained with."""
     if bundle.tracer not in (None, case.tracer):
-        raise Decline(f"The model {bundle.name} takes only {bundle.tracer}.")
+        raise Decline(
+            f"The model {bundle.name} takes only {bundle.tracer}.", "model_takes_other_tracer"
+        )
     ours, theirs = settings.pinned(), AmyloidSettings().pinned() | dict(bundle.preprocessing)
     changes = {"smoothing_fwhm_mm": theirs["smoothing_fwhm_mm"]}
     for name in SITE_FILES:
@@ -94,7 +98,8 @@ def _as_pinned(case: Case, settings: AmyloidSettings, bundle: Bundle) -> Amyloid
         elif theirs[name] != ours[name]:
             raise Decline(
                 f"The model {bundle.name} was trained with another `{name}` than this site's. "
-                "Set that file under [pipelines.amyloid], or train the model again."
+                "Set that file under [pipelines.amyloid], or train the model again.",
+                "model_needs_other_site_file",
             )
     return settings.model_copy(update=changes)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inference.amyloid.centiloid import TRACERS, Status
 from inference.amyloid.checks import halves
-from inference.amyloid.measure import Normalised
+from inference.amyloid.measure import NormalisedScan
 from inference.amyloid.reading import Reading
 from inference.amyloid.route import ROUTES
 from inference.brain.atlas import MNI
@@ -27,7 +27,7 @@ _SLICES = (("z", -36), ("z", -4), ("z", 38), ("x", -6), ("y", 40), ("y", -56))
 
 
 def findings(
-    scan: Normalised,
+    scan: NormalisedScan,
     reading: Reading,
     predictions: Sequence[Prediction],
     model_checks: Sequence[Check],
@@ -53,7 +53,7 @@ def findings(
     )
 
 
-def _measurements(scan: Normalised, reading: Reading) -> tuple[Measurement, ...]:
+def _measurements(scan: NormalisedScan, reading: Reading) -> tuple[Measurement, ...]:
     label = "Centiloid" if reading.calibrated else f"Centiloid estimate (± {reading.margin})"
     lobar = (
         Measurement(f"suvr_{name}", f"SUVR, {name}", scan.mean(mask), decimals=2, shown=False)
@@ -75,7 +75,7 @@ def _margin_checks(reading: Reading) -> tuple[Check, ...]:
     return (Check("Margin", True, f"{value} crosses no cut-off"),)
 
 
-def _provenance(scan: Normalised, reading: Reading) -> tuple[str, ...]:
+def _provenance(scan: NormalisedScan, reading: Reading) -> tuple[str, ...]:
     if fit := reading.calibrated:
         basis = (
             f"the site's level-{fit.level} calibration, {fit.scans} scans, R² {fit.r_squared:.3f}"
@@ -90,7 +90,7 @@ def _provenance(scan: Normalised, reading: Reading) -> tuple[str, ...]:
     )
 
 
-def _page(scan: Normalised, reading: Reading) -> Page:
+def _page(scan: NormalisedScan, reading: Reading) -> Page:
     gauge = Gauge(
         "Centiloid",
         reading.centiloid,
@@ -113,7 +113,7 @@ def _page(scan: Normalised, reading: Reading) -> Page:
     )
 
 
-def _picture(scan: Normalised, axis: str, place_mm: int) -> Picture:
+def _picture(scan: NormalisedScan, axis: str, place_mm: int) -> Picture:
     slice_, row, column = MNI.to_index([-place_mm, -place_mm, place_mm]).round().astype(int)
     plane, letters, cut = {
         "z": ("Axial", "RLAP", np.s_[slice_, 5:116, 4:101]),

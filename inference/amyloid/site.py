@@ -31,6 +31,7 @@ class SuvrMethod:
 
 
 def site_method(settings: AmyloidSettings) -> SuvrMethod:
+    """Return the built-in method, with the site's masks and template where it has set them."""
     pinned = settings.model_copy(update={"calibration": None}).pinned()
     digests = (pinned[name] for name in ("cortex_mask", "cerebellum_mask", "template"))
     identity = "/".join([str(METHOD_VERSION), *digests])
@@ -58,6 +59,7 @@ def _method(
 
 
 def _read_mask(path: Path, setting: str, built_in: np.ndarray) -> np.ndarray:
+    """Read a site's mask onto `MNI`, and refuse it unless it resembles the built-in one."""
     volume = read_nifti(path)
     mask = volume.with_array(volume.array > 0.5).on(MNI).array
     # The published lines hold for the standard regions only. GAAIN's other references, with the

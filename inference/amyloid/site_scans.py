@@ -1,4 +1,4 @@
-"""A folder of scans for calibration or a template, and their rows in one of GAAIN's tables."""
+"""Finds a site's scans for calibration or a template, and their rows in GAAIN's tables."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inference.amyloid.centiloid import TRACERS
-from inference.amyloid.measure import Normalised, normalise
+from inference.amyloid.measure import NormalisedScan, normalise
 from inference.amyloid.site import SuvrMethod
 from inference.case import PET
 from inference.errors import InputError
@@ -22,13 +22,15 @@ _NIFTI = (".nii", ".nii.gz", ".nrrd")
 
 @dataclass(frozen=True)
 class Subject:
+    """One person of a calibration set."""
+
     scan: Path
     centiloid: float  # As published
     is_young: bool
 
 
 def find_scans(folder: Path) -> list[Path]:
-    """NIfTI files at any depth; if there are none, the folders and zips in it, as DICOM."""
+    """Return the NIfTI files at any depth or, if there are none, the DICOM folders and zips."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the scans.")
     images = [path for path in folder.rglob("[!.]*") if path.name.lower().endswith(_NIFTI)]
@@ -42,8 +44,8 @@ def find_scans(folder: Path) -> list[Path]:
 
 def normalise_scan(
     scan: Path, tracer: str, method: SuvrMethod, routing: RoutingSettings
-) -> Normalised:
-    """Raises `Decline` or `InputError`."""
+) -> NormalisedScan:
+    """Load one scan and bring it to MNI space. Raises `Decline` or `InputError`."""
     if scan.name.lower().endswith(_NIFTI):
         return normalise(case_from_nifti("amyloid", {PET: scan}, (), tracer), method)
     return normalise(case_from_files([scan], "amyloid", tracer, routing), method)
@@ -52,7 +54,10 @@ def normalise_scan(
 def read_subjects(
     path: Path, folder: Path, id_column: str, value_column: str, tracer: str
 ) -> list[Subject]:
-    """The rows whose ID is in a scan's name. One table may list several tracers' subjects."""
+    """Return the rows of a table whose ID is in the name of a scan in `folder`.
+
+    Other rows are passed over, since one table may list several tracers' subjects.
+    """
     table, scans = read_table(path, (id_column, value_column)), find_scans(folder)
     ids, values = _column(table, id_column, "--id"), _column(table, value_column, "--centiloid")
     group, tracers = table.find("group"), table.find("tracer")
@@ -82,6 +87,7 @@ def read_subjects(
 
 
 def _column(table: Sheet, name: str, option: str) -> str:
+    """Return the heading that matches `name`, or raise an error that names the `option` to use."""
     if found := table.find(name):
         return found
     raise InputError(
@@ -91,7 +97,7 @@ def _column(table: Sheet, name: str, option: str) -> str:
 
 
 def _named(subject_id: str, scans: Sequence[Path], folder: Path) -> list[Path]:
-    """AD1 does not fit AD10, and AD_01 fits AD01."""
+    """Return the scans whose path holds the ID. AD1 does not fit AD10, and AD_01 fits AD01."""
     parts = re.findall(r"[^\W\d_]+|\d+", subject_id)
     pattern = re.compile(rf"(?<![^\W_]){'[ _-]?'.join(parts)}(?![^\W_])", re.IGNORECASE)
     return [scan for scan in scans if parts and pattern.search(str(scan.relative_to(folder)))]

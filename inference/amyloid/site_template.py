@@ -23,7 +23,10 @@ _AFFINE_RAS = np.diag([-1, -1, 1, 1]) @ MNI.affine[:, [2, 1, 0, 3]]
 
 
 def mirrored_average(images: Iterable[np.ndarray]) -> Volume:
-    """Of SUVR images on `MNI`. Each voxel averages the scans whose field of view holds it."""
+    """Return the average of SUVR images on `MNI` and their mirror images.
+
+    Each voxel averages the scans whose field of view holds it.
+    """
     total, seen, scans = np.zeros(MNI.shape), np.zeros(MNI.shape), 0
     for image in images:
         total += np.nan_to_num(image)
@@ -39,6 +42,7 @@ def mirrored_average(images: Iterable[np.ndarray]) -> Volume:
 
 
 def write_template(average: Volume, path: Path) -> None:
+    """Write a template as NIfTI, with its format in the description."""
     image = nibabel.Nifti1Image(average.array.T, _AFFINE_RAS)
     image.header["descrip"] = _STAMP
     image.set_sform(_AFFINE_RAS, "mni")
@@ -46,6 +50,7 @@ def write_template(average: Volume, path: Path) -> None:
 
 
 def read_template(path: Path) -> Volume:
+    """Read a file that `write_template` wrote. Raises `InputError` for any other."""
     cure = "Build one with `dicom-node calibrate template`."
     try:
         image = nibabel.Nifti1Image.from_filename(path)

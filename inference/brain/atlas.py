@@ -9,18 +9,20 @@ from statistics import NormalDist
 
 import nibabel
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from inference.brain.sampling import (
     FWHM_PER_SIGMA,
     along_axes,
     axes_lps,
+    every,
     gaussian_matrix,
     smoothed,
 )
 from inference.imaging.volume import Grid, Volume
 
 MNI = Grid.axial((101, 121, 105), (2, 2, 2), (-104, -102, -88))
-"""Holds the whole head with some air around it, and the voxel centres of the standard masks."""
+"""The grid of MNI space. It holds the whole head, on the voxel centres of the standard masks."""
 
 CENTRE_LPS = np.array([0, 19, 12.0])
 """The middle of the cranium."""
@@ -34,7 +36,7 @@ _MAP = "nilearn/datasets/data/mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
 
 @dataclass(frozen=True)
 class Atlas:
-    """Fractions of each voxel of `MNI`."""
+    """The share of grey and of white matter in each voxel of `MNI`, and where the brain is."""
 
     grey: np.ndarray
     white: np.ndarray
@@ -42,18 +44,21 @@ class Atlas:
 
 
 def mni_axes(grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Distance from the midline, and MNI y (forwards) and z (upwards), to broadcast over `grid`."""
+    """Return the distance from the midline, and MNI y (forwards) and z (upwards).
+
+    The arrays broadcast over `grid`.
+    """
     left, back, up = axes_lps(grid)
     return np.abs(left), -back, up
 
 
 def ramp(distance_mm: np.ndarray, width_mm: float = 4) -> np.ndarray:
-    """A soft edge: 0 well below zero, 1 well above."""
+    """Return a soft edge: 0 well below a distance of zero, and 1 well above it."""
     return np.clip(0.5 + distance_mm / width_mm, 0, 1)
 
 
 def ellipsoid(grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, ...]) -> np.ndarray:
-    """The squared radius in a mirrored pair of ellipsoids: under 1 inside them."""
+    """Return the squared relative radius in a mirrored pair of ellipsoids: under 1 inside them."""
     x, y, z = (
         ((axis - centre) / radius) ** 2
         for axis, centre, radius in zip(mni_axes(grid), centre_mm, radii_mm, strict=True)
@@ -64,12 +69,15 @@ def ellipsoid(grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, .
 def blob(
     grid: Grid, centre_mm: tuple[float, ...], radii_mm: tuple[float, ...], edge_mm: float = 4
 ) -> np.ndarray:
-    """A mirrored pair of ellipsoids with a soft edge."""
+    """Return an image that is 1 inside a mirrored pair of ellipsoids, with a soft edge."""
     return ramp(min(radii_mm) * (1 - np.sqrt(ellipsoid(grid, centre_mm, radii_mm))), edge_mm)
 
 
 def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np.ndarray:
-    """Signed millimetres from a smoothed surface, as a blurred edge is a normal distribution."""
+    """Return each voxel's signed distance from the smoothed surface of a mask, in mm.
+
+    It is read off the blurred mask, whose edge follows the normal distribution function.
+    """
     blurred = smoothed(mask, sigma_mm * FWHM_PER_SIGMA, spacing_mm).array
     depths_mm = np.linspace(-4 * sigma_mm, 4 * sigma_mm, 200)
     levels = [NormalDist(0, sigma_mm).cdf(depth) for depth in depths_mm]
@@ -78,6 +86,7 @@ def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np
 
 @cache
 def atlas() -> Atlas:
+    """Return the tissue maps on `MNI`."""
     grey, white = _read("gm"), _read("wm")
     tissue = smoothed(Volume(grey + white, MNI), 8).array
     deep = ellipsoid(MNI, (0, -18, 12), (42, 58, 30)) < 1
@@ -85,7 +94,7 @@ def atlas() -> Atlas:
 
 
 def ventricle_distance_mm(grid: Grid) -> np.ndarray:
-    """From the lateral ventricles, on a part of `MNI`. No point counts as farther than 30 mm."""
+    """Return the distance from the lateral ventricles on `grid`, a thinned `MNI`, up to 30 mm."""
     anatomy, (x, y, z) = atlas(), mni_axes(MNI)
     # Without the cisterns in the midline and under the splenium
     around = (
@@ -93,19 +102,13 @@ def ventricle_distance_mm(grid: Grid) -> np.ndarray:
         & (x > 2)
         & ((x > 14) | (z > 8) | (y > -20))
     )
-    squared = np.where(around & (anatomy.grey + anatomy.white < 0.3), np.float32(0), 30**2)
-    # A distance transform, an axis at a time: importing SciPy's would slow a cold start.
-    for axis, (old, new) in enumerate(zip(axes_lps(MNI)[::-1], axes_lps(grid)[::-1], strict=True)):
-        planes = np.moveaxis(squared, axis, 0)
-        nearest = np.full((new.size, *planes.shape[1:]), 30**2, np.float32)
-        for place, plane in zip(old.ravel(), planes, strict=True):
-            if plane.min() < 30**2:
-                np.minimum(nearest, plane + (new.reshape(-1, 1, 1) - place) ** 2, out=nearest)
-        squared = np.moveaxis(nearest, 0, axis)
-    return np.sqrt(squared)
+    is_fluid = around & (anatomy.grey + anatomy.white < 0.3)
+    distance_mm = distance_transform_edt(~is_fluid, MNI.spacing_mm).clip(max=30)
+    return distance_mm[every(MNI, grid.spacing_mm[0])].astype(np.float32)
 
 
 def _read(tissue: str) -> np.ndarray:
+    """Return the ICBM152 map of "gm" or "wm" on `MNI`, shrunk to the size of SPM's brains."""
     # By path, since importing nilearn takes longer than the whole analysis.
     image = nibabel.Nifti1Image.from_filename(
         str(distribution("nilearn").locate_file(_MAP.format(tissue)))

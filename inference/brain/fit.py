@@ -1,27 +1,27 @@
-"""How well the template explains a scan under one transform."""
+"""Measures how well the template explains a scan under one transform."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import nnls
 
 from inference.brain import warp
-from inference.brain.numerics import solve_nonnegative
 from inference.brain.sampling import axes_lps, sample
 from inference.brain.template import TemplateLattice
 from inference.imaging.volume import Grid, Volume
 
 VAULT_WEIGHT = 0.3
 BASE_WEIGHT = 0.1
-"""Of points outside the brain, where heads differ most: over the vault, and below it."""
+"""The weights of points outside the brain, over the vault and below it. Heads differ most there."""
 OUTLIER = 0.15
 """A point that differs from the model by this share of the brain's uptake has half its weight."""
 
 
 @dataclass(frozen=True)
 class MniTransform:
-    """Takes MNI space to the patient: first the warp, then the affine."""
+    """A mapping from MNI space to the patient: first the warp, then the affine."""
 
     affine: np.ndarray
     coefficients: np.ndarray = field(default_factory=lambda: np.zeros(warp.SHAPE))
@@ -33,10 +33,11 @@ class MniTransform:
         return axes.T * np.log(sizes) @ axes
 
     def displacement_mm(self, points: TemplateLattice) -> np.ndarray:
+        """Return how far the warp moves each of the lattice's points, as 3 × points."""
         return warp.displacement_mm(self.coefficients, points.grid)[:, points.used]
 
     def resample(self, volume: Volume, grid: Grid) -> Volume:
-        """The scan on a grid of MNI space; NaN outside the field of view."""
+        """Return the scan on a grid of MNI space, with NaN outside its field of view."""
         points = warp.displacement_mm(self.coefficients, grid)
         for coordinate, axis in zip(points, axes_lps(grid), strict=True):
             coordinate.reshape(grid.shape)[:] += axis
@@ -45,31 +46,36 @@ class MniTransform:
 
 @dataclass(frozen=True)
 class TemplateFit:
-    """The scan beside the best mixture of compartments, on a lattice's points."""
+    """A scan and the mixture of compartments that is most like it, on a lattice's points."""
 
     transform: MniTransform
     lattice: TemplateLattice
-    seen: np.ndarray  # Inside the field of view
+    seen: np.ndarray  # Which points lie inside the field of view
     scan: np.ndarray
-    uptakes: np.ndarray  # Of the compartments
+    uptakes: np.ndarray  # The uptake of each compartment
     model: np.ndarray
     weights: np.ndarray
 
     @property
     def gradients(self) -> np.ndarray:
-        """The model's, which has no noise to chase."""
+        """The gradients of the model. Unlike the scan's, they hold no noise for a fit to chase."""
         return (self.uptakes @ self.lattice.gradients).reshape(3, -1)
 
     @property
     def misfit(self) -> float:
-        """Judges the inside of the brain only.
+        """How badly the model fits inside the brain, from 0 (perfectly) upwards.
 
-        With the cortex laid on a bright scalp, all that is outside is air, and air fits perfectly.
+        The outside is left out: a fit that lays the cortex on a bright scalp has only air outside
+        it, and air fits perfectly.
         """
         return 1 - self.likeness(self.lattice.in_brain)
 
     def likeness(self, where: np.ndarray) -> float:
-        """The correlation of scan and model beyond what depth explains, so that a ball scores 0."""
+        """Return the correlation of scan and model at the points `where`.
+
+        What the depth below the brain's surface explains is removed first, so that a featureless
+        ball scores 0.
+        """
         used = where & self.seen
         if used.sum() < where.sum() / 3:
             return 0
@@ -82,7 +88,10 @@ class TemplateFit:
 def compare(
     scan: Volume, points: TemplateLattice, transform: MniTransform, last: TemplateFit | None = None
 ) -> TemplateFit:
-    """Solves the uptakes. What the `last` fit could not explain counts for less."""
+    """Fit the uptakes of the compartments to the scan, as `transform` places it.
+
+    Points that the `last` fit explained badly count for less.
+    """
     moved = points.points
     if transform.coefficients.any():
         moved = moved + transform.displacement_mm(points)
@@ -96,8 +105,9 @@ def compare(
     weighted = points.compartments * weights
     normal = (weighted @ points.compartments.T).astype(float)
     normal += 1e-5 * (1 + normal.max()) * np.eye(len(normal))
-    free = np.ones(len(normal), bool) if last is None else last.uptakes > 0
-    uptakes = solve_nonnegative(normal, weighted @ values, free).astype(np.float32)
+    # The Cholesky factor poses the same least-squares problem with one row for each compartment.
+    factor = np.linalg.cholesky(normal)
+    uptakes = nnls(factor.T, np.linalg.solve(factor, weighted @ values))[0].astype(np.float32)
     return TemplateFit(
         transform, points, seen, values, uptakes, uptakes @ points.compartments, weights
     )

@@ -56,6 +56,8 @@ _PONS: tuple[Ellipsoid, ...] = (((0, -27, -33), (13, 10, 11)),)
 
 @dataclass(frozen=True, eq=False)
 class Regions:
+    """The target, the reference, and the regions that the checks use."""
+
     cortex: np.ndarray
     cerebellum: np.ndarray
     white: np.ndarray  # For checks only, as are the next
@@ -83,6 +85,7 @@ class Regions:
 
 @cache
 def built_in_regions() -> Regions:
+    """Return the regions that are used unless a site sets its own masks."""
     grey, white = (smoothed(Volume(m, MNI), 8).array for m in (atlas().grey, atlas().white))
     cerebellum = _union(_CEREBELLUM) & (grey + white > 0.63)
     cortex = _union(_CORTEX) & (grey + white > 0.71) & (white < 0.64)
@@ -101,6 +104,7 @@ def built_in_regions() -> Regions:
 
 
 def _union(ellipsoids: Sequence[Ellipsoid]) -> np.ndarray:
+    """Return the mask of all voxels inside any of the ellipsoids."""
     mask = np.zeros(MNI.shape, bool)
     for centre, radii in ellipsoids:
         _, y, z = centre

@@ -1,4 +1,4 @@
-"""Spatial normalisation: Gauss-Newton fits of the template to a scan, from coarse to fine."""
+"""Fits the template to a scan by Gauss-Newton steps, from coarse to fine."""
 
 from __future__ import annotations
 
@@ -12,38 +12,51 @@ from inference.brain import warp
 from inference.brain.atlas import CENTRE_LPS
 from inference.brain.fit import MniTransform, TemplateFit, compare
 from inference.brain.head import Head
-from inference.brain.numerics import exponential
+from inference.brain.motion import CORTEX_RADIUS_MM, small_motion
 from inference.brain.sampling import smoothed
 from inference.brain.template import Template, TemplateLattice, lattice
 from inference.imaging.volume import Volume
 
 
 class Resolution(NamedTuple):
+    """The spacing and blur at which scan and template are compared."""
+
     spacing_mm: float
     blur_mm: float
 
 
 LEVELS = COARSE, MEDIUM, FINE = Resolution(12, 14), Resolution(8, 8), Resolution(6, 6)
 USUAL_SIZE = 0.93
-"""MNI space is larger than nearly every real head."""
+"""The size of a usual head against MNI space, which is larger than nearly every real one."""
 PITCHES_DEG = (-25, 0, 25)
+"""The tilts of the head from which the coarse fits start."""
 SIZES = (0.9, 1, 1.1)
-"""Of the best coarse fit. Blurred, a bright scalp looks like cortex and pale cortex like scalp."""
-SHAPE_PRIOR = 0.02
-STIFFNESS = 0.11
-"""A looser warp chases uptake instead of anatomy, and lowers the SUVR of positive scans."""
+"""Scale factors to try on the best coarse fit.
 
-_REACH_MM = np.array([70, 70, 70, 1])
-"""How far a unit change in each column of an affine moves the cortex"""
+In a blurred scan a bright scalp looks like cortex, so the coarse fit may be a size off.
+"""
+SHAPE_PRIOR = 0.02
+"""How strongly the affine resists stretch and shear. It was tuned on simulated scans."""
+STIFFNESS = 0.11
+"""How strongly the warp resists stretching. It was tuned on simulated scans.
+
+A looser warp follows uptake instead of anatomy, and lowers the SUVR of positive scans.
+"""
+
+_REACH_MM = np.array([*[CORTEX_RADIUS_MM] * 3, 1])
+"""How far a unit change in each column of an affine moves the cortex."""
 
 
 @dataclass(frozen=True)
 class Registration:
+    """The best fit of the template to a scan."""
+
     fit: TemplateFit
     rival_mm: float  # How far away another start ended that fitted about as well
 
 
 def register(head: Head, template: Template) -> Registration:
+    """Register the template to a head: first its pose, then its size, an affine and a warp."""
     fine = smoothed(head.volume, FINE.blur_mm, 3)
 
     def fits(level: Resolution, starts: list[np.ndarray], steps: int) -> list[TemplateFit]:
@@ -60,13 +73,15 @@ def register(head: Head, template: Template) -> Registration:
 
 
 def _start(head: Head, pitch_deg: float) -> np.ndarray:
-    turn = exponential(np.radians(pitch_deg) * np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0]]))
+    """Return the affine of a head of the usual size that is tilted by `pitch_deg`."""
+    turn = small_motion(np.radians(pitch_deg) * np.array([[0, 0, 0], [0, 0, -1], [0, 1, 0]]))
     affine = _about_centre(USUAL_SIZE * turn)
     affine[:3, 3] += head.centre_lps - CENTRE_LPS
     return affine
 
 
 def _about_centre(linear: np.ndarray) -> np.ndarray:
+    """Return the affine that applies `linear` about the middle of the cranium."""
     affine = np.eye(4)
     affine[:3, :3] = linear
     affine[:3, 3] = CENTRE_LPS - linear @ CENTRE_LPS
@@ -74,6 +89,7 @@ def _about_centre(linear: np.ndarray) -> np.ndarray:
 
 
 def _apart_mm(one: TemplateFit, other: TemplateFit) -> float:
+    """Return the mean distance between the places where two fits put the brain."""
     change = one.transform.affine - other.transform.affine
     brain = one.lattice.points[:, one.lattice.in_brain]
     return float(np.linalg.norm(change[:3, :3] @ brain + change[:3, 3:], axis=0).mean())
@@ -82,6 +98,7 @@ def _apart_mm(one: TemplateFit, other: TemplateFit) -> float:
 def _fit_affine(
     scan: Volume, points: TemplateLattice, affine: np.ndarray, steps: int
 ) -> TemplateFit:
+    """Improve `affine` by at most `steps` steps, and return the last fit."""
     offsets = np.vstack([points.points - CENTRE_LPS[:, None], np.ones(len(points.used))])
     offsets = offsets.astype(np.float32)
     fit = compare(scan, points, MniTransform(affine))
@@ -89,7 +106,7 @@ def _fit_affine(
         step = _affine_step(fit, offsets)
         largest_mm = np.abs(step * _REACH_MM).max()
         step /= max(1, largest_mm / 10)
-        change = _about_centre(exponential(step[:, :3]))
+        change = _about_centre(small_motion(step[:, :3]))
         change[:3, 3] += step[:, 3]
         fit = compare(scan, points, MniTransform(fit.transform.affine @ change), fit)
         if largest_mm < 0.02 * points.grid.spacing_mm[0]:
@@ -98,7 +115,10 @@ def _fit_affine(
 
 
 def _affine_step(fit: TemplateFit, offsets: np.ndarray) -> np.ndarray:
-    """A change (3 × 4) of the affine, solved together with the uptakes, which can mimic it."""
+    """Return the next change (3 × 4) of the affine.
+
+    It is solved together with the uptakes, since a change in them can mimic a motion.
+    """
     motions = (fit.gradients[:, None] * offsets).reshape(12, -1)
     jacobian = np.vstack([motions, fit.lattice.compartments[fit.uptakes > 0]])
     weighted = jacobian * (fit.weights / len(fit.weights))
@@ -113,7 +133,7 @@ def _affine_step(fit: TemplateFit, offsets: np.ndarray) -> np.ndarray:
 
 
 def _shape_prior() -> np.ndarray:
-    """Resists stretch and shear, size much less, and rotation and shift not at all."""
+    """Return the penalty on an affine: high on stretch and shear, low on size, and else none."""
     changes = np.eye(12).reshape(12, 3, 4)[..., :3]
     strains = (changes + changes.mT) / 2
     strains -= 0.25 * np.trace(strains, axis1=1, axis2=2)[:, None, None] * np.eye(3)
@@ -124,6 +144,7 @@ _PRIOR = _shape_prior()
 
 
 def _fit_warp(scan: Volume, fit: TemplateFit, steps: int) -> TemplateFit:
+    """Add a smooth warp to an affine fit, and improve it by `steps` steps."""
     points = fit.lattice
 
     def on_grid(vectors: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Smoothing and resampling as matrix products, which is several times faster than filtering."""
+"""Smooths and resamples volumes by matrix products, which is faster than filtering."""
 
 from __future__ import annotations
 
@@ -6,22 +6,26 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
-from inference.brain.numerics import trilinear
 from inference.imaging.volume import Box, Grid, Volume
 
 FWHM_PER_SIGMA = 2.3548
+"""The full width at half maximum of a Gaussian, in standard deviations."""
 
 
 def along_axes(array: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
-    """Multiplies each of the last three axes by its matrix (new length × old length)."""
+    """Multiply each of the last three axes by its own matrix (new length × old length)."""
     *lead, slices, rows, columns = array.shape
     flat = matrices[0] @ array.reshape(*lead, slices, rows * columns)
     return matrices[1] @ flat.reshape(*lead, -1, rows, columns) @ matrices[2].T
 
 
 def gaussian_matrix(length: int, at: np.ndarray, fwhm: float) -> np.ndarray:
-    """Weights that smooth an axis and read it `at` some indices. Edges keep their brightness."""
+    """Return the weights that smooth an axis and read it `at` the given fractional indices.
+
+    Each row sums to 1, so the edges of the image keep their brightness.
+    """
     sigma = max(fwhm / FWHM_PER_SIGMA, 0.1)
     exponent = 0.5 * ((at[:, None] - np.arange(length)) / sigma) ** 2
     # Cut off, since products of denormal numbers are very slow.
@@ -30,7 +34,7 @@ def gaussian_matrix(length: int, at: np.ndarray, fwhm: float) -> np.ndarray:
 
 
 def every(grid: Grid, spacing_mm: float) -> Box:
-    """Every so many voxels, at most `spacing_mm` apart if the grid is that fine."""
+    """Return the strided box that thins `grid` to voxels at most `spacing_mm` apart."""
     steps = np.maximum(np.floor(spacing_mm / grid.spacing_mm + 0.01), 1).astype(int)
     return tuple(
         slice((n - 1) % step // 2, None, step) for n, step in zip(grid.shape, steps, strict=True)
@@ -38,7 +42,7 @@ def every(grid: Grid, spacing_mm: float) -> Box:
 
 
 def smoothed(volume: Volume, fwhm_mm: float, spacing_mm: float = 0) -> Volume:
-    """A Gaussian blur, keeping only every so many voxels where they are finer than `spacing_mm`."""
+    """Return the volume blurred by a Gaussian, and thinned to `spacing_mm` if it is finer."""
     grid = volume.grid
     box = every(grid, spacing_mm)
     matrices = [
@@ -49,7 +53,7 @@ def smoothed(volume: Volume, fwhm_mm: float, spacing_mm: float = 0) -> Volume:
 
 
 def axes_lps(grid: Grid) -> tuple[np.ndarray, ...]:
-    """The L, P and S coordinates of an axial grid, shaped to broadcast over it."""
+    """Return the L, P and S coordinates of an axial grid, shaped to broadcast over it."""
     z, y, x = np.ogrid[tuple(slice(n) for n in grid.shape)]
     return tuple(
         (origin + size * index).astype(np.float32)
@@ -60,16 +64,19 @@ def axes_lps(grid: Grid) -> tuple[np.ndarray, ...]:
 
 
 def points_lps(grid: Grid) -> np.ndarray:
-    """The voxel centres of an axial grid, as 3 × voxels."""
+    """Return the voxel centres of an axial grid, as an array of 3 × voxels."""
     return np.stack(np.broadcast_arrays(*axes_lps(grid))).reshape(3, -1)
 
 
 def sample(volume: Volume, points: np.ndarray, affine: ArrayLike) -> np.ndarray:
-    """Values where `affine` takes `points` (3 × n) in patient space; NaN outside the volume."""
+    """Interpolate the volume at the places to which `affine` takes `points` (3 × n).
+
+    Places outside the volume get NaN.
+    """
     to_index = (np.linalg.inv(volume.grid.affine) @ affine).astype(np.float32)
     index = to_index[:3, :3] @ points.astype(np.float32, copy=False)
     index += to_index[:3, 3:]
-    values = trilinear(volume.array, index)
+    values = ndimage.map_coordinates(volume.array, index, np.float32, order=1, mode="nearest")
     limits = np.array(volume.grid.shape, np.float32)[:, None] - 0.5
     values[((index < -0.5) | (index > limits)).any(axis=0)] = np.nan
     return values

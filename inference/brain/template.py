@@ -31,6 +31,8 @@ BLUR_MM = 5
 
 @dataclass(frozen=True, eq=False)
 class Template:
+    """Images of the parts of a head, whose weighted sum imitates a scan."""
+
     grid: Grid
     names: tuple[str, ...]
     compartments: np.ndarray  # One image for each name
@@ -38,7 +40,7 @@ class Template:
     vault: np.ndarray  # 1 over the skull vault, 0 over the skull base, face and neck
 
     def with_image(self, name: str, image: Volume) -> Template:
-        """With one more compartment, given on `MNI`."""
+        """Return this template with one more compartment, which is given on `MNI`."""
         coarse = smoothed(image, 0, SPACING_MM).array
         compartments = np.concatenate([self.compartments, coarse[None] / coarse.max()])
         return Template(self.grid, (*self.names, name), compartments, self.outside_mm, self.vault)
@@ -46,6 +48,7 @@ class Template:
 
 @cache
 def tissue_template() -> Template:
+    """Return the built-in template. Its shapes are in MNI millimetres, drawn on the atlas."""
     anatomy = atlas()
     coarse = smoothed(Volume(anatomy.grey, MNI), BLUR_MM, SPACING_MM)
     grid, grey = coarse.grid, coarse.array
@@ -117,13 +120,14 @@ def tissue_template() -> Template:
 
 
 def below_tentorium(grid: Grid) -> np.ndarray:
-    """The tentorium is a tent with its apex behind the splenium."""
+    """Return an image that is 1 below the tentorium, a tent with its apex behind the splenium."""
     x, y, z = mni_axes(grid)
     roof = np.maximum(2 - 0.7 * x - 0.6 * np.maximum(-58 - y, 0), -14 - 0.22 * x)
     return ramp(roof - z) * ramp(-24 - 0.6 * np.maximum(x - 28, 0) - y)
 
 
 def brainstem(grid: Grid) -> np.ndarray:
+    """Return an image that is 1 in the brainstem, which is drawn as a tilted cylinder."""
     x, y, z = mni_axes(grid)
     from_axis = np.hypot(x, y + 19 - 0.33 * z)
     return ramp(16 - from_axis) * ramp(-8 - z, 8)
@@ -143,11 +147,13 @@ class TemplateLattice:
 
     @property
     def in_brain(self) -> np.ndarray:
+        """Which points lie in the brain."""
         return self.outside_mm < 2
 
 
 @lru_cache(maxsize=6)
 def lattice(template: Template, spacing_mm: float, blur_mm: float) -> TemplateLattice:
+    """Return the template blurred by `blur_mm`, on points that lie `spacing_mm` apart."""
     source = template.grid
     steps = spacing_mm / SPACING_MM
     counts = [int((n - 1) / steps) + 1 for n in source.shape]

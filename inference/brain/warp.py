@@ -15,7 +15,7 @@ from inference.imaging.volume import Grid
 
 ORDERS = (6, 7, 6)
 SHAPE = (3, *ORDERS)
-"""Of the coefficients: for L, P and S, the cosines along each axis of a grid."""
+"""The shape of a warp's coefficients: for each of L, P and S, the cosines along three axes."""
 
 _LOW_MM = MNI.affine[:3, 3][::-1]
 _EXTENT_MM = (np.array(MNI.shape) - 1) * MNI.spacing_mm
@@ -23,17 +23,20 @@ _FREQUENCIES = [np.arange(n) * np.pi / size for n, size in zip(ORDERS, _EXTENT_M
 
 
 def displacement_mm(coefficients: np.ndarray, grid: Grid) -> np.ndarray:
-    """3 × voxels."""
+    """Return the displacement of each voxel of `grid`, as 3 × voxels."""
     return along_axes(coefficients.astype(np.float32), _cosines(grid)).reshape(3, -1)
 
 
 def project(forces: np.ndarray, grid: Grid) -> np.ndarray:
-    """The transpose of `displacement_mm`."""
+    """Return the force on each coefficient, given a force on each voxel.
+
+    This is the transpose of `displacement_mm`.
+    """
     return along_axes(forces.reshape(3, *grid.shape), [c.T for c in _cosines(grid)]).ravel()
 
 
 def normal_matrix(gradients: np.ndarray, grid: Grid) -> np.ndarray:
-    """JᵀJ for an image with these gradients (3 × voxels), summed one axis at a time."""
+    """Return the Gauss-Newton matrix JᵀJ of an image with these gradients (3 × voxels)."""
     pairs = [np.einsum("vi,vj->ijv", c, c).reshape(-1, len(c)) for c in _cosines(grid)]
     count = int(np.prod(ORDERS))
     matrix = np.empty((3, count, 3, count))
@@ -45,13 +48,13 @@ def normal_matrix(gradients: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def stretching() -> np.ndarray:
-    """The mean squared strain that each coefficient causes at 1 mm (membrane energy)."""
+    """Return the mean squared strain that each coefficient causes at 1 mm (membrane energy)."""
     z, y, x = np.ix_(*_FREQUENCIES)
     return np.broadcast_to(z**2 + y**2 + x**2, SHAPE).ravel()
 
 
 def _cosines(grid: Grid) -> list[np.ndarray]:
-    """For each axis, voxels × orders, with a mean square of 1 over `MNI`."""
+    """Return the cosines of each axis, as voxels × orders, with a mean square of 1 over `MNI`."""
     return [
         (np.cos(np.outer(axis - low, waves)) * np.where(waves > 0, 2**0.5, 1)).astype(np.float32)
         for axis, low, waves in zip(axes_lps(grid)[::-1], _LOW_MM, _FREQUENCIES, strict=True)

@@ -1,35 +1,16 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import linalg, ndimage, optimize
+from scipy import linalg, ndimage
 
 from inference.brain import warp
-from inference.brain.numerics import exponential, solve_nonnegative, trilinear
+from inference.brain.motion import small_motion
 from inference.brain.sampling import smoothed
 from inference.imaging.volume import Grid, Volume
 
-seeds = st.integers(0, 1000).map(np.random.default_rng)
 
-
-@given(seeds, st.tuples(*[st.integers(1, 6)] * 3))
-def test_trilinear_is_scipys(rng, shape):
-    array = rng.random(shape, np.float32)
-    index = rng.uniform(-2, 8, (3, 40_000)).astype(np.float32)
-    expected = ndimage.map_coordinates(array, index, order=1, mode="nearest")
-    np.testing.assert_allclose(trilinear(array, index), expected, atol=1e-5)
-
-
-@given(seeds)
-def test_nonnegative_solution_is_scipys_from_any_guess(rng):
-    design, values = rng.normal(1, 0.5, (40, 20)), rng.normal(1, 1, 40)
-    found = solve_nonnegative(design.T @ design, design.T @ values, rng.random(20) < 0.5)
-    np.testing.assert_allclose(found, optimize.nnls(design, values)[0], atol=1e-8)
-
-
-def test_exponential_of_a_twist_is_a_rotation():
+def test_the_small_motion_of_a_twist_is_a_rotation():
     twist = np.cross(np.eye(3), [0.1, -0.05, 0.08])
-    turn = exponential(twist)
+    turn = small_motion(twist)
     np.testing.assert_allclose(turn @ turn.T, np.eye(3), atol=1e-12)
     np.testing.assert_allclose(turn, linalg.expm(twist), atol=1e-3)
 
