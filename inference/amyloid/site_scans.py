@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from inference.loading.files import case_from_files
 from inference.loading.load import case_from_nifti
 from inference.routing import RoutingSettings
 from inference.tabular.tables import Sheet, read_table
+from inference.text import words
 
 _NIFTI = (".nii", ".nii.gz", ".nrrd")
 
@@ -98,6 +98,5 @@ def _column(table: Sheet, name: str, option: str) -> str:
 
 def _named(subject_id: str, scans: Sequence[Path], folder: Path) -> list[Path]:
     """Return the scans whose path holds the ID. AD1 does not fit AD10, and AD_01 fits AD01."""
-    parts = re.findall(r"[^\W\d_]+|\d+", subject_id)
-    pattern = re.compile(rf"(?<![^\W_]){'[ _-]?'.join(parts)}(?![^\W_])", re.IGNORECASE)
-    return [scan for scan in scans if parts and pattern.search(str(scan.relative_to(folder)))]
+    paths = {scan: str(scan.relative_to(folder)) for scan in scans}
+    return [scan for scan, path in paths.items() if words.find(path, subject_id, alone=True)]
