@@ -11,7 +11,7 @@ import numpy as np
 
 from inference.case import Contour
 from inference.errors import Decline
-from inference.imaging.volume import Box, Grid, Volume, bounding_box
+from inference.imaging.volume import Grid, PlacedMask, Volume, bounding_box, place
 
 MAX_LESIONS = 32
 SAME_LESION_DICE = 0.3  # Patients move between sequences, and DWI is distorted.
@@ -23,7 +23,7 @@ MAX_POINTS = 100_000
 
 @dataclass(frozen=True)
 class LesionDrawing:
-    place: int  # In `Case.contours`
+    position: int  # In `Case.contours`
     contour: Contour
 
     @cached_property
@@ -55,30 +55,19 @@ class LesionDrawing:
         """Whether an empty slice, row or column of voxels runs right through it."""
         return not all(self.mask.array.any(axes).all() for axes in ((1, 2), (0, 2), (0, 1)))
 
-    def part_on(self, grid: Grid) -> tuple[Box, np.ndarray]:
-        """The box of `grid` that this drawing reaches into, which may be empty, and its mask."""
-        own = self.mask.grid
-        edges = grid.to_index(own.to_patient(list(product(*((-0.5, n - 0.5) for n in own.shape)))))
-        start = np.clip(np.floor(edges.min(0)), 0, grid.shape).astype(int)
-        stop = np.clip(np.ceil(edges.max(0)) + 1, 0, grid.shape).astype(int)
-        box = tuple(map(slice, start, stop))
-        if (start == stop).any():
-            return box, np.zeros(stop - start, bool)
+    def placed_on(self, grid: Grid) -> PlacedMask:
+        """Return the drawing on the grid of another sequence or drawing."""
         # On aligned grids, many centres lie on the drawing's edge. The patient's axes settle those
         # ties, which would otherwise turn on rounding in the headers and on the voxels' order.
-        target = grid.crop(box)
-        affine = target.affine.copy()
-        affine[:3, 3] += TIE_BREAK_MM
-        return box, self.mask.on(Grid(target.shape, affine)).array
+        return place(Volume(self.mask.array, self.mask.grid.shifted(-TIE_BREAK_MM)), grid)
 
     def dice(self, other: LesionDrawing) -> float:
-        box, theirs = other.part_on(self.mask.grid)
-        shared_ml = np.count_nonzero(theirs & self.mask.array[box]) * self.mask.grid.voxel_ml
-        return 2 * shared_ml / (self.volume_ml + other.volume_ml)
+        theirs = other.placed_on(self.mask.grid)
+        shared = np.count_nonzero(theirs.array & self.mask.array[theirs.box])
+        return 2 * shared * self.mask.grid.voxel_ml / (self.volume_ml + other.volume_ml)
 
     def share_within(self, grid: Grid) -> float:
-        index = grid.to_index(self.points_lps)
-        return float(((index >= -0.5) & (index <= np.array(grid.shape) - 0.5)).all(1).mean())
+        return float(grid.contains(self.points_lps).mean())
 
 
 @dataclass(frozen=True)
@@ -99,19 +88,17 @@ class DrawnLesion:
                 f"The series covers {share:.0%} of the lesion. "
                 "Send one that covers all of it, or draw the lesion on this one."
             )
-        box, part = self.newest.part_on(grid)
-        if not part.any():
+        carried = self.newest.placed_on(grid)
+        if not carried.array.any():
             raise Decline("The lesion falls between the series' voxels. Draw it on this series.")
-        mask = np.zeros(grid.shape, bool)
-        mask[box] = part
-        return Volume(mask, grid)
+        return carried.whole()
 
 
 def lesions_of(contours: Sequence[Contour]) -> list[DrawnLesion]:
     """Contours that one object has on one sequence are different lesions, even if they overlap."""
     if not contours:
         raise Decline("No lesion is drawn. Send a SEG or an RTSTRUCT of it.")
-    drawings = [LesionDrawing(place, contour) for place, contour in enumerate(contours)]
+    drawings = [LesionDrawing(n, contour) for n, contour in enumerate(contours)]
     found: list[dict[str, LesionDrawing]] = []
     for _, group in groupby(drawings, lambda drawing: drawing.contour.source):
         of_object = list(group)

@@ -55,7 +55,7 @@ def findings_of(
         title=route.title,
         source=lesion.newest.contour.drawn_on,
         subject=lesion.name,
-        contours_used=tuple(sorted(drawing.place for drawing in lesion.drawings.values())),
+        contours_used=tuple(sorted(drawing.position for drawing in lesion.drawings.values())),
     )
     if not measured.features:
         return replace(bare, reason=reasons_text(measured.reasons))

@@ -17,12 +17,11 @@ from pydicom.uid import SegmentationStorage
 
 from inference.figures import Role
 from inference.findings import Segment
-from inference.imaging.volume import Grid
+from inference.imaging.volume import Grid, PlacedMask, place
 from reporting.colours import ROLE_COLOURS
 from reporting.dicom import codes
 from reporting.dicom.encoding import code, decimal, item, set_sequence
 from reporting.dicom.envelope import Envelope
-from reporting.dicom.placement import PlacedMask, place
 from reporting.dicom.references import SourceSeries, frame_item, series_items
 from reporting.strings import bounded
 from reporting.values import DISCLAIMER, PRODUCT, Result
@@ -52,8 +51,8 @@ _CONSTANTS = {
 def segmentation(envelope: Envelope, series: SourceSeries) -> Result | None:
     """None if every segment is empty."""
     placed = [(each, place(each.mask, series.grid)) for each in envelope.findings.segments]
-    segments = [segment for segment, mask in placed if mask]
-    masks = [mask for _, mask in placed if mask]
+    segments = [segment for segment, mask in placed if mask.slices]
+    masks = [mask for _, mask in placed if mask.slices]
     if not masks:
         return None
 

@@ -19,7 +19,7 @@ def drawn(name, sequence, source, radius_mm, x_mm=0):
 
 def places(*contours):
     return {
-        lesion.name: {sequence: drawing.place for sequence, drawing in lesion.drawings.items()}
+        lesion.name: {sequence: drawing.position for sequence, drawing in lesion.drawings.items()}
         for lesion in lesions_of(contours)
     }
 

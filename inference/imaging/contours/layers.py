@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.volume import Grid, Volume, place
 
 _SAME_PLANE_MM = 0.15  # Some writers round coordinates to 0.1 mm.
 _THICKEST_SLICE_MM = 10.0
@@ -43,8 +42,7 @@ def share_outside(layers: Sequence[Volume], grid: Grid) -> float:
     for one in layers:
         if len(places := np.flatnonzero(one.array)):
             sample = np.unravel_index(places[:: len(places) // 200 + 1], one.grid.shape)
-            index = grid.to_index(one.grid.to_patient(np.transpose(sample)))
-            is_outside = (np.abs(index + 0.5 - np.divide(grid.shape, 2)) * 2 > grid.shape).any(1)
+            is_outside = ~grid.contains(one.grid.to_patient(np.transpose(sample)))
             outside += is_outside.mean() * len(places)
             whole += len(places)
     return float(outside / whole) if whole else 0.0
@@ -65,28 +63,16 @@ def paint(layers: Sequence[Volume], thickness_mm: float, grid: Grid) -> Volume:
         # Neighbours meet half-way, so that uneven positions leave no crack between them.
         reach = np.where(gaps < 1.5 * thickness_mm, gaps, thickness_mm) / 2
         for one in layers:
-            place = np.abs(heights - one.grid.affine[:3, 3] @ normal).argmin()
-            _paint_slab(one, reach[place], reach[place + 1], grid, mask)
+            plane = np.abs(heights - one.grid.affine[:3, 3] @ normal).argmin()
+            placed = place(_slab(one, reach[plane], reach[plane + 1]), grid)
+            mask[placed.box] |= placed.array
     return Volume(mask, grid)
 
 
-def _paint_slab(
-    one: Volume, below_mm: float, above_mm: float, grid: Grid, mask: np.ndarray
-) -> None:
-    _, rows, columns = one.grid.shape
-    corners = list(product((-below_mm, above_mm), (-0.5, rows - 0.5), (-0.5, columns - 0.5)))
-    corners_index = grid.to_index(one.grid.to_patient(corners))
-    low = np.clip(np.ceil(corners_index.min(axis=0) - 1e-3), 0, grid.shape).astype(int)
-    high = np.clip(np.floor(corners_index.max(axis=0) + 1e-3) + 1, 0, grid.shape).astype(int)
-    to_layer = np.linalg.inv(one.grid.affine) @ grid.affine
-    down, across = np.ogrid[low[1] : high[1], low[2] : high[2]]
-    for index in range(low[0], high[0]):
-        # The nudge settles a centre that lies on a boundary in the same way everywhere.
-        height, row, column = (
-            a * index + b * down + c * across + d + 1e-4 for a, b, c, d in to_layer[:3]
-        )
-        row, column = np.floor(row + 0.5).astype(int), np.floor(column + 0.5).astype(int)
-        inside = (-below_mm <= height) & (height < above_mm)
-        inside &= (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
-        inside[inside] = one.array[0, row[inside], column[inside]]
-        mask[index, low[1] : high[1], low[2] : high[2]] |= inside
+def _slab(one: Volume, below_mm: float, above_mm: float) -> Volume:
+    """Return a layer as one slice that reaches this far below and above its plane."""
+    affine = one.grid.affine.copy()
+    # The nudge settles a centre that lies on a boundary in the same way everywhere.
+    affine[:3, 3] += affine[:3, :3] @ (np.array([(above_mm - below_mm) / 2, 0, 0]) - 1e-4)
+    affine[:3, 0] *= below_mm + above_mm
+    return Volume(one.array, Grid(one.grid.shape, affine))
