@@ -1,4 +1,4 @@
-"""A pipeline's input. Serving and training both build one, so that they cannot drift apart."""
+"""What a pipeline is given. Serving and training both build a `Case`, so they cannot differ."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ class Clinical:
 
 @dataclass(frozen=True)
 class PetFacts:
-    """How a PET was acquired and scaled."""
+    """How a PET was acquired, and what its SUVs were calculated from."""
 
     is_suv: bool = True  # If not, the voxels are only proportional to activity.
     weight_kg: float | None = None
-    dose_mbq: float | None = None  # As injected
+    dose_mbq: float | None = None  # The activity at the time of injection
     uptake_min: float | None = None  # From injection to the start of the (first used) frame
     duration_min: float | None = None
     basis: str = ""  # The reference time, dose and weight behind the SUV, in words
@@ -46,7 +46,7 @@ class TimeFrame:
     """One frame of a dynamic PET."""
 
     volume: Volume
-    start_min: float | None  # After injection
+    start_min: float | None  # Minutes after the injection
     duration_min: float | None
 
 
@@ -56,13 +56,15 @@ class Contour:
 
     name: str
     mask: Volume  # On the whole grid of `drawn_on`. Only a PET's `LESION_LABEL` can be empty.
-    drawn_on: str  # A key of `Case.volumes`
+    drawn_on: str  # The key in `Case.volumes` of the image under it
     requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
     source: str = ""  # Which SEG, RTSTRUCT or file holds it; contours of one object share this.
 
 
 @dataclass(frozen=True)
 class Case:
+    """The images, contours and clinical facts of one patient's study, as one route needs them."""
+
     route: str
     volumes: Mapping[str, Volume]  # `PET` (SUVbw), `CT` (HU), or an MR sequence's name
     contours: tuple[Contour, ...] = ()  # Lesions only; the newest object's come last.
@@ -72,5 +74,5 @@ class Case:
     clinical: Clinical = field(default_factory=Clinical)
     order_text: str = ""  # The study's and the order's descriptions
     has_earlier_scan: bool = False  # The node has taken this route for an earlier study.
-    is_synthetic: bool = False  # One of the demo's patients
-    checks: tuple[Check, ...] = ()  # From loading, such as lossy pixels; the job reports them.
+    is_synthetic: bool = False  # The patient is one of the demo's.
+    checks: tuple[Check, ...] = ()  # Made in loading, as of lossy pixels. The job reports them.

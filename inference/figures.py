@@ -1,4 +1,4 @@
-"""What a capture shows. Pipelines describe pages; `reporting` lays them out and draws them."""
+"""What a capture shows. Pipelines describe pages, and `reporting` lays them out and draws them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Role(StrEnum):
-    """What a region means. Each has one colour, in the capture and in the SEG."""
+    """What a region means. Each role has one colour, in the capture and in the SEG."""
 
     LESION = "lesion"
     SET_ASIDE = "set aside"
@@ -20,6 +20,8 @@ class Role(StrEnum):
 
 
 class Palette(StrEnum):
+    """The colours in which a picture shows its values, from low to high."""
+
     GREY = "grey"
     INVERTED = "inverted"
     HOT = "hot"
@@ -27,6 +29,8 @@ class Palette(StrEnum):
 
 @dataclass(frozen=True)
 class Scale:
+    """The range of values that a picture's palette spans."""
+
     low: float
     high: float
     palette: Palette = Palette.GREY
@@ -35,7 +39,9 @@ class Scale:
 
 @dataclass(frozen=True)
 class Outline:
-    mask: np.ndarray  # Of the picture's shape
+    """A region whose edge is drawn over a picture, in the colour of its role."""
+
+    mask: np.ndarray  # It has the shape of the picture's pixels.
     role: Role
 
 
@@ -54,18 +60,18 @@ class Picture:
     """A slice or projection, with its first row at the top. It is drawn in true proportions."""
 
     pixels: np.ndarray
-    spacing_mm: tuple[float, float]  # Between rows, between columns
+    spacing_mm: tuple[float, float]  # The distance between rows, then between columns
     scale: Scale
     caption: str = ""
     letters: str = ""  # The directions at the left, right, top and bottom edges: `RLHF`
     outlines: tuple[Outline, ...] = ()
     tags: tuple[Tag, ...] = ()
-    backdrop: np.ndarray | None = None  # Same shape, in [0, 1]; `pixels` is fused over it.
+    backdrop: np.ndarray | None = None  # Anatomy in [0, 1], over which `pixels` is fused
 
 
 @dataclass(frozen=True)
 class Gauge:
-    """A value on a bar that `cutoffs` divides into named zones."""
+    """A chart that marks one value on a bar, which `cutoffs` divides into named zones."""
 
     label: str
     value: float
@@ -73,12 +79,12 @@ class Gauge:
     high: float
     cutoffs: tuple[float, ...]
     zones: tuple[str, ...]
-    margin: float = 0.0  # Drawn as ± around the value
+    margin: float = 0.0  # The uncertainty, which is drawn as ± around the value
 
 
 @dataclass(frozen=True)
 class Bars:
-    """Signed values about zero."""
+    """A chart of named values, each a bar to the left or right of zero."""
 
     title: str
     values: Mapping[str, float]
@@ -87,6 +93,8 @@ class Bars:
 
 @dataclass(frozen=True)
 class Table:
+    """A table of texts. A column that holds only numbers is aligned to the right."""
+
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
@@ -94,15 +102,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Page:
-    """One capture. The first page of some findings also carries their numbers and checks."""
+    """One page of the capture. A report's first page also carries its numbers and checks."""
 
     title: str
     pictures: tuple[Picture, ...] = ()
-    columns: int = 0  # Pictures in a row; 0 is all. A single row wraps if they gain by it.
+    columns: int = 0  # Pictures in a row. With 0, they wrap only if that makes them larger.
     legend: Mapping[Role, str] = field(default_factory=dict)
     charts: tuple[Gauge | Bars | Table, ...] = ()
 
     @property
     def is_fused(self) -> bool:
-        """Only these pages are sent when the CT comes after the report."""
+        """Return whether a picture has a backdrop. A late CT adds only such pages to a report."""
         return any(picture.backdrop is not None for picture in self.pictures)

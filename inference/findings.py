@@ -1,4 +1,4 @@
-"""A pipeline's output: what to say, with no word on how it is encoded or drawn."""
+"""What a pipeline returns: the content of a report, apart from how it is encoded or drawn."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from inference.imaging.volume import Volume
 
 
 class Code(NamedTuple):
-    """A coded concept. Where a code is None, the report declares a private one."""
+    """A concept of a coding scheme. Where a code is None, the report declares a private one."""
 
     value: str
     scheme: str
@@ -21,7 +21,7 @@ class Code(NamedTuple):
 
 
 class Unit(StrEnum):
-    """UCUM codes."""
+    """The units that measurements can have. Each value is the unit's UCUM code."""
 
     NONE = "1"
     ML = "mL"
@@ -38,28 +38,34 @@ class Unit(StrEnum):
 
 @dataclass(frozen=True)
 class Measurement:
-    name: str  # Its key in findings.json, with the unit: `tmtv_ml`
+    """One number of a report. If it is not finite, it is left out and a check fails."""
+
+    name: str  # Its key in findings.json, which ends with the unit: `tmtv_ml`
     label: str  # What a radiologist reads: `TMTV`
-    value: float  # Finite
+    value: float
     unit: Unit = Unit.NONE
-    decimals: int = 1
-    code: Code | None = None
-    derivation: Code | None = None  # Such as maximum or peak
-    headline: bool = False  # Drawn large
+    decimals: int = 1  # How many the capture shows. The SR and findings.json don't round.
+    code: Code | None = None  # The standard concept that it measures, such as SUVbw
+    derivation: Code | None = None  # How it sums up a region, such as by maximum or peak
+    headline: bool = False  # The capture draws it large.
     shown: bool = True  # False for numbers that stand in a page's table, and for bulk features
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """One finding that is given in words, such as a scan being amyloid positive."""
+
     name: str  # Its key in findings.json: `amyloid_status`
-    label: str
+    label: str  # What a radiologist reads before the text
     text: str
-    code: Code | None = None  # Of the answer, such as SCT's "positive"
-    headline: bool = False
+    code: Code | None = None  # The standard concept for `text`, such as SNOMED CT's "positive"
+    headline: bool = False  # The capture draws it large.
 
 
 @dataclass(frozen=True)
 class Check:
+    """One test of the input or of the result. The capture shows each failed check in amber."""
+
     label: str
     passed: bool
     detail: str = ""  # The value and its limits; for a failure, also what follows from it
@@ -67,7 +73,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One bundle's answer."""
+    """The answer of one installed model bundle."""
 
     model: str
     version: str
@@ -75,33 +81,55 @@ class Prediction:
     value: float
     calibrated: bool  # If not, `value` is a score and the report does not call it a probability.
     group: str  # The risk group or class at the bundle's own threshold
-    assumption: str = ""
+    assumption: str = ""  # What must be true of the patient for the model to apply
     demonstration: bool = False  # The bundle was trained on synthetic data.
-    warnings: tuple[str, ...] = ()  # Such as inputs outside the training range
-    contributions: Mapping[str, float] = field(default_factory=dict)  # To the log-odds
+    warnings: tuple[str, ...] = ()  # Reasons for doubt, such as inputs outside the training range
+    contributions: Mapping[str, float] = field(default_factory=dict)  # Each input's log-odds
+
+
+class AlgorithmType(StrEnum):
+    """How much of a segment is a person's work (Segment Algorithm Type, PS3.3 C.8.20.4)."""
+
+    AUTOMATIC = "AUTOMATIC"
+    SEMIAUTOMATIC = "SEMIAUTOMATIC"  # A person guided or corrected a program.
+    MANUAL = "MANUAL"
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """How a segment was made, and by which program."""
+
+    type: AlgorithmType = AlgorithmType.AUTOMATIC
+    name: str = ""  # The name of an outside program. Empty means this product.
+    version: str = ""  # The version of that outside program
+    family: Code | None = None  # The kind of method (PS3.16 CID 7162). None claims no kind.
 
 
 @dataclass(frozen=True)
 class Segment:
-    """One segment of the SEG."""
+    """One named region, which becomes a segment of the SEG."""
 
     label: str
     role: Role
-    mask: Volume  # On any grid; an empty one is left out.
-    automatic: bool = True
+    mask: Volume  # It may have any grid. An empty one is left out.
+    algorithm: Algorithm = Algorithm()
+    automatic: bool = True  # False stands for `Algorithm(AlgorithmType.MANUAL)`.
 
 
 @dataclass(frozen=True)
 class Lesion:
-    """One measurement group of the SR."""
+    """One lesion with its own numbers, which becomes a measurement group of the SR."""
 
     name: str
-    point_lps: tuple[float, float, float]  # Inside the lesion
+    point_lps: tuple[float, float, float]  # A point inside the lesion, to which viewers jump
     measurements: tuple[Measurement, ...]
+    segment: str = ""  # The label of the segment that outlines it, if that is not `name`
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that one report says."""
+
     route: str
     title: str
     source: str = ""  # The key in `Case.volumes` of the series that the SEG and points refer to
@@ -114,15 +142,17 @@ class Findings:
     lesions: tuple[Lesion, ...] = ()
     segments: tuple[Segment, ...] = ()
     pages: tuple[Page, ...] = ()
-    provenance: tuple[str, ...] = ()  # Method, SUV basis and the contours used, a line each
-    contours_used: tuple[int, ...] = ()  # Places in `Case.contours`; these enter the job's key.
+    provenance: tuple[str, ...] = ()  # The method, the SUV's basis and the contours, a line each
+    contours_used: tuple[int, ...] = ()  # Indices into `Case.contours` of those that it rests on
     tabulates_demonstration: bool = False  # A synthetic bundle gave a table, and no prediction.
     reason_code: str = UNSPECIFIED  # The `Decline.code` of `reason`
 
     @property
     def declined(self) -> bool:
+        """Return whether the report gives a reason in place of numbers."""
         return self.reason is not None
 
     @property
     def demonstration(self) -> bool:
+        """Return whether a model that was trained on synthetic data had a part in the report."""
         return self.tabulates_demonstration or any(one.demonstration for one in self.predictions)
