@@ -10,66 +10,26 @@ import subprocess
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from io import BytesIO
 
 import pydicom
 import pytest
 from pydicom import uid
-from pynetdicom import AE, build_context
+from pynetdicom import build_context
 from pynetdicom.pdu import A_ASSOCIATE_RQ
 from pynetdicom.sop_class import Verification
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
 from dicom_node.deliver.dimse import Dimse
-from dicom_node.demo.pacs import HOST, free_port, send
-from dicom_node.network.scp import Receiver
+from dicom_node.demo.pacs import HOST, send
 from dicom_node.runtime.logs import _Formatter
 from dicom_node.spool import segments as spool_module
-from dicom_node.spool.arrival import Arrival
-from dicom_node.spool.segments import Spool
 from tests.support.harness import wait_until
+from tests.support.receiver import listening
 from tests.support.studies import pet_study
 
 PET = uid.PositronEmissionTomographyImageStorage
-
-
-class Listening:
-    def __init__(self, folder, **tables):
-        self.port = free_port()
-        tables = {"retention": {"refuse_below_gb": 0}, "node": {"port": self.port}} | tables
-        self.spool, self.news = Spool(folder), []
-        config = Config.model_validate(tables)
-        self.receiver = Receiver(config, self.spool, lambda news, _: self.news.append(news))
-
-    @property
-    def arrivals(self):
-        return [news for news in self.news if isinstance(news, Arrival)]
-
-    def stored(self):
-        names = self.spool.segments()
-        return [bytes(data) for name in names for _, data in self.spool.records(name)]
-
-    def associate(self, contexts=None, called="DICOMNODE", calling="SCANNER"):
-        contexts = contexts or [build_context(Verification)]
-        return AE(calling).associate(HOST, self.port, contexts, called)
-
-    def echoes(self, **titles):
-        association = self.associate(**titles)
-        answer = association.is_established and association.send_c_echo().Status == 0
-        association.release()
-        return answer
-
-
-@contextmanager
-def listening(folder, **tables):
-    scp = Listening(folder, **tables)
-    scp.receiver.start()
-    try:
-        yield scp
-    finally:
-        scp.receiver.stop()
 
 
 @pytest.fixture
@@ -79,13 +39,14 @@ def scp(tmp_path):
 
 
 def request_bytes(scp):
-    """An A-ASSOCIATE-RQ for PET storage, as pynetdicom words it."""
+    """Return an A-ASSOCIATE-RQ for PET storage, as pynetdicom encodes it."""
     association = scp.associate([build_context(PET, uid.ExplicitVRLittleEndian)])
     association.release()
     return bytearray(A_ASSOCIATE_RQ(association.requestor.primitive).encode())
 
 
 def first_answer(scp, request):
+    """Send a PDU, and return the type byte of the PDU that answers it."""
     with socket.create_connection((HOST, scp.port), timeout=60) as connection:
         connection.sendall(request)
         return connection.recv(1)
