@@ -1,4 +1,4 @@
-"""Start-up time, memory, and what 100,000 studies in the ledger cost."""
+"""Measures start-up time, memory, and what 100,000 studies in the ledger cost."""
 
 import re
 import subprocess
@@ -15,7 +15,7 @@ from tests.support.harness import Node
 from tests.support.soak import Usage
 
 _NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)"
-# Copies of study 1, as they stand after retention: all but their instances
+# These copy study 1 as retention leaves it, with all its rows but those of its instances.
 _COPIES = (
     """INSERT INTO studies (id, uid, patient_key, patient_id, patient_name, accession, date,
            description, state, decisions, active_at, purged_at)
@@ -36,6 +36,7 @@ _COPIES = (
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Compare a node that has 100,000 studies with a new one, and measure peak memory."""
     sarcoma = testdata / "body-pet-sarcoma" / "PT"
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -47,8 +48,8 @@ def rows(testdata: Path) -> Iterator[Row]:
         for statement in _COPIES:
             full.sql(f"{_NUMBERS} {statement}")
         new.wait_healthy()
-        yield from _commands(full)
-        yield from _console(full)
+        yield from _command_times(full)
+        yield from _console_times(full)
 
         files, times = pet_ct(testdata, Path(scratch, "usual"), 400), {full: [], new: []}
         for node in [full, new] * 5:
@@ -67,7 +68,8 @@ def rows(testdata: Path) -> Iterator[Row]:
         yield Row(work, worker.peak_mb, target=2000, unit="MB")
 
 
-def _commands(node: Node) -> Iterator[Row]:
+def _command_times(node: Node) -> Iterator[Row]:
+    """Time the commands that should answer at once."""
     program = Path(sys.executable).with_name("dicom-node")
     for name in ("--help", "status"):
         (seconds,) = side_by_side(
@@ -76,7 +78,8 @@ def _commands(node: Node) -> Iterator[Row]:
         yield Row(f"`dicom-node {name}`", seconds, target=0.4)
 
 
-def _console(node: Node) -> Iterator[Row]:
+def _console_times(node: Node) -> Iterator[Row]:
+    """Sign in to the console, and time its slowest page."""
     password = re.search(r"Password: +(\S+)", node.command("init").stdout)[1]
     token = re.search(r'name="token" value="(\w+)"', node.http.get("/login").text)[1]
     node.http.post("/login", data={"token": token, "user": "admin", "password": password})

@@ -8,6 +8,8 @@ from statistics import median
 
 @dataclass(frozen=True)
 class Row:
+    """One measured figure: ours, a peer's for the same work if there is one, and the target."""
+
     work: str
     ours: float
     peer_name: str = ""
@@ -17,12 +19,13 @@ class Row:
 
 
 def seconds(work: Callable[[], object]) -> float:
+    """Return the wall-clock time that one call of `work` takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
 def side_by_side(*works: Callable[[], object], repeats: int = 5) -> list[float]:
-    """Each work's median time, after one run that is not counted."""
+    """Run the works in turn, and return each one's median time. The first round is not counted."""
     rounds = [[seconds(work) for work in works] for _ in range(repeats + 1)]
     return [median(times) for times in zip(*rounds[1:], strict=True)]

@@ -1,4 +1,4 @@
-"""Durable receipt from storescu, beside Orthanc."""
+"""Times the durable receipt of studies from storescu, beside Orthanc."""
 
 import tempfile
 import time
@@ -13,18 +13,19 @@ from tests.support.harness import Node, Orthanc
 
 
 def pet_ct(testdata: Path, folder: Path, each: int) -> Files:
-    """A real PET/CT at the stated sizes. It names no tracer, so it starts no job."""
+    """Write a real PET/CT with `each` slices in both series. It names no tracer, so no job runs."""
 
-    def unnamed(dataset):
+    def without_tracer(dataset):
         dataset.pop("RadiopharmaceuticalInformationSequence", None)
         return dataset
 
     scan = testdata / "chest-pet-ct-lung"
     both = chain(resampled(scan / "CT", 512, each), resampled(scan / "PT", 192, each))
-    return Files(folder, map(unnamed, both))
+    return Files(folder, map(without_tracer, both))
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Measure receiving from one sender and from several, on an idle node and on a busy one."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         Orthanc(ORTHANC, Path(scratch, "orthanc")) as orthanc,
@@ -32,6 +33,10 @@ def rows(testdata: Path) -> Iterator[Row]:
     ):
 
         def compare(work, files, repeats=5, before=lambda: None, busy=False, **how) -> Row:
+            """Send the files to Orthanc and to the node in turn, and return their median times.
+
+            `before` runs ahead of the node's turn and, if `busy`, ahead of Orthanc's too.
+            """
             ours, theirs = [], []
             for _ in range(repeats):
                 files.renew()
@@ -44,6 +49,7 @@ def rows(testdata: Path) -> Iterator[Row]:
             return Row(work, median(ours), "Orthanc", median(theirs), 2)
 
         def start_jobs() -> None:
+            """Make the node analyse every reported study again, and return once it has begun."""
             node.sql("UPDATE jobs SET input_key = ''")
             node.sql("UPDATE studies SET due_at = 0 WHERE state = 'reported'")
             while not node.sql("SELECT 1 FROM jobs WHERE state = 'running'"):

@@ -1,4 +1,4 @@
-"""From a PET's first byte to its last result stored in Orthanc, beside Orthanc storing the PET."""
+"""Times a PET from its first byte to its last result in Orthanc, beside Orthanc storing it."""
 
 import tempfile
 import time
@@ -13,6 +13,7 @@ from tests.support.harness import Node, Orthanc, wait_until
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Measure the round trip for three PETs of different sizes."""
     sarcoma, chest = testdata / "body-pet-sarcoma" / "PT", testdata / "chest-pet-ct-lung" / "PT"
     scans = {
         "body-pet-sarcoma": resampled(sarcoma),
@@ -27,13 +28,14 @@ def rows(testdata: Path) -> Iterator[Row]:
         node.wait_healthy()
         for place, (name, scan) in enumerate(scans.items()):
             files = Files(Path(scratch, str(place)), scan)
-            runs = [_once(files, node, orthanc) for _ in range(8)][1:]
+            runs = [_time_one_round_trip(files, node, orthanc) for _ in range(8)][1:]
             whole, after, peer = map(median, zip(*runs, strict=True))
             yield Row(f"Round trip, {name}", whole, "Orthanc storing it", peer, 0.5)
             yield Row("Of that, after the last slice", after)
 
 
-def _once(files: Files, node: Node, orthanc: Orthanc) -> tuple[float, float, float]:
+def _time_one_round_trip(files: Files, node: Node, orthanc: Orthanc) -> tuple[float, float, float]:
+    """Return the seconds of the whole trip, of its part after the last slice, and of Orthanc."""
     files.renew()
     peer = files.send(orthanc.port, "PACS")
     count, start = len(node.events("objects stored")), time.time()

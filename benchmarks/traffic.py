@@ -1,4 +1,4 @@
-"""Studies on disk, and DCMTK to send them."""
+"""Writes studies to disk, and sends them with DCMTK."""
 
 import os
 import subprocess
@@ -34,6 +34,7 @@ class Files:
             dataset.save_as(self.paths[-1], enforce_file_format=True)
 
     def renew(self) -> None:
+        """Give the files new study, series and instance UIDs, in place."""
         Files._renewals += 1
         old, self._root = self._root, f"{_ROOT[:-5]}{Files._renewals:05}"
         for path in self.paths:
@@ -44,7 +45,7 @@ class Files:
         os.sync()
 
     def send(self, port: int, called: str, senders: int = 1, nagle: bool = False) -> float:
-        """How many seconds it took."""
+        """Send the files with `senders` storescu processes, and return the seconds it took."""
         start = time.perf_counter()
         processes = [
             subprocess.Popen(
@@ -59,7 +60,7 @@ class Files:
 
 
 def resampled(folder: Path, size: int | None = None, count: int | None = None) -> Iterator:
-    """A real series, uncompressed; or its anatomy on `count` slices of `size` × `size`."""
+    """Yield a real series as it is, or resampled to `count` slices of `size` × `size`."""
     series = sorted(map(pydicom.dcmread, folder.iterdir()), key=lambda d: d.ImagePositionPatient[2])
     if size is None or count is None:
         yield from series

@@ -1,4 +1,4 @@
-"""The command line. A command's module imports what is heavy inside the command."""
+"""The command line. Each command imports its heavy modules when it runs, so that help is quick."""
 
 import sys
 from importlib import import_module
@@ -31,6 +31,7 @@ def _root(
 
 
 def build() -> typer.Typer:
+    """Assemble the program from the modules in `_COMMANDS`, each a command or a group of them."""
     # A pretty traceback would print local variables, and those hold patients' data.
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_root)
@@ -45,6 +46,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    """Run the command line. A user's mistake prints one line and exits with 2."""
     try:
         build()(prog_name="dicom-node")
     except InputError as error:

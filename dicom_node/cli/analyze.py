@@ -1,3 +1,5 @@
+"""`dicom-node analyze` makes results from files, without a running node."""
+
 from pathlib import Path
 from typing import Annotated
 

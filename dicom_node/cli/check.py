@@ -1,3 +1,5 @@
+"""`dicom-node check` tests an installation."""
+
 import typer
 
 from dicom_node.cli.options import ConfigFile

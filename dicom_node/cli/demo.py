@@ -1,3 +1,5 @@
+"""`dicom-node demo` shows every route on synthetic studies."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,6 @@ def demo(
     from dicom_node.demo.tour import run_demo
     from dicom_node.runtime import logs
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it tidies up
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Tidy up as on Ctrl-C.
     logs.set_up(logging.WARNING)
     raise typer.Exit(0 if run_demo(out) else 1)

@@ -24,9 +24,8 @@ def init(
 ) -> None:
     """Write a configuration, and set the console's password."""
     import secrets
-    from importlib.resources import files
 
-    from dicom_node.config import load_config
+    from dicom_node.config import load_config, sample_config
     from dicom_node.ledger import users
     from dicom_node.ledger.database import Ledger
     from inference.errors import InputError
@@ -35,7 +34,7 @@ def init(
         print(f"Keeping {config}.")
     else:
         config.parent.mkdir(parents=True, exist_ok=True)
-        config.write_bytes((files("dicom_node.config") / "template.toml").read_bytes())
+        config.write_bytes(sample_config())
         print(f"Wrote {config}. Name your PACS in it, then run `dicom-node check` and `serve`.")
     ledger = Ledger(load_config(config).node.data_dir, create=True)
 

@@ -1,3 +1,5 @@
+"""`dicom-node inspect` explains how files would be routed."""
+
 from __future__ import annotations
 
 import json
@@ -52,10 +54,11 @@ def inspect(
         if nifti:
             print(f"NIfTI files written to {nifti}: {sum(len(e.nifti) for e in entries.values())}")
     if remarks := files.remarks():
-        print(_lines(remarks), file=sys.stderr)
+        print(_join_printable(remarks), file=sys.stderr)
 
 
 def _print_tables(entries: Mapping[Series, Entry]) -> None:
+    """Print a table for each study, with a row for each of its series."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -67,17 +70,18 @@ def _print_tables(entries: Mapping[Series, Entry]) -> None:
     for uid, members in studies.items():
         header = members[0].header
         title = ("Study", header.study_date, header.study_description, f"({uid})")
-        console.print(_lines([" ".join(filter(None, title))]), style="bold")
+        console.print(_join_printable([" ".join(filter(None, title))]), style="bold")
         names = ("No.", "Series", "Route", "Why")
         table = Table(
             *(Column(n, overflow="fold") for n in names), box=box.ROUNDED, show_lines=True
         )
         for series in members:
-            table.add_row(*map(_lines, _cells(entries[series])))
+            table.add_row(*map(_join_printable, _row_cells(entries[series])))
         console.print(table)
 
 
-def _cells(entry: Entry) -> list[list[str]]:
+def _row_cells(entry: Entry) -> list[list[str]]:
+    """Return the lines of text for each of the four cells in a series' row."""
     from inference.loading.files import shortened
 
     kind = " ".join(filter(None, (entry.modality, entry.tracer, entry.sequence)))
@@ -91,5 +95,6 @@ def _cells(entry: Entry) -> list[list[str]]:
     ]
 
 
-def _lines(lines: Sequence[str]) -> str:
+def _join_printable(lines: Sequence[str]) -> str:
+    """Join the lines that are not empty, without their control codes."""
     return "\n".join(printable(line) for line in lines if line)

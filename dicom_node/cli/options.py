@@ -22,7 +22,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def actor() -> str:
-    """Who is at the command line, for the audit trail."""
+    """Return the name under which the audit trail records the user at the command line."""
     import getpass
 
     return f"{getpass.getuser()} (command line)"

@@ -1,3 +1,5 @@
+"""`dicom-node pull` fetches studies from the PACS."""
+
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`dicom-node serve` runs the node."""
+
 from dicom_node.cli.options import ConfigFile
 
 
@@ -16,5 +18,6 @@ def serve(config: ConfigFile = None) -> None:
 
     logs.set_up()
     with Service(load_config(config)):
-        while not stopping.wait(0.2):  # Another thread may catch the signal, and wake nobody.
+        # A signal that the system gives to another thread would not end an endless wait here.
+        while not stopping.wait(0.2):
             pass

@@ -11,11 +11,14 @@ from inference.pipeline import Route, Settings, all_routes
 from inference.routing import RoutingSettings, known_tracers
 from reporting.style import SeriesStyle
 
+# [pipelines] has one table for each installed pipeline, so its model is made at import.
 _sections: dict[str, Any] = {r.section: (r.settings, r.settings()) for r in all_routes().values()}
 Pipelines: Any = create_model("Pipelines", __base__=Settings, **_sections)
 
 
 class Config(Settings):
+    """The validated configuration, with one field for each table of config.toml."""
+
     node: tables.Node = tables.Node()
     senders: dict[str, tables.Sender] = Field(default={})
     destinations: dict[str, tables.Destination] = Field(default={})
@@ -31,30 +34,34 @@ class Config(Settings):
 
     @property
     def models_dir(self) -> Path:
+        """Return the folder of installed model bundles."""
         return self.node.models_dir or self.node.data_dir / "models"
 
     def settings_for(self, route: Route) -> Settings:
+        """Return the table under [pipelines] that holds a route's settings."""
         return getattr(self.pipelines, route.section)
 
     @model_validator(mode="after")
     def _routing_knows_the_pipelines_labels(self) -> Self:
+        """Add the pipelines' contour labels to the names that routing takes for lesions."""
         labels = [label for _, table in self.pipelines for label in table.contour_labels()]
         names = tuple(dict.fromkeys((*self.routing.lesion_names, *labels)))
         object.__setattr__(self, "routing", self.routing.model_copy(update={"lesion_names": names}))
         return self
 
     @model_validator(mode="after")
-    def _is_closed(self) -> Self:
+    def _strangers_are_kept_out(self) -> Self:
+        """Require [senders] on an open address, and [tls] wherever TLS is switched on."""
         if not self.node.host.is_loopback and not self.senders:
             raise ValueError(
                 f"node.host = '{self.node.host}' is reached from other machines, so at least one "
                 "[senders.NAME] table, with ae_title and address, must say who may send"
             )
-        wanting = [f"destinations.{name}.tls" for name, d in self.destinations.items() if d.tls]
-        wanting += ["node.tls"] * self.node.tls
-        if wanting and self.tls is None:
+        tls_keys = [f"destinations.{name}.tls" for name, d in self.destinations.items() if d.tls]
+        tls_keys += ["node.tls"] * self.node.tls
+        if tls_keys and self.tls is None:
             raise ValueError(
-                f"{wanting[0]} needs a [tls] table with certificate, private_key and trusted"
+                f"{tls_keys[0]} needs a [tls] table with certificate, private_key and trusted"
             )
         return self
 
@@ -66,17 +73,19 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
-        _require("delivery.routes", self.delivery.routes, all_routes())
-        _require("results.route_numbers", self.results.route_numbers, all_routes())
-        _require("results.route_labels", self.results.route_labels, all_routes())
+        """Require that every route and tracer named in the file exists."""
+        _require_known("delivery.routes", self.delivery.routes, all_routes())
+        _require_known("results.route_numbers", self.results.route_numbers, all_routes())
+        _require_known("results.route_labels", self.results.route_labels, all_routes())
         for name, destination in self.destinations.items():
-            _require(f"destinations.{name}.routes", destination.routes or (), all_routes())
+            _require_known(f"destinations.{name}.routes", destination.routes or (), all_routes())
         for name, sender in self.senders.items():
-            _require(f"senders.{name}.tracer", filter(None, [sender.tracer]), known_tracers())
+            _require_known(f"senders.{name}.tracer", filter(None, [sender.tracer]), known_tracers())
         return self
 
 
-def _require(key: str, given: Iterable[str], allowed: Collection[str]) -> None:
+def _require_known(key: str, given: Iterable[str], allowed: Collection[str]) -> None:
+    """Raise `ValueError`, naming the setting `key`, if a given name is not among the allowed."""
     for name in given:
         if name not in allowed:
             raise ValueError(f"{key}: '{name}' is unknown. Allowed: {', '.join(allowed)}")

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 
 def map_paths(value: Any, change: Callable[[Path], Path]) -> Any:
-    """A copy of some settings, with each path in them changed."""
+    """Return a copy of some settings with `change` applied to every path in them, at any depth."""
     if isinstance(value, Path):
         return change(value)
     if isinstance(value, dict):
@@ -19,6 +19,9 @@ def map_paths(value: Any, change: Callable[[Path], Path]) -> Any:
 
 
 def files_in(path: Path) -> dict[str, Path]:
-    """A folder's files by their relative names, a file under ".", or nothing."""
+    """Return the files under a folder by their relative names.
+
+    A path that is itself a file is listed under ".", and a missing path gives an empty result.
+    """
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
     return {str(file.relative_to(path)): file for file in found if file.is_file()}

@@ -1,4 +1,4 @@
-"""Reads a TOML file into settings, and words its mistakes."""
+"""Reads a TOML file into settings, and explains its mistakes."""
 
 import tomllib
 from collections.abc import Mapping
@@ -17,6 +17,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read(path: Path | None, model: type[Model]) -> Model:
+    """Read a TOML file as `model`, with its relative paths starting at the file's folder."""
     if path is None and not DEFAULT_FILE.exists():
         return map_paths(model(), Path.absolute)
     path = path or DEFAULT_FILE
@@ -35,9 +36,10 @@ def read(path: Path | None, model: type[Model]) -> Model:
 
 
 def _explain(mistake: Mapping[str, Any], model: type[BaseModel]) -> str:
+    """Word one of pydantic's errors as a sentence that names the key and what is allowed."""
     names = [part for part in mistake["loc"] if isinstance(part, str) and part != "[key]"]
     key = ".".join(names)
-    fields = _fields_beside(names, model)
+    fields = _sibling_fields(names, model)
     if mistake["type"] == "extra_forbidden":
         close = get_close_matches(names[-1].lower(), fields, n=1)
         guess = f" Did you mean {close[0]}?" if close else ""
@@ -54,8 +56,8 @@ def _explain(mistake: Mapping[str, Any], model: type[BaseModel]) -> str:
     return f"{key} = {mistake['input']!r}: {rule}{meaning}."
 
 
-def _fields_beside(names: list[str], model: type[BaseModel]) -> dict[str, FieldInfo]:
-    """The keys of the table that holds the last name."""
+def _sibling_fields(names: list[str], model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """Return the fields of the table that holds the key whose dotted path is `names`."""
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     for place, name in enumerate(names[:-1]):
         if name in fields:
@@ -63,5 +65,5 @@ def _fields_beside(names: list[str], model: type[BaseModel]) -> dict[str, FieldI
             for inner in (annotation, *get_args(annotation)):
                 if isinstance(inner, type) and issubclass(inner, BaseModel):
                     named = isinstance(fields[name].default, dict)  # As in [destinations.NAME]
-                    return _fields_beside(names[place + 1 + named :], inner)
+                    return _sibling_fields(names[place + 1 + named :], inner)
     return fields

@@ -1,4 +1,4 @@
-"""The service's own tables of the configuration file."""
+"""The service's own tables of the configuration. config.toml explains each setting."""
 
 import re
 from enum import StrEnum
@@ -12,34 +12,36 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_va
 from inference.pipeline import Settings
 
 
-def _ae_title(text: str) -> str:
+def _parse_ae_title(text: str) -> str:
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", text.strip()):
         raise ValueError("an AE title has 1 to 16 ASCII characters, and no backslash")
     return text.strip()
 
 
-def _address(text: Any) -> IPv4Address | IPv6Address:
+def _parse_address(text: Any) -> IPv4Address | IPv6Address:
     try:
         return ip_address("127.0.0.1" if text == "localhost" else str(text))
     except ValueError:
         raise ValueError("it should be an IP address, such as 127.0.0.1 or 0.0.0.0") from None
 
 
-def _network(text: Any) -> IPv4Network | IPv6Network:
+def _parse_network(text: Any) -> IPv4Network | IPv6Network:
     try:
         return ip_network(str(text), strict=False)
     except ValueError:
         raise ValueError("it should be an IP address or a network, such as 192.0.2.0/24") from None
 
 
-AeTitle = Annotated[str, AfterValidator(_ae_title)]
-Address = Annotated[IPv4Address | IPv6Address, BeforeValidator(_address)]
-Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
+AeTitle = Annotated[str, AfterValidator(_parse_ae_title)]
+Address = Annotated[IPv4Address | IPv6Address, BeforeValidator(_parse_address)]
+Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_parse_network)]
 Port = Annotated[int, Field(ge=1, le=65535, strict=True, description="a TCP port, 1 to 65535")]
 LOOPBACK = IPv4Address("127.0.0.1")
 
 
 class Node(Settings):
+    """[node] gives the receiver's title and address, and where the node keeps its files."""
+
     ae_title: AeTitle = "DICOMNODE"
     host: Address = LOOPBACK
     port: Port = 11112
@@ -50,29 +52,40 @@ class Node(Settings):
 
 
 class NodeOnly(BaseModel):
+    """A configuration of which only [node] is read. Other tables are ignored."""
+
     node: Node = Node()
 
 
 class Sender(Settings):
+    """[senders.NAME] allows one peer, or one network, to send."""
+
     ae_title: AeTitle = Field(description='the calling AE title, or "*" for any')
     address: Network = Field(description="the sender's IP address or network")
     tracer: str | None = None
 
     def matches(self, ae_title: str, address: IPv4Address | IPv6Address) -> bool:
+        """Tell whether this table allows a peer with this calling title and address."""
         return self.ae_title.upper() in ("*", ae_title.upper()) and address in self.address
 
 
 class Certificates(Settings):
+    """The PEM files with which the node proves who it is and checks its peers."""
+
     certificate: Path = Field(description="the node's certificate, as a PEM file")
     private_key: Path = Field(description="the certificate's key, as a PEM file")
     trusted: Path = Field(description="the authorities or peers to trust, as a PEM file")
 
 
 class Tls(Certificates):
+    """[tls] holds the certificates for DICOM TLS and for DICOMweb."""
+
     require_client_certificate: bool = True
 
 
 class Destination(Settings):
+    """[destinations.NAME] is an archive that gets results, by DICOM or by DICOMweb."""
+
     ae_title: AeTitle | None = None
     host: str | None = Field(default=None, min_length=1)
     port: Port | None = None
@@ -85,6 +98,7 @@ class Destination(Settings):
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
+        """Require either a whole DICOM address or a valid URL, and not both."""
         dimse = {"ae_title": self.ae_title, "host": self.host, "port": self.port}
         if self.url is None:
             if absent := [key for key, value in dimse.items() if value is None]:
@@ -106,26 +120,34 @@ class Destination(Settings):
         return self
 
     def takes(self, route: str, kind: str) -> bool:
+        """Tell whether this destination wants this kind of object from this route."""
         return kind in self.objects and (self.routes is None or route in self.routes)
 
 
 class Release(StrEnum):
+    """When a route's results leave the node."""
+
     AUTOMATIC = "automatic"
     ON_RELEASE = "on-release"
     NEVER = "never"
 
 
 class Delivery(Settings):
+    """[delivery] says when results are sent, and how soon a failed send is tried again."""
+
     default: Release = Release.AUTOMATIC
     routes: dict[str, Release] = Field(default={})
     first_retry_s: float = Field(default=1, gt=0)
     longest_retry_s: float = Field(default=60, gt=0)
 
     def release(self, route: str) -> Release:
+        """Return when this route's results may leave the node."""
         return self.routes.get(route, self.default)
 
 
 class Work(Settings):
+    """[work] says where jobs run, how many at once, and how long and how often each is tried."""
+
     workers: int = Field(default=2, ge=1, le=256)
     timeout_s: float = Field(default=600, gt=0)
     tries: int = Field(default=3, ge=1)
@@ -135,6 +157,7 @@ class Work(Settings):
 
     @model_validator(mode="after")
     def _scheduler_is_safe(self) -> Self:
+        """Allow a Dask scheduler only over TLS, or on this machine."""
         if self.dask_scheduler is not None:
             url = urlsplit(self.dask_scheduler)
             local = url.hostname in ("127.0.0.1", "::1", "localhost")
@@ -148,12 +171,16 @@ class Work(Settings):
 
 
 class Limits(Settings):
+    """[limits] bounds what senders can ask of the receiver."""
+
     object_mb: int = Field(default=2048, ge=1)
     connections: int = Field(default=64, ge=1)
     silence_s: float = Field(default=60, gt=0)
 
 
 class Retention(Settings):
+    """[retention] says when images and result files are removed, and when the disk is full."""
+
     days: float = Field(default=30, gt=0)
     keep_free_gb: float = Field(default=5, ge=0)
     refuse_below_gb: float = Field(default=1, ge=0)
@@ -161,6 +188,8 @@ class Retention(Settings):
 
 
 class Console(Settings):
+    """[console] gives the address of the web console, /healthz and /metrics."""
+
     host: Address = LOOPBACK
     port: Port = 8080
     behind_https: bool = False

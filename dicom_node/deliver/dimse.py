@@ -20,13 +20,19 @@ from dicom_node.network.transport import tune_requestor
 
 
 class Dimse:
+    """Talks to one destination over DICOM associations."""
+
     def __init__(self, config: Config, destination: Destination) -> None:
         self._title, self._destination = config.node.ae_title, destination
         self._tls = tls.client_context(config.tls) if destination.tls and config.tls else None
 
     @contextmanager
     def associate(self, sop_classes: Iterable[str]) -> Iterator[Association]:
-        """It is not established if the peer takes none of the classes. Raises `Unreachable`."""
+        """Open an association that proposes these classes, and release it afterwards.
+
+        Raises `Unreachable` if the peer is absent or rejects us. If it merely accepts none of the
+        classes, the association is provided but is not established.
+        """
         to = self._destination
         assert to.host and to.port and to.ae_title
         syntaxes = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
@@ -57,12 +63,13 @@ class Dimse:
             association.release()
 
     def check(self) -> None:
+        """Send a C-ECHO. Raises `Unreachable` unless it succeeds."""
         with self.associate([Verification]) as association:
             if not association.is_established or association.send_c_echo().get("Status") != 0:
                 raise Unreachable(f"it refuses C-ECHO; allow that for {self._title} there")
 
     def send(self, sop_classes: Iterable[str], objects: Iterable[bytes]) -> Iterator[Answer]:
-        """An answer for each object in turn. Ends early if the association breaks."""
+        """Send each object and yield its answer. Ends early if the association breaks."""
         with self.associate(sop_classes) as association:
             accepted = {context.abstract_syntax for context in association.accepted_contexts}
             for data in objects:

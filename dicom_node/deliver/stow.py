@@ -17,6 +17,8 @@ _ABOUT_THE_OBJECT = (400, 409, 413, 415)
 
 
 class Stow:
+    """Posts objects to one DICOMweb destination."""
+
     def __init__(self, config: Config, destination: Destination) -> None:
         self._destination = destination
         self._url = f"{str(destination.url).rstrip('/').removesuffix('/studies')}/studies"
@@ -29,6 +31,7 @@ class Stow:
 
     @contextmanager
     def _client(self) -> Iterator[httpx.Client]:
+        """Provide an HTTP client, and turn its failures into `Unreachable`."""
         headers = {"Accept": "application/dicom+json"}
         try:
             if file := self._destination.authorization_file:
@@ -49,6 +52,7 @@ class Stow:
             ) from None
 
     def check(self) -> None:
+        """Ask the server a harmless question. Raises `Unreachable` unless it answers."""
         with self._client() as client:
             # A search that matches nothing. A server that only stores answers 405.
             response = client.get(self._url, params={"StudyInstanceUID": "2.25.0"})
@@ -56,6 +60,7 @@ class Stow:
                 raise _unreachable(response)
 
     def send(self, sop_classes: Iterable[str], objects: Iterable[bytes]) -> Iterator[Answer]:
+        """Post each object in a request of its own, and yield its answer."""
         with self._client() as client:
             for data in objects:
                 boundary = secrets.token_hex(16)
@@ -66,6 +71,7 @@ class Stow:
 
 
 def _answer(response: httpx.Response) -> Answer:
+    """Turn the response to one posted object into an answer."""
     code = response.status_code
     if not response.is_success and code not in _ABOUT_THE_OBJECT and code < 500:
         raise _unreachable(response)
@@ -85,5 +91,6 @@ def _answer(response: httpx.Response) -> Answer:
 
 
 def _unreachable(response: httpx.Response) -> Unreachable:
+    """Describe an HTTP status that is about the destination's settings, not about the object."""
     key = "authorization_file" if response.status_code in (401, 403) else "url"
     return Unreachable(f"HTTP {response.status_code}; check {key}")

@@ -13,7 +13,7 @@ from inference.imaging.volume import Volume, bounding_box
 
 
 def structure_set(contours: Sequence[Contour], images: Sequence[Dataset]) -> Attributes:
-    """An RTSTRUCT's own attributes. `images` are the slices of the masks' grid."""
+    """Return the attributes that make an RTSTRUCT of contours drawn on these slices."""
     first = images[0]
     numbered = list(enumerate(contours, 1))
     series = {
@@ -59,6 +59,7 @@ def structure_set(contours: Sequence[Contour], images: Sequence[Dataset]) -> Att
 
 
 def _reference(image: Dataset) -> Attributes:
+    """Return the attributes of a sequence item that refers to an image."""
     return {
         "ReferencedSOPClassUID": image.SOPClassUID,
         "ReferencedSOPInstanceUID": image.SOPInstanceUID,
@@ -66,6 +67,7 @@ def _reference(image: Dataset) -> Attributes:
 
 
 def _outlines(mask: Volume, images: Sequence[Dataset]) -> list[Attributes]:
+    """Trace a mask's edges on each slice, as the items of a ContourSequence."""
     from skimage.measure import find_contours
 
     box = bounding_box(mask.array)
@@ -86,7 +88,7 @@ def _outlines(mask: Volume, images: Sequence[Dataset]) -> list[Attributes]:
 
 
 def segmentation(contours: Sequence[Contour], images: Sequence[Dataset]) -> Dataset:
-    """A binary SEG, whose UIDs and dates are yet to be set."""
+    """Return a binary SEG of contours drawn on these slices. The caller sets its UIDs and dates."""
     import highdicom as hd
     from pydicom.sr.codedict import codes
 

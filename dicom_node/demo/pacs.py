@@ -14,12 +14,13 @@ HOST, TITLE = "127.0.0.1", "PACS"
 
 
 def free_port() -> int:
+    """Return a TCP port on loopback that nothing is listening on at the moment."""
     with socket.create_server((HOST, 0)) as probe:
         return probe.getsockname()[1]
 
 
 class Pacs:
-    """`with Pacs() as pacs:` listens on `pacs.port`."""
+    """A storage SCP that keeps what it gets in `received`. It listens until its `with` ends."""
 
     def __init__(self, port: int = 0, sop_classes: Iterable[str] | None = None) -> None:
         self.received: list[Dataset] = []
@@ -48,12 +49,14 @@ class Pacs:
         return self.store(dataset)
 
     def store(self, dataset: Dataset) -> int:
+        """Keep one object and return the C-STORE status. Tests override this to refuse objects."""
         with self._changed:
             self.received.append(dataset)
             self._changed.notify_all()
         return 0
 
     def wait_for(self, condition: Callable[[list[Dataset]], object], timeout_s: float) -> bool:
+        """Wait until `condition` holds for the received objects. Return False on a timeout."""
         with self._changed:
             return bool(self._changed.wait_for(lambda: condition(self.received), timeout_s))
 
@@ -65,7 +68,10 @@ def send(
     calling: str = TITLE,
     on_stored: Callable[[Dataset], object] = id,
 ) -> list[int]:
-    """Each C-STORE's status. Raises `ConnectionError` if there is no association, or it breaks."""
+    """Send the data sets over one association, and return the status of each C-STORE.
+
+    Raises `ConnectionError` if there is no association, or if it breaks.
+    """
     kinds = {(dataset.SOPClassUID, dataset.file_meta.TransferSyntaxUID) for dataset in datasets}
     contexts = [build_context(*kind) for kind in kinds]
     association = AE(calling).associate(

@@ -42,7 +42,7 @@ _MR_SEQUENCES: dict[str, Attributes] = {
 
 
 def dataset(attributes: Attributes) -> Dataset:
-    """A list of dicts among the values becomes a sequence."""
+    """Build a data set from values by keyword. A list of dicts becomes a sequence."""
     made = Dataset()
     for keyword, value in attributes.items():
         is_sequence = isinstance(value, list) and all(isinstance(item, dict) for item in value)
@@ -51,10 +51,12 @@ def dataset(attributes: Attributes) -> Dataset:
 
 
 def dated(what: str, moment: datetime) -> Attributes:
+    """Return a pair of date and time attributes, such as StudyDate and StudyTime for "Study"."""
     return {f"{what}Date": f"{moment:%Y%m%d}", f"{what}Time": f"{moment:%H%M%S}"}
 
 
 def ct_series() -> Attributes:
+    """Return the attributes of a low-dose CT series."""
     return {
         "SOPClassUID": uid.CTImageStorage,
         "Modality": "CT",
@@ -67,6 +69,7 @@ def ct_series() -> Attributes:
 
 
 def mr_series(sequence: str) -> Attributes:
+    """Return the attributes of an MR series of this sequence, such as "t1c" or "adc"."""
     return {
         "SOPClassUID": uid.MRImageStorage,
         "Modality": "MR",
@@ -79,7 +82,7 @@ def mr_series(sequence: str) -> Attributes:
 
 
 def pet_series(case: Case, start: datetime, slice_count: int) -> tuple[Attributes, float]:
-    """The attributes, and the activity in Bq/mL that an SUV of 1 stands for."""
+    """Return a PET series' attributes, and the activity in Bq/mL that an SUV of 1 stands for."""
     nuclide = NUCLIDES["c-11" if case.tracer == "pib" else "f-18"]
     weight_kg = round(case.pet.weight_kg or 70.0, 3)
     dose_bq = round((case.pet.dose_mbq or 250) * 1e6)
@@ -122,4 +125,5 @@ def pet_series(case: Case, start: datetime, slice_count: int) -> tuple[Attribute
 
 
 def _code(value: str, scheme: str, meaning: str) -> Attributes:
+    """Return the attributes of one item of a code sequence."""
     return {"CodeValue": value, "CodingSchemeDesignator": scheme, "CodeMeaning": meaning}

@@ -27,12 +27,15 @@ _LARGEST_STORED = 32767
 
 @dataclass(frozen=True)
 class _Study:
+    """What all objects of a synthetic study share. `key` seeds all its UIDs."""
+
     key: str
     attributes: Attributes
     started: datetime
 
     def uid(self, *parts: object) -> str:
-        return _uid(self.key, *parts)
+        """Return the UID that these parts stand for within this study."""
+        return _derived_uid(self.key, *parts)
 
 
 def to_dicom(
@@ -43,8 +46,11 @@ def to_dicom(
     contours_as: ContourForm = "RTSTRUCT",
     started: datetime = _STARTED,
 ) -> list[Dataset]:
-    """The images, series by series, and then the contours. Equal arguments give equal bytes."""
-    study = _study(case, seed, issuer, started)
+    """Return a case's images, series by series, and then its contours, as DICOM data sets.
+
+    Equal arguments give equal bytes.
+    """
+    study = _make_study(case, seed, issuer, started)
     series: dict[str, list[Dataset]] = {}
     for number, (key, volume) in enumerate(case.volumes.items(), 1):
         own = study.attributes | {"SeriesInstanceUID": study.uid(key), "SeriesNumber": number}
@@ -58,14 +64,16 @@ def to_dicom(
         _contour_object(list(contours), series[key], study, number, contours_as)
         for number, ((_, key), contours) in enumerate(objects, 1)
     ]
-    return [_with_meta(one) for group in (*series.values(), drawn) for one in group]
+    return [_with_file_meta(one) for group in (*series.values(), drawn) for one in group]
 
 
-def _uid(*parts: object) -> str:
+def _derived_uid(*parts: object) -> str:
+    """Return a UID that depends only on the parts."""
     return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, repr(parts)).int}"
 
 
-def _study(case: Case, seed: int, issuer: str, started: datetime) -> _Study:
+def _make_study(case: Case, seed: int, issuer: str, started: datetime) -> _Study:
+    """Invent a patient and a study for a case, from its voxels and the seed."""
     digests = [volume.digest() for volume in case.volumes.values()]
     patient = xxhash.xxh32_hexdigest(repr((case.route, seed, digests)).encode()).upper()
     key = f"{issuer} {patient} {started}"
@@ -78,12 +86,12 @@ def _study(case: Case, seed: int, issuer: str, started: datetime) -> _Study:
         "PatientBirthDate": "",
         "PatientSex": case.clinical.sex or "",
         "PatientAge": f"{round(age_years):03}Y" if age_years else "",
-        "StudyInstanceUID": _uid(key, "study"),
+        "StudyInstanceUID": _derived_uid(key, "study"),
         "StudyID": "1",
         "StudyDescription": case.order_text[:64] or "Synthetic study",
         "AccessionNumber": f"A{xxhash.xxh32_hexdigest(key.encode()).upper()}",
         "ReferringPhysicianName": "",
-        "FrameOfReferenceUID": _uid(key, "frame of reference"),
+        "FrameOfReferenceUID": _derived_uid(key, "frame of reference"),
         "PositionReferenceIndicator": "",
         "Manufacturer": "Synthetic",
         "ManufacturerModelName": "Phantom",
@@ -92,6 +100,7 @@ def _study(case: Case, seed: int, issuer: str, started: datetime) -> _Study:
 
 
 def _pet_slices(case: Case, series: Attributes, study: _Study) -> Iterator[Dataset]:
+    """Yield the PET's slices in Bq/mL, time frame by time frame."""
     count = case.volumes[PET].grid.shape[0]
     protocol, bq_per_suv = pet_series(case, study.started, count)
     frames = case.frames or (TimeFrame(case.volumes[PET], 0, case.pet.duration_min),)
@@ -114,14 +123,15 @@ def _pet_slices(case: Case, series: Attributes, study: _Study) -> Iterator[Datas
 def _slices(
     volume: Volume, series: Attributes, study: _Study, first_number: int
 ) -> Iterator[Dataset]:
+    """Yield one 16-bit image for each plane of a volume, numbered from `first_number`."""
     grid = volume.grid
     cosines = grid.affine[:3, :3] / grid.spacing_mm
     shared = dataset(
         series
         | {
             "Laterality": "",
-            "ImageOrientationPatient": _decimals([*cosines[:, 2], *cosines[:, 1]], 8),
-            "PixelSpacing": _decimals(grid.spacing_mm[1:], 8),
+            "ImageOrientationPatient": _rounded([*cosines[:, 2], *cosines[:, 1]], 8),
+            "PixelSpacing": _rounded(grid.spacing_mm[1:], 8),
             "SliceThickness": round(float(grid.spacing_mm[0]), 4),
             "Rows": grid.shape[1],
             "Columns": grid.shape[2],
@@ -134,30 +144,31 @@ def _slices(
             "RescaleIntercept": 0,
         }
     )
-    slope = _slope(volume.array)
+    slope = _rescale_slope(volume.array)
     for index, plane in enumerate(volume.array):
         # A copy of each element, so that a change to one slice leaves the others as they are
         image = Dataset({element.tag: copy(element) for element in shared})
         image.update(dataset({k: v for k, v in series.items() if isinstance(v, list)}))
         if series["Modality"] == "PT":
-            slope = _slope(plane)
+            slope = _rescale_slope(plane)
         image.SOPInstanceUID = study.uid(series["SeriesInstanceUID"], first_number + index)
         image.InstanceNumber = first_number + index
-        image.ImagePositionPatient = _decimals(grid.to_patient((index, 0, 0)), 5)
+        image.ImagePositionPatient = _rounded(grid.to_patient((index, 0, 0)), 5)
         image.RescaleSlope = slope
         image.add_new("PixelData", "OW", np.rint(plane / float(slope)).astype("<i2").tobytes())
         yield image
 
 
-def _slope(values: np.ndarray) -> str:
-    """One that uses the whole of 16 bits, unless the values can be stored as they are."""
+def _rescale_slope(values: np.ndarray) -> str:
+    """Return a RescaleSlope that fills 16 bits, or 1 if the values can be stored as they are."""
     largest = float(np.abs(values).max())
     if largest <= _LARGEST_STORED and (values == np.rint(values)).all():
         return "1"
     return f"{max(largest, 1e-12) / (_LARGEST_STORED - 1):.6g}"
 
 
-def _decimals(values: Sequence[float] | np.ndarray, places: int) -> list[float]:
+def _rounded(values: Sequence[float] | np.ndarray, places: int) -> list[float]:
+    """Round the values for a Decimal String. Adding zero turns -0.0 into 0.0."""
     return (np.round(values, places) + 0.0).tolist()
 
 
@@ -168,7 +179,8 @@ def _contour_object(
     number: int,
     form: ContourForm,
 ) -> Dataset:
-    images = images[-contours[0].mask.grid.shape[0] :]  # Of a dynamic PET, the last frame
+    """Write the contours that were drawn on `images` as one RTSTRUCT or one SEG."""
+    images = images[-contours[0].mask.grid.shape[0] :]  # A dynamic PET's last frame
     content = (form, number, [(contour.name, contour.mask.digest()) for contour in contours])
     drawn_at = study.started + timedelta(hours=2, minutes=number)
     own = dated("Series", drawn_at) | dated("InstanceCreation", drawn_at)
@@ -190,7 +202,8 @@ def _contour_object(
     return made
 
 
-def _with_meta(instance: Dataset) -> Dataset:
+def _with_file_meta(instance: Dataset) -> Dataset:
+    """Give a data set the preamble and File Meta Information that saving or sending it needs."""
     instance.preamble = bytes(128)
     instance.file_meta = meta = FileMetaDataset()
     meta.FileMetaInformationGroupLength = 0  # pydicom counts it as it writes.

@@ -1,10 +1,12 @@
-"""What a destination says to an object."""
+"""A destination's answer to one object, whichever protocol carried it."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 
 
 class Verdict(Enum):
+    """Whether a destination stored an object and, if not, whether another try may help."""
+
     STORED = auto()
     LATER = auto()  # It may well be taken another time.
     REFUSED = auto()  # Something about the object itself is not wanted.
@@ -12,16 +14,18 @@ class Verdict(Enum):
 
 @dataclass(frozen=True)
 class Answer:
+    """A destination's verdict on one object, with a short explanation for the console."""
+
     verdict: Verdict
     detail: str = ""
 
 
 class Unreachable(Exception):
-    """Nothing can be sent now. The message names the cause and the cure."""
+    """Nothing can be exchanged with a peer now. The message names the cause and the cure."""
 
 
 def from_status(status: int) -> Answer:
-    """After PS3.4 B.2.3 and PS3.7 C. The peer's comment is left out: it may name the patient."""
+    """Turn a C-STORE status into an answer (PS3.4 B.2.3 and PS3.7 Annex C)."""
     if status == 0:
         return Answer(Verdict.STORED)
     if status >> 12 == 0xB or status in (0x0001, 0x0107, 0x0111, 0x0116):  # 0111: it has it.

@@ -1,4 +1,4 @@
-"""Which SOP classes and transfer syntaxes are accepted."""
+"""Decides which SOP classes and transfer syntaxes the receiver accepts."""
 
 from collections.abc import Iterable
 
@@ -25,10 +25,14 @@ _STORAGE = {context.abstract_syntax for context in AllStoragePresentationContext
 
 
 def supported(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
-    """Every storage class that the sender proposes, so that no object aborts a transfer."""
+    """Return the contexts to accept of those proposed, each with its best syntax first.
+
+    Every storage class is accepted, because many senders abort a whole study at the first object
+    that has no context.
+    """
     offers: dict[uid.UID, set[uid.UID]] = {}
     for context in proposed:
-        if (sop_class := context.abstract_syntax) and _is_stored(sop_class):
+        if (sop_class := context.abstract_syntax) and _is_storage_class(sop_class):
             offers.setdefault(sop_class, set()).update(_RANK.keys() & context.transfer_syntax)
     return [build_context(Verification)] + [
         build_context(sop_class, [*sorted(syntaxes, key=_RANK.__getitem__, reverse=True)])
@@ -37,6 +41,7 @@ def supported(proposed: Iterable[PresentationContext]) -> list[PresentationConte
     ]
 
 
-def _is_stored(sop_class: uid.UID) -> bool:
+def _is_storage_class(sop_class: uid.UID) -> bool:
+    """Tell whether a SOP class is, or may be, one that is sent by C-STORE."""
     unknown = not sop_class.keyword  # Private, or newer than pydicom
     return unknown or sop_class in _STORAGE or sop_class.name.endswith("Storage")

@@ -6,6 +6,7 @@ from dicom_node import IMPLEMENTATION_UID, __version__
 
 
 def application_entity(title: str, timeout_s: float) -> AE:
+    """Make an application entity that bears our identity and uses one timeout for every wait."""
     entity = AE(title)
     entity.implementation_class_uid = IMPLEMENTATION_UID
     entity.implementation_version_name = f"DICOMNODE_{__version__}"[:16]

@@ -18,21 +18,24 @@ from dicom_node.spool.segments import Incoming, Label, Spool, SpoolSegment
 from inference.errors import Decline
 
 SUCCESS, OUT_OF_RESOURCES, TOO_LARGE, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA701, 0xC000
-_OPEN_SEGMENTS = 8
+_MOST_OPEN_SEGMENTS = 8
 
 Notify = Callable[[Arrival | Closed, bool], None]
-"""Takes an event, and whether it may well be the one that a job waits for."""
+"""Is called with each event, and with True if the event may complete a job's input."""
 
 _stores = Metric("dicom_node_stores", "C-STORE requests answered", ["status"])
 
 
 class Intake:
+    """Writes one association's instances to the spool, and reports each one to `notify`."""
+
     def __init__(self, config: Config, spool: Spool, notify: Notify, label: Label) -> None:
         self._config, self._spool, self._notify, self._label = config, spool, notify, label
         self._segments: dict[str, SpoolSegment] = {}
         self._series_counts: Counter[str] = Counter()
 
     def store(self, request: StoreRequest) -> tuple[int, str]:
+        """Store one instance durably, and return the C-STORE status and its error comment."""
         try:
             with self._spool.incoming() as instance:
                 status, cause = self._receive(request, instance)
@@ -49,6 +52,7 @@ class Intake:
         return status, cause
 
     def _receive(self, request: StoreRequest, instance: Incoming) -> tuple[int, str]:
+        """Read an instance from the sender, check it, and append it to its study's segment."""
         if free_gb(self._spool.folder) < self._config.retention.refuse_below_gb:
             return OUT_OF_RESOURCES, "The node's disk is full"
         limit_mb = self._config.limits.object_mb
@@ -61,35 +65,40 @@ class Intake:
         header, mask_digest = identify(instance.content())
         label = replace(self._label, received_ns=time.time_ns())
         try:
-            record = self._segment(header.study_uid).append(instance, digest, label)
+            record = self._open_segment(header.study_uid).append(instance, digest, label)
         except OSError:
-            self._close(header.study_uid)
+            self._close_segment(header.study_uid)
             raise
         self._series_counts[header.series_uid] += 1
         is_last = self._series_counts[header.series_uid] == header.series_size
         self._notify(Arrival(record, header, mask_digest), is_last or header.is_contour)
         return SUCCESS, ""
 
-    def _segment(self, study_uid: str) -> SpoolSegment:
+    def _open_segment(self, study_uid: str) -> SpoolSegment:
+        """Return the study's open segment or begin one, closing the oldest if there are many."""
         if study_uid not in self._segments:
-            if len(self._segments) == _OPEN_SEGMENTS:
-                self._close(next(iter(self._segments)))
+            if len(self._segments) == _MOST_OPEN_SEGMENTS:
+                self._close_segment(next(iter(self._segments)))
                 self._series_counts.clear()
             self._segments[study_uid] = SpoolSegment(self._spool.folder)
         return self._segments[study_uid]
 
-    def _close(self, study_uid: str) -> None:
+    def _close_segment(self, study_uid: str) -> None:
         if segment := self._segments.pop(study_uid, None):
             segment.close()
             self._notify(Closed(segment.name), True)
 
     def close(self) -> None:
+        """Close every open segment, because the association has ended."""
         for study_uid in list(self._segments):
-            self._close(study_uid)
+            self._close_segment(study_uid)
 
 
 def _file_meta(request: StoreRequest) -> bytes:
-    """A Part 10 file's opening (PS3.10 7.1). pydicom takes longer for it than the disk's sync."""
+    """Encode the preamble and File Meta Information that open a DICOM file (PS3.10 7.1).
+
+    pydicom would take longer to do this than the disk takes to sync the instance.
+    """
     uids = {2: request.sop_class_uid, 3: request.sop_uid, 0x10: request.transfer_syntax}
     body = struct.pack("<HH2s2xI2s", 2, 1, b"OB", 2, b"\0\1")
     for element, uid in (uids | {0x12: IMPLEMENTATION_UID}).items():

@@ -22,6 +22,8 @@ _UNKNOWN_DESTINATION = 0xA801
 
 @dataclass(frozen=True)
 class Found:
+    """A study that an archive listed in answer to a C-FIND."""
+
     uid: str
     accession: str
     date: str
@@ -29,12 +31,13 @@ class Found:
 
 
 def check_services(association: Association) -> None:
+    """Raise `Unreachable` unless the archive has accepted both C-FIND and C-MOVE."""
     if {context.abstract_syntax for context in association.accepted_contexts} != set(SOP_CLASSES):
         raise Unreachable("it offers this node no C-FIND and C-MOVE; allow them there")
 
 
 def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
-    """The studies whose attribute is `value`, which for StudyDate may be a range."""
+    """Yield the studies whose attribute `keyword` is `value`. A StudyDate is given as a range."""
     if not value or set(value) & set("*?\\") or len(value) > 64:
         raise InputError(f"'{value[:70]}' cannot be searched for: it must name one {keyword}.")
     query = Dataset()
@@ -46,7 +49,7 @@ def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
         if status.get("Status") not in (0, *_PENDING):
             raise Unreachable(_failure("C-FIND", status))
         # An archive that doesn't support a key ignores it, and answers with every study.
-        if match and match.get("StudyInstanceUID") and _fits(match, keyword, value):
+        if match and match.get("StudyInstanceUID") and _answers_query(match, keyword, value):
             listed = match.get("ModalitiesInStudy") or ()
             yield Found(
                 str(match.StudyInstanceUID),
@@ -56,7 +59,8 @@ def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
             )
 
 
-def _fits(match: Dataset, keyword: str, value: str) -> bool:
+def _answers_query(match: Dataset, keyword: str, value: str) -> bool:
+    """Tell whether a study that the archive listed really has the value that was asked for."""
     answer = str(match.get(keyword) or "").strip()
     if keyword == "StudyDate":
         first, last = value.split("-")
@@ -65,7 +69,7 @@ def _fits(match: Dataset, keyword: str, value: str) -> bool:
 
 
 def move(association: Association, study_uid: str, ae_title: str) -> int:
-    """How many instances came. Raises `Unreachable` unless all did."""
+    """Have the archive send a study to `ae_title`, and return how many instances it sent."""
     query = Dataset()
     query.QueryRetrieveLevel, query.StudyInstanceUID = "STUDY", study_uid
     *_, (status, _) = association.send_c_move(query, ae_title, MOVE)
@@ -78,6 +82,7 @@ def move(association: Association, study_uid: str, ae_title: str) -> int:
 
 
 def _failure(service: str, status: Dataset) -> str:
+    """Describe a failed or missing response in words for the user."""
     if "Status" not in status:
         return f"{service} got no answer within the destination's timeout_s"
     return f"{service} failed with status {status.Status:04X}"

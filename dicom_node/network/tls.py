@@ -7,12 +7,14 @@ from inference.errors import InputError
 
 
 def server_context(tls: Tls) -> ssl.SSLContext:
+    """Make the receiver's TLS context. Raises `InputError` if a file cannot be loaded."""
     context = _context(tls, ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED if tls.require_client_certificate else ssl.CERT_NONE
     return context
 
 
 def client_context(tls: Tls) -> ssl.SSLContext:
+    """Make the TLS context for calling a peer. Raises `InputError` if a file cannot be loaded."""
     return _context(tls, ssl.PROTOCOL_TLS_CLIENT)
 
 

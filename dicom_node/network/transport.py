@@ -1,4 +1,4 @@
-"""All that is changed in pynetdicom's transport. pyproject.toml bounds the version that it fits.
+"""Our changes to pynetdicom's transport. They use its internals, so its version is bounded.
 
 pynetdicom reads 4 kB at a time, holds each data set in memory, and hands each message between two
 threads that poll every millisecond. Here it still negotiates, releases and aborts, and answers
@@ -30,12 +30,14 @@ _C_STORE_RQ, _C_STORE_RSP, _NO_DATA_SET = b"\x01\x00", b"\x01\x80", b"\x01\x01"
 _IS_COMMAND, _IS_LAST = 1, 2
 _CLOSED, _INVALID_PDU = "Evt17", "Evt19"
 _PDU, _PDV, _ELEMENT = struct.Struct(">BxI"), struct.Struct(">IBB"), struct.Struct("<HHI")
-_CHUNK = 2**18
-_LARGEST_CONTROL = 2**20  # Of a PDU or command that is held in memory whole
+_CHUNK_BYTES = 2**18
+_MOST_CONTROL_BYTES = 2**20  # Limits commands and association PDUs, which are held in memory.
 
 
 @dataclass(frozen=True)
 class StoreRequest:
+    """A C-STORE request whose data set is still arriving."""
+
     sop_class_uid: str
     sop_uid: str
     transfer_syntax: str
@@ -43,20 +45,25 @@ class StoreRequest:
 
 
 StoreHandler = Callable[[StoreRequest], tuple[int, str]]
-"""Gives the status and a comment. Fragments that it leaves unread are dropped."""
+"""Stores an instance, and returns the status and a comment. Unread fragments are dropped."""
 
 
 class _ProtocolError(ConnectionError):
-    pass
+    """The peer broke the upper layer protocol, so the association is aborted."""
 
 
 def _acknowledge_at_once(connection: socket.socket) -> None:
-    """A peer with Nagle's algorithm on waits 40 ms for each delayed ACK. Linux forgets this."""
+    """Turn off delayed ACKs, for each of which a peer with Nagle's algorithm on waits 40 ms.
+
+    Linux clears the option by itself, so it is set again before every read.
+    """
     if hasattr(socket, "TCP_QUICKACK"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
-class _Wire(io.RawIOBase):
+class _CountingReader(io.RawIOBase):
+    """A socket as a raw stream that counts the bytes it has read."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self.position = 0
@@ -75,31 +82,33 @@ class _Wire(io.RawIOBase):
 
 
 class _Socket(AssociationSocket):
-    """Large reads, quick ACKs, a timeout, and waits that end when data comes."""
+    """pynetdicom's socket, with large reads, quick ACKs, a timeout and no busy waiting."""
 
     @classmethod
     def adopt(cls, association: Association, timeout_s: float) -> _Socket:
+        """Turn an association's connected socket into one of this class, in place."""
         self = cast(_Socket, association.dul.socket)
         self.__class__ = cls
         connection = cast(socket.socket, self.socket)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.settimeout(timeout_s)
-        self.wire = _Wire(connection)
-        self.reader = io.BufferedReader(self.wire, _CHUNK)
+        self.raw = _CountingReader(connection)
+        self.reader = io.BufferedReader(self.raw, _CHUNK_BYTES)
         self.consumed = 0
         association.dul._run_loop_delay = 0.0001
         return self
 
-    wire: _Wire
+    raw: _CountingReader
     reader: io.BufferedReader
     consumed: int
 
     @property
     def ready(self) -> bool:
+        """Tell whether there are bytes to read, waiting up to a millisecond for some."""
         connection = self.socket
         if connection is None or not self._is_connected:
             return False
-        if self.wire.position > self.consumed:
+        if self.raw.position > self.consumed:
             return True
         if isinstance(connection, ssl.SSLSocket) and connection.pending():
             return True
@@ -111,7 +120,8 @@ class _Socket(AssociationSocket):
             return False
         return bool(poll.poll(1))
 
-    def take(self, count: int) -> bytes:
+    def read_exactly(self, count: int) -> bytes:
+        """Read `count` bytes. Raises `ConnectionError` if the connection ends first."""
         data = self.reader.read(count)
         self.consumed += len(data)
         if len(data) < count:
@@ -119,18 +129,19 @@ class _Socket(AssociationSocket):
         return data
 
     def recv(self, nr_bytes: int) -> bytearray:
-        if nr_bytes > _LARGEST_CONTROL:
+        """Read a part of a PDU for pynetdicom, unless it is too large to hold in memory."""
+        if nr_bytes > _MOST_CONTROL_BYTES:
             raise _ProtocolError("an oversized PDU")
-        return bytearray(self.take(nr_bytes))
+        return bytearray(self.read_exactly(nr_bytes))
 
 
 def tune_requestor(timeout_s: float) -> list[Any]:
-    """Event handlers for `AE.associate`."""
+    """Return event handlers for `AE.associate` that give the association our faster socket."""
 
     def on_connection(event: evt.Event) -> None:
         _Socket.adopt(event.assoc, timeout_s)
-        # Its reactor polls for requests, and can take a quick response from the thread that
-        # waits for it. Our requestors serve no requests.
+        # pynetdicom's reactor polls for requests, and can steal a quick response from the thread
+        # that waits for it. Our requestors serve no requests, so the reactor gets nothing.
         dimse: Any = event.assoc.dimse
         wait = dimse.get_msg
         dimse.get_msg = lambda block=False: wait(block=True) if block else (None, None)
@@ -151,28 +162,31 @@ class Acceptor:
         self.problem = ""  # Why the connection ended, if not by a release or an abort
 
     def run(self, on_store: StoreHandler) -> None:
+        """Serve the association until it ends, and hand each C-STORE to `on_store`."""
         self._on_store = on_store
-        self._read_other_pdu = self._dul._read_pdu_data
-        self._decode_other_pdu = self._dul._decode_pdu
+        self._read_with_pynetdicom = self._dul._read_pdu_data
+        self._decode_with_pynetdicom = self._dul._decode_pdu
         self._dul._read_pdu_data = self._read  # type: ignore[method-assign]
         self._dul._decode_pdu = self._decode  # type: ignore[method-assign]
         self.association.run_reactor()
 
     def _decode(self, bytestream: bytearray) -> Any:
+        """Decode a PDU with pynetdicom, after mending the AE titles of an association request."""
         if bytestream[0] == _ASSOCIATE_RQ:
             # pynetdicom aborts at blank or NUL-padded titles, before anybody can say why.
             for title in (slice(10, 26), slice(26, 42)):
                 text = bytestream[title].replace(b"\0", b" ").strip() or b"(blank)"
                 bytestream[title] = text.ljust(16)
         try:
-            return self._decode_other_pdu(bytestream)
+            return self._decode_with_pynetdicom(bytestream)
         except Exception:
             self.problem = "a malformed PDU"
             raise
 
     def _read(self) -> None:
+        """Read what has arrived: messages here, and every other PDU with pynetdicom."""
         if self._dul.state_machine.current_state != "Sta6":
-            self._read_other_pdu()
+            self._read_with_pynetdicom()
             if not self.association.requestor.primitive and self._dul._recv_pdu.empty():
                 self.problem = self.problem or "no association request; is it DICOM, or TLS?"
                 self._dul.to_user_queue.put(None)  # type: ignore[arg-type]
@@ -182,7 +196,7 @@ class Acceptor:
             while self._left_in_pdu or self._socket.reader.peek(1)[:1] == bytes([_P_DATA_TF]):
                 if not self._serve_message():
                     return
-            self._read_other_pdu()
+            self._read_with_pynetdicom()
         except OSError as error:
             self.problem = str(error)
             self._dul.event_queue.put(_INVALID_PDU if type(error) is _ProtocolError else _CLOSED)
@@ -191,11 +205,11 @@ class Acceptor:
             self.association._reactor_checkpoint.set()
 
     def _serve_message(self) -> bool:
-        """Answer a C-STORE, or pass another message on to pynetdicom and say so with False."""
+        """Answer a C-STORE and return True, or give pynetdicom another message and return False."""
         encoded = b""
         for fragment in self._fragments(_IS_COMMAND):
             encoded += fragment
-            if len(encoded) > _LARGEST_CONTROL:
+            if len(encoded) > _MOST_CONTROL_BYTES:
                 raise _ProtocolError("an oversized command")
         command, context_id = _decode_command(encoded), self._context_id
         if command.get(0x0100) != _C_STORE_RQ:
@@ -217,29 +231,30 @@ class Acceptor:
         return True
 
     def _fragments(self, kind: int) -> Iterator[bytes]:
-        take = self._socket.take
+        """Yield the bytes of one command or one data set, as they arrive."""
+        read_exactly = self._socket.read_exactly
         while True:
             if not self._left_in_pdu:
-                pdu_type, self._left_in_pdu = _PDU.unpack(take(_PDU.size))
+                pdu_type, self._left_in_pdu = _PDU.unpack(read_exactly(_PDU.size))
                 if pdu_type != _P_DATA_TF:
                     raise ConnectionError("the sender gave up within an instance")
-            size, self._context_id, control = _PDV.unpack(take(_PDV.size))
+            size, self._context_id, control = _PDV.unpack(read_exactly(_PDV.size))
             self._left_in_pdu -= size + 4
             if size < 2 or self._left_in_pdu < 0 or control & _IS_COMMAND != kind:
                 raise _ProtocolError("a malformed P-DATA")
-            for start in range(2, size, _CHUNK):
-                yield take(min(_CHUNK, size - start))
+            for start in range(2, size, _CHUNK_BYTES):
+                yield read_exactly(min(_CHUNK_BYTES, size - start))
             if control & _IS_LAST:
                 return
 
     def interrupt(self) -> None:
-        """Let the instance that has come whole be answered, and read no other."""
+        """Stop reading from the sender. An instance that has arrived whole is still answered."""
         with suppress(OSError, TypeError):
             socket.socket.shutdown(cast(socket.socket, self._socket.socket), socket.SHUT_RD)
 
 
 def _decode_command(encoded: bytes) -> dict[int, bytes]:
-    """Group 0000, which is always in Implicit VR Little Endian, by element number."""
+    """Return a command's values by element number. Commands are Implicit VR Little Endian."""
     values, at = {}, 0
     while at + _ELEMENT.size <= len(encoded):
         _, element, size = _ELEMENT.unpack_from(encoded, at)
@@ -249,6 +264,7 @@ def _decode_command(encoded: bytes) -> dict[int, bytes]:
 
 
 def _encode_response(request: dict[int, bytes], status: int, comment: str) -> bytes:
+    """Encode the C-STORE response to a decoded request (PS3.7 9.3.1.2)."""
     text = comment.encode("ascii", "replace")[:64]
     values = {
         0x0002: request.get(0x0002, b""),

@@ -1,4 +1,4 @@
-"""Writing so that a power cut loses nothing."""
+"""Writes files and folders so that a power cut loses nothing."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ GB = 10**9
 
 
 def sync_folder(folder: Path) -> None:
-    """A new file's name is durable only once its folder is."""
+    """Sync a folder to disk. A new file's name survives a power cut only after this."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -18,7 +18,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> Path:
-    """A durable folder that only the node's own user can enter."""
+    """Create a folder durably, unless it exists, for the node's own user alone. Return it."""
     if not folder.is_dir():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         sync_folder(folder.parent)
@@ -26,6 +26,7 @@ def make_folder(folder: Path) -> Path:
 
 
 def write_file(path: Path, parts: Iterable[bytes]) -> None:
+    """Write the parts to a file, and sync both the file and its folder."""
     with path.open("wb") as file:
         file.writelines(parts)
         file.flush()
@@ -34,4 +35,5 @@ def write_file(path: Path, parts: Iterable[bytes]) -> None:
 
 
 def free_gb(folder: Path) -> float:
+    """Return the free space on the folder's disk, in gigabytes."""
     return shutil.disk_usage(folder).free / GB

@@ -1,4 +1,4 @@
-"""One node to a data folder. The system frees the lock however the node ends."""
+"""Keeps a second node out of a data folder. The system frees the lock however a node ends."""
 
 import fcntl
 import os
@@ -9,7 +9,7 @@ from inference.errors import InputError
 
 
 def claim(data_dir: Path) -> IO[str]:
-    """Held until the returned file is closed."""
+    """Lock the data folder until the returned file is closed. Raises `InputError` if taken."""
     file = (data_dir / "node.lock").open("a")
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -22,7 +22,10 @@ def claim(data_dir: Path) -> IO[str]:
 
 
 def is_claimed(data_dir: Path) -> bool:
-    """Only for other processes than the node's. Asking takes no lock that a starting node needs."""
+    """Tell whether a node is running on the data folder, without taking its lock.
+
+    The node itself must not call this: closing the file here would release its lock.
+    """
     with (data_dir / "node.lock").open("a") as file:
         try:
             os.lockf(file.fileno(), os.F_TEST, 0)

@@ -16,19 +16,23 @@ _logger = logging.getLogger("dicom_node")
 
 
 def info(event: str, **fields: object) -> None:
+    """Log a normal event. The fields must hold nothing that identifies a patient."""
     _logger.info(event, extra={"fields": fields})
 
 
 def warning(event: str, **fields: object) -> None:
+    """Log an event that may need attention. The fields must not identify a patient."""
     _logger.warning(event, extra={"fields": fields})
 
 
 def fault(event: str, **fields: object) -> None:
-    """Log the exception that is being handled."""
+    """Log the type and the stack of the exception that is being handled, but not its message."""
     _logger.exception(event, extra={"fields": fields})
 
 
 class _Formatter(logging.Formatter):
+    """Formats a record as one line of JSON, without any library's or exception's message."""
+
     def format(self, record: logging.LogRecord) -> str:
         ours = record.name == _logger.name
         line = {
@@ -48,11 +52,12 @@ class _Formatter(logging.Formatter):
 
 
 def set_up(level: int = logging.INFO) -> None:
+    """Send the process's logs to stderr as JSON lines, and silence Python's warnings."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     _logger.setLevel(level)
-    # What these two report, the receiver and the outbox report in words of their own.
+    # The receiver and the outbox already log these two libraries' errors, in their own words.
     for name in ("pynetdicom", "pydicom"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.simplefilter("ignore")

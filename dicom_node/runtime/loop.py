@@ -9,7 +9,7 @@ _PAUSE_AFTER_FAULT_S = 1.0
 
 
 class Loop:
-    """Calls `step` once at the start and after each `wake`, and again while it returns True."""
+    """A thread that calls `step` at the start, after each `wake`, and while it returns True."""
 
     def __init__(self, name: str, step: Callable[[], bool]) -> None:
         self._step = step
@@ -18,9 +18,11 @@ class Loop:
         self.thread = threading.Thread(target=self._run, name=name, daemon=True)
 
     def wake(self) -> None:
+        """Have the thread call `step` soon. A wake during a step causes one more step."""
         self._woken.set()
 
     def stop(self) -> None:
+        """Ask the thread to end after its current step, without waiting for it."""
         self.stopping.set()
         self.wake()
 

@@ -1,18 +1,21 @@
-"""When to collect garbage, and when to give memory back to the system."""
+"""Controls when garbage is collected, and when memory is given back to the system."""
 
 import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_ARENA_MAX = -8
+_M_ARENA_MAX = -8  # mallopt's parameter for the number of heaps, from glibc's malloc.h
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
 
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """What is made in here stays for good. Searching it for garbage takes a third of a start."""
+    """Pause garbage collection in the block, and exempt what the block made from later ones.
+
+    Use it around imports: searching their objects for garbage takes a third of the start-up time.
+    """
     gc.disable()
     try:
         yield
@@ -22,13 +25,20 @@ def loading() -> Iterator[None]:
 
 
 def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and each keeps the room of its largest object."""
+    """Make all threads allocate from one heap.
+
+    glibc would give each thread its own, and each heap would stay as large as its largest object.
+    """
     if _IS_GLIBC:
         _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def give_back() -> None:
-    """pynetdicom's associations are cycles, whose large buffers the collector does not count."""
+    """Collect garbage now, and return the freed memory to the system.
+
+    pynetdicom's associations are reference cycles with large buffers. Python's collector counts
+    objects and not bytes, so by itself it frees them too late.
+    """
     gc.collect()
     if _IS_GLIBC:
         _libc.malloc_trim(0)

@@ -8,21 +8,24 @@ from inference.dicom.header import Header, pixel_digest, read_header
 
 @dataclass(frozen=True)
 class Arrival:
-    """An instance that is safe in the spool."""
+    """The event that an instance is safely in the spool."""
 
     record: SpoolRecord
     header: Header
-    mask_digest: str | None  # Of a SEG that bears our name: tells an edited one from our own.
+    mask_digest: str | None  # Only for a SEG that bears our name; shows whether it was edited.
 
 
 @dataclass(frozen=True)
 class Closed:
-    """Nothing more will be added to a segment."""
+    """The event that nothing more will be added to a segment."""
 
     segment: str
 
 
 def identify(instance: bytes | memoryview) -> tuple[Header, str | None]:
-    """An arrival's header and mask digest. Raises `Decline`."""
+    """Read an instance's header and, if it is one of our SEGs, the digest of its mask.
+
+    Raises `Decline` if the header is damaged.
+    """
     header = read_header(instance)
     return header, pixel_digest(instance) if header.is_contour and header.is_ours else None

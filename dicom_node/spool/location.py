@@ -6,17 +6,20 @@ import xxhash
 
 
 class SpoolDamaged(Exception):
-    """A stored instance no longer has its hash."""
+    """A stored instance no longer matches its hash."""
 
 
 @dataclass(frozen=True)
 class Location:
+    """The file and the range of bytes that hold an instance, with the instance's hash."""
+
     path: str
     start: int
     size: int
     digest: str
 
     def read(self) -> bytes:
+        """Return the instance's bytes. Raises `SpoolDamaged` if they have changed on disk."""
         with open(self.path, "rb") as file:  # noqa: PTH123 - building a Path costs as much as the read
             file.seek(self.start)
             data = file.read(self.size)
@@ -26,4 +29,5 @@ class Location:
 
 
 def read(instance: Location | bytes) -> bytes:
+    """Return an instance's bytes, whether it is in the spool or already in memory."""
     return instance if isinstance(instance, bytes) else instance.read()

@@ -32,11 +32,13 @@ from dicom_node.runtime.disk import make_folder, sync_folder
 FOLDER = "spool"
 MAGIC = b"DNSPOOL1"  # The digit is the format's version.
 _HEAD = struct.Struct("<8sIQ16s16s")
-_IN_MEMORY = 2 * 2**20
+_MOST_BYTES_IN_MEMORY = 2 * 2**20
 
 
 @dataclass(frozen=True)
 class Label:
+    """Says when an instance arrived, who sent it, and which AE title it was sent to."""
+
     received_ns: int
     calling_ae: str
     called_ae: str
@@ -46,15 +48,17 @@ class Label:
 
 @dataclass(frozen=True)
 class SpoolRecord:
+    """Describes one stored instance: its place in a segment, its hash and its label."""
+
     segment: str
-    offset: int  # Of the instance
+    offset: int  # Where the instance starts, after the record's head and label
     size: int
     digest: str
     label: Label
 
 
 class Incoming:
-    """An instance on its way in. A large one waits in a nameless file inside the spool."""
+    """An instance that is still arriving. A large one waits in a nameless file in the spool."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -64,16 +68,17 @@ class Incoming:
         self.size = 0
 
     def write(self, data: bytes) -> None:
+        """Add the next bytes of the instance."""
         self._hasher.update(data)
         self._parts.append(data)
         self.size += len(data)
-        if self.size > _IN_MEMORY:
+        if self.size > _MOST_BYTES_IN_MEMORY:
             self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._file.writelines(self._parts)
             self._parts.clear()
 
     def finish(self) -> bytes:
-        """The instance's hash."""
+        """End the writing, and return the instance's hash."""
         if self._file:
             self._file.flush()
         else:
@@ -81,22 +86,28 @@ class Incoming:
         return self._hasher.digest()
 
     def content(self) -> bytes | memoryview:
+        """Return the finished instance as one buffer. A large one is mapped, not read."""
         return _mapped(self._file) if self._file else self._parts[0]
 
     def chunks(self) -> Iterator[bytes]:
+        """Yield the finished instance in parts that each fit in memory."""
         yield from self._parts
         if self._file:
             self._file.seek(0)
-            yield from iter(partial(self._file.read, _IN_MEMORY), b"")
+            yield from iter(partial(self._file.read, _MOST_BYTES_IN_MEMORY), b"")
 
     def close(self) -> None:
+        """Discard the temporary file, if there is one."""
         if self._file:
             with suppress(OSError):  # Closing tries again a write that a full disk refused.
                 self._file.close()
 
 
 class SpoolSegment:
-    """Written by one thread. After a failed append it must be closed, and a new one begun."""
+    """A new segment file, which one thread appends to.
+
+    After a failed append it must be closed, and a new one begun.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.name = f"{secrets.token_hex(12)}.spool"
@@ -105,6 +116,7 @@ class SpoolSegment:
         self._size = 0
 
     def append(self, instance: Incoming, digest: bytes, label: Label) -> SpoolRecord:
+        """Write an instance and sync it to disk. On failure the partial record is cut off."""
         text = json.dumps(vars(label)).encode()
         head = _HEAD.pack(MAGIC, len(text), instance.size, digest, xxhash.xxh3_128_digest(text))
         try:
@@ -124,6 +136,7 @@ class SpoolSegment:
         return SpoolRecord(self.name, offset, instance.size, digest.hex(), label)
 
     def close(self) -> None:
+        """Close the file. Its records stay on disk."""
         os.close(self._file)
 
 
@@ -131,14 +144,20 @@ _sync = getattr(os, "fdatasync", os.fsync)
 
 
 class Spool:
+    """The folder of segments inside a node's data folder."""
+
     def __init__(self, data_dir: Path) -> None:
         self.folder = make_folder(data_dir / FOLDER)
 
     def segments(self) -> list[str]:
+        """List the file names of all segments."""
         return [path.name for path in self.folder.glob("*.spool")]
 
     def records(self, segment: str, start: int = 0) -> Iterator[tuple[SpoolRecord, memoryview]]:
-        """The whole records from `start` on. Torn and damaged ones are passed over."""
+        """Yield a segment's records from byte `start` on, each with its instance's bytes.
+
+        Records that are torn or damaged are passed over.
+        """
         if (self.folder / segment).stat().st_size <= start:
             return
         with (self.folder / segment).open("rb") as file:
@@ -158,6 +177,7 @@ class Spool:
 
     @contextmanager
     def incoming(self) -> Iterator[Incoming]:
+        """Provide an empty `Incoming`, and discard its temporary file afterwards."""
         instance = Incoming(self.folder)
         try:
             yield instance
@@ -166,4 +186,5 @@ class Spool:
 
 
 def _mapped(file: IO[bytes]) -> memoryview:
+    """Map a whole file into memory, read-only."""
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from dicom_node.config import load_config, load_data_dir
+from dicom_node.config import load_config, load_data_dir, sample_config
 from dicom_node.config.model import Config
 from inference.errors import InputError
 
@@ -70,6 +70,7 @@ def test_a_label_that_replaces_the_mask_is_a_lesion_to_routing(tmp_path):
 
 
 def test_the_shipped_files_are_valid_and_closed():
+    assert sample_config() == (ROOT / "config.toml").read_bytes()
     config = load_config(ROOT / "config.toml")
     assert config.node.host.is_loopback
     assert config.console.host.is_loopback
