@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.burden.analysis import BurdenAnalysis
+from inference.burden.analysis import LIVER_SPHERE_MM, BurdenAnalysis
 from inference.figures import Outline, Page, Palette, Picture, Role, Scale, Table, Tag
 from inference.imaging.volume import Grid, Volume, bounding_box
 from inference.imaging.voxels import Voxels, box_around
-from inference.physiology.liver import SPHERE_MM
 
 MOST_TAGGED = 6
 CT_WINDOW_HU = (-160.0, 240.0)
@@ -26,10 +25,10 @@ LEGEND = {
 Layers = Sequence[tuple[Role, Voxels]]
 
 
-def overview(analysis: BurdenAnalysis, layers: Layers, tables: Sequence[Table]) -> Page:
+def overview(analysis: BurdenAnalysis, layers: Layers) -> Page:
     views = (("Coronal MIP", 1, "RLHF"), ("Sagittal MIP", 2, "APHF"))
     pictures = tuple(_projection(analysis, layers, *view) for view in views)
-    return Page("Tumour burden", pictures, legend=_legend(pictures), charts=tuple(tables))
+    return Page("Tumour burden", pictures, legend=_legend(pictures))
 
 
 def largest_lesions(
@@ -53,12 +52,14 @@ def _projection(
     mip = pet.array.max(axis=axis)
     spacing = pet.grid.spacing_mm[[0, across]]
     masks = [(role, voxels.shadow(axis)) for role, voxels in layers if len(voxels)]
-    if liver := analysis.segmentation.liver:
-        offsets = np.moveaxis(np.indices(mip.shape), 0, -1) - liver.index[[0, across]]
-        masks.insert(
-            0, (Role.REFERENCE, np.linalg.norm(offsets * spacing, axis=2) <= SPHERE_MM / 2)
+    if (liver_lps := analysis.segmentation.anatomy.liver_lps) is not None:
+        offsets = (
+            np.moveaxis(np.indices(mip.shape), 0, -1) - pet.grid.to_index(liver_lps)[[0, across]]
         )
-    body = (mip > 0.6 * analysis.segmentation.landmarks.outline.tissue_suv).mean(axis=0) > 0.04
+        masks.insert(
+            0, (Role.REFERENCE, np.linalg.norm(offsets * spacing, axis=2) <= LIVER_SPHERE_MM / 2)
+        )
+    body = (mip > 0.6 * analysis.segmentation.anatomy.tissue_suv).mean(axis=0) > 0.04
     columns = _margin(np.any([body, *(mask.any(axis=0) for _, mask in masks)], axis=0), spacing[1])
     tags = []
     for number, lesion in enumerate(analysis.burden.lesions[:MOST_TAGGED], 1):
@@ -84,7 +85,7 @@ def _slice(analysis: BurdenAnalysis, layers: Layers, ct: Volume | None, number: 
     level, *spot = lesions[number].hottest
     # One frame for all the slices, so that they are drawn to one scale
     body = pet.array[[lesion.hottest[0] for lesion in lesions]].max(axis=0)
-    body = body > 0.6 * analysis.segmentation.landmarks.outline.tissue_suv
+    body = body > 0.6 * analysis.segmentation.anatomy.tissue_suv
     frame = []
     for axis in (0, 1):
         used = body.mean(axis=1 - axis) > 0.06

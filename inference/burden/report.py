@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
-import numpy as np
-
 from inference.burden import pages
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.measure import LesionValues, measure
@@ -17,11 +15,8 @@ from inference.case import CT, LESION_LABEL, PET, Case
 from inference.figures import Role, Table
 from inference.findings import Check, Code, Conclusion, Findings, Lesion, Measurement, Segment, Unit
 from inference.imaging.voxels import Voxels
-from inference.lymphoma.prognosis import Prognosis
-from inference.lymphoma.route import FDG, LYMPHOMA
 
 MOST_IN_TABLE, MOST_IN_SR = 12, 200
-LEVELS = {215: "head or neck", 0: "chest", -270: "abdomen", -420: "pelvis"}  # Above these heights
 
 SUV_BW = Code("126401", "DCM", "SUVbw")
 VOLUME = Code("118565006", "SCT", "Volume")
@@ -52,28 +47,25 @@ _FORMS = {
 }
 
 
-def findings(
-    case: Case, analysis: BurdenAnalysis, quality: Quality, outlook: Prognosis
-) -> Findings:
+def findings(case: Case, title: str, analysis: BurdenAnalysis, quality: Quality) -> Findings:
     lesions, regions = analysis.burden.lesions, list(_regions(analysis))
     layers = [(role, voxels) for _, role, voxels in regions]
     for doubtful in [voxels for role, voxels in layers if role is Role.DOUBTFUL]:
         # One outline would hide the other.
         layers = [(r, voxels - doubtful if r is Role.LESION else voxels) for r, voxels in layers]
     layers += [(Role.OTHER, drawing.voxels) for drawing in analysis.review.others]
-    captures = [pages.overview(analysis, layers, outlook.tables)]
+    captures = [pages.overview(analysis, layers)]
     if lesions:
         ct = case.volumes.get(CT)
         captures.append(pages.largest_lesions(analysis, layers, ct, _lesion_table(analysis)))
     is_drawn = analysis.review.replacement is not None
     return Findings(
         route=case.route,
-        title=(LYMPHOMA if case.route == LYMPHOMA.name else FDG).title,
+        title=title,
         source=PET,
-        measurements=(*_totals(case, analysis, quality), *_others(analysis), *outlook.measurements),
-        conclusions=(*_conclusions(analysis, quality), *outlook.conclusions),
-        predictions=tuple(outlook.predictions),
-        checks=(*quality.checks, *_contour_checks(analysis), *outlook.checks),
+        measurements=(*_totals(case, analysis, quality), *_others(analysis)),
+        conclusions=tuple(_conclusions(analysis, quality)),
+        checks=(*quality.checks, *_contour_checks(analysis)),
         lesions=tuple(_lesion(analysis, n, one) for n, one in enumerate(lesions[:MOST_IN_SR], 1)),
         segments=tuple(
             Segment(label, role, voxels.mask(), automatic=not (is_drawn and role is Role.LESION))
@@ -83,7 +75,6 @@ def findings(
         pages=tuple(captures),
         provenance=tuple(filter(None, (_method(analysis), case.pet.basis))),
         contours_used=analysis.review.places,
-        tabulates_demonstration=outlook.tabulates_demonstration,
     )
 
 
@@ -110,7 +101,7 @@ def _totals(case: Case, analysis: BurdenAnalysis, quality: Quality) -> tuple[Mea
     found, tmtv_ml = analysis.segmentation, analysis.burden.tmtv_ml
     values: dict[str, float | None] = {
         **analysis.burden.features(),
-        "liver_suv_mean": found.liver.suv_mean if found.liver else None,
+        "liver_suv_mean": analysis.liver_suv,
         "activity_percent": quality.activity_percent,
         "uptake_min": case.pet.uptake_min,
     }
@@ -178,7 +169,7 @@ def _lesion_table(analysis: BurdenAnalysis) -> Table:
     rows = [
         (
             str(number),
-            _whereabouts(analysis, lesion),
+            analysis.segmentation.anatomy.site(lesion.centroid_lps),
             *(f"{value:.1f}" for value in (lesion.volume_ml, lesion.suv_max, lesion.suv_peak)),
             f"{lesion.tlg_g:.0f}",
         )
@@ -187,16 +178,6 @@ def _lesion_table(analysis: BurdenAnalysis) -> Table:
     if rest := lesions[MOST_IN_TABLE:]:
         rows.append(("", f"{len(rest)} more", f"{sum(x.volume_ml for x in rest):.1f}", "", "", ""))
     return Table("Lesions", ("No.", "Level", "mL", "SUVmax", "SUVpeak", "TLG"), tuple(rows))
-
-
-def _whereabouts(analysis: BurdenAnalysis, lesion: LesionValues) -> str:
-    found = analysis.segmentation
-    point = found.survey.point_of(analysis.pet.grid.to_index(lesion.centroid_lps))
-    (up,), _, (left,) = found.landmarks.place(point[None])
-    if np.isnan(up):
-        return ""
-    level = next((name for floor, name in LEVELS.items() if up > floor), "groin or leg")
-    return level if abs(left) < 25 else f"{level}, {'left' if left > 0 else 'right'}"
 
 
 def _method(analysis: BurdenAnalysis) -> str:

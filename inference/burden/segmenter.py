@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inference.errors import Decline, InputError
+from inference.burden.settings import INPUT_FIELD, OUTPUT_FIELD
+from inference.errors import InputError, ToolFailure
 from inference.imaging.nifti import read_nifti, write_nifti
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
-from inference.lymphoma.route import INPUT_FIELD, OUTPUT_FIELD
 
-CURE = "Correct `segmenter` under [pipelines.lymphoma], or remove it, and retry the study."
+CURE = "Correct the setting `segmenter`, or remove it, and retry the study."
 # Its input closes however this process ends, even when it is killed and can tidy nothing itself.
 GUARD = """
 import os, shutil, signal, sys
@@ -40,11 +40,13 @@ def segment_outside(pet: Volume, command: Sequence[str], limit_s: float) -> Voxe
         try:
             output = read_nifti(target)
         except InputError as error:
-            raise Decline(f"The segmenter wrote no readable NIfTI mask. {CURE}") from error
+            raise ToolFailure(f"The segmenter wrote no readable NIfTI mask. {CURE}") from error
     mask = output.with_array(output.array >= 0.5)
     lesions = Voxels.of_mask(mask, pet.grid)
     if lesions.volume_ml < 0.5 * mask.array.sum() * mask.grid.voxel_ml:
-        raise Decline(f"The segmenter's mask lies outside the PET: it lost the geometry. {CURE}")
+        raise ToolFailure(
+            f"The segmenter's mask lies outside the PET: it lost the geometry. {CURE}"
+        )
     return lesions
 
 
@@ -61,17 +63,19 @@ def _run(arguments: Sequence[str], limit_s: float, folder: Path) -> None:
                 timeout=limit_s,
             )
         except OSError as error:
-            raise Decline(
+            raise ToolFailure(
                 f"The segmenter could not be started: {error.strerror}. {CURE}"
             ) from error
         except subprocess.TimeoutExpired:
-            raise Decline(
-                f"The segmenter was stopped after {limit_s:g} s. Raise `segmenter_limit_s` under "
-                "[pipelines.lymphoma], and retry the study."
+            raise ToolFailure(
+                f"The segmenter was stopped after {limit_s:g} s. Raise `segmenter_limit_s`, "
+                "and retry the study."
             ) from None
     if status:
         said = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
-        raise Decline(f"The segmenter failed with status {status} ({said or 'no message'}). {CURE}")
+        raise ToolFailure(
+            f"The segmenter failed with status {status} ({said or 'no message'}). {CURE}"
+        )
 
 
 @contextmanager

@@ -10,23 +10,31 @@ STAGES = {1: "I", 2: "II", 3: "III", 4: "IV"}
 IPI_GROUPS = ("low", "low", "low-intermediate", "high-intermediate", "high", "high")
 REFERENCE_PATIENT = "60 years, stage I, TMTV 100 mL"
 
+# IMPI: Mikhaeel et al., J Clin Oncol 2022. The knot is from the paper, and the coefficients are
+# from a secondary source.
 _KNOT_ML = 307.9
+_PER_ML = 0.003077330
+_PER_ML_ABOVE_KNOT = -0.002761985
+_PER_YEAR = 0.008092449
 _STAGE_TERMS = {1: 0.0, 2: -0.114645415, 3: 0.281141117, 4: 0.322247142}
 
 
 def impi(tmtv_ml: float, age_years: float, stage: int) -> float:
-    """The linear predictor of Mikhaeel et al., J Clin Oncol 2022."""
-    volume_term = 0.003077330 * tmtv_ml - 0.002761985 * max(tmtv_ml - _KNOT_ML, 0)
-    return volume_term + 0.008092449 * age_years + _STAGE_TERMS[stage]
+    """Return the linear predictor of the International Metabolic Prognostic Index."""
+    volume_term = _PER_ML * tmtv_ml + _PER_ML_ABOVE_KNOT * max(tmtv_ml - _KNOT_ML, 0)
+    return volume_term + _PER_YEAR * age_years + _STAGE_TERMS[stage]
 
 
 def impi_hazard_ratio(tmtv_ml: float, age_years: float, stage: int) -> float:
-    """Against `REFERENCE_PATIENT`. The baseline survival is not known to us, so it is no risk."""
+    """Return the patient's hazard as a multiple of that of `REFERENCE_PATIENT`.
+
+    It cannot be turned into a probability, since we do not have IMPI's baseline survival.
+    """
     return math.exp(impi(tmtv_ml, age_years, stage) - impi(100, 60, 1))
 
 
 def ipi_factors(clinical: Clinical) -> dict[str, bool | None]:
-    """Each is worth a point. None is unknown."""
+    """Return whether the patient has each of IPI's five risk factors, or None where unknown."""
 
     def above(value: float | None, limit: int) -> bool | None:
         # Age counts in completed years.
@@ -42,6 +50,6 @@ def ipi_factors(clinical: Clinical) -> dict[str, bool | None]:
 
 
 def ipi_range(clinical: Clinical) -> tuple[int, int]:
-    """The lowest and highest score that the unknown factors allow."""
+    """Return the lowest and the highest IPI score that the unknown factors allow."""
     factors = list(ipi_factors(clinical).values())
     return factors.count(True), len(factors) - factors.count(False)

@@ -1,4 +1,4 @@
-"""What the models see of a case."""
+"""Builds the features and projections that the lymphoma models take."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 def model_inputs(
     analysis: BurdenAnalysis, clinical: Clinical, bundle: Bundle | None
 ) -> ModelInputs:
-    """All of them, or those that `bundle` needs, as it pins them."""
-    how = _pinned(bundle) if bundle else Preprocessing(**analysis.settings.pinned())
-    burden = analysis.burden_at(how)
+    """Return all model inputs, or those that `bundle` needs, preprocessed as it prescribes."""
+    preprocessing = _preprocessing_of(bundle) if bundle else Preprocessing.of(analysis.settings)
+    burden = analysis.burden_at(preprocessing)
     arrays = {}
     if bundle is None or bundle.is_network:
-        arrays = projections(analysis.pet, analysis.segmentation, burden.voxels, how)
+        arrays = projections(analysis.pet, analysis.segmentation, burden.voxels, preprocessing)
     return ModelInputs(
         features=burden.features() | clinical_features(clinical, burden.tmtv_ml),
         arrays=arrays,
@@ -37,6 +37,7 @@ def model_inputs(
 
 
 def clinical_features(clinical: Clinical, tmtv_ml: float) -> dict[str, float]:
+    """Return the known clinical variables, and the indices that follow from them, as features."""
     known = asdict(clinical)
     names = ("age_years", "stage", "performance_status", "ldh_raised", "extranodal_sites")
     features = {name: float(known[name]) for name in names if known[name] is not None}
@@ -48,12 +49,14 @@ def clinical_features(clinical: Clinical, tmtv_ml: float) -> dict[str, float]:
     return features
 
 
-def _pinned(bundle: Bundle) -> Preprocessing:
+def _preprocessing_of(bundle: Bundle) -> Preprocessing:
+    """Return the preprocessing that a bundle prescribes. Raises `Decline` for a bad key."""
     try:
         return Preprocessing.model_validate(dict(bundle.preprocessing))
     except ValidationError as error:
         first = error.errors()[0]
         raise Decline(
             f"The model {bundle.name} has a preprocessing key that cannot be used "
-            f"({first['loc'][0]}: {first['msg']}). Correct it, and add the model again."
+            f"({first['loc'][0]}: {first['msg']}). Correct it, and add the model again.",
+            "bad_preprocessing",
         ) from error

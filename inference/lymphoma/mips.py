@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from inference.burden.segmentation import TumourMask
+from inference.burden.segmentation import TumourMask, joined
 from inference.imaging.volume import Grid, Volume, bounding_box
 from inference.imaging.voxels import Voxels
 from inference.lymphoma.route import Preprocessing
+from inference.physiology.anatomy import BRAIN
 from inference.physiology.coarse_grid import average
 
 PIXEL_MM = 4.0
@@ -17,52 +18,65 @@ VIEWS = {"coronal": 1, "sagittal": 2}  # The axis that each looks along
 
 
 def projections(
-    pet: Volume, found: TumourMask, lesions: Voxels, how: Preprocessing
+    pet: Volume, segmentation: TumourMask, lesions: Voxels, preprocessing: Preprocessing
 ) -> dict[str, np.ndarray]:
-    """Each view without the brain; of the lesions alone; and without brain or lesions."""
+    """Return three MIPs for each view, by name.
+
+    `coronal` is the scan without the brain, `coronal_lesions` shows the lesions alone, and
+    `coronal_without_lesions` has them set to the level of muscle. `sagittal` is named alike.
+    """
     widths = PIXEL_MM / pet.grid.spacing_mm
-    suv = average(pet.array, widths).clip(0, how.mip_suv_cap)
+    suv = average(pet.array, widths).clip(0, preprocessing.mip_suv_cap)
     to_pet = np.diag([*widths, 1.0])
     to_pet[:3, 3] = (widths - 1) / 2
     grid = Grid(suv.shape, pet.grid.affine @ to_pet)
-    is_lesion = _on(lesions, grid)
-    suv[_widened(_on(found.brain, grid), 2) & ~is_lesion] = 0
-    # With its blurred rim, since that would still show where each lesion was
-    tissue = np.minimum(suv, found.landmarks.outline.tissue_suv)
+    is_lesion = _mask_on(lesions, grid)
+    brain = [u.voxels for u in segmentation.anatomy.uptake if u.organ == BRAIN and not u.counted]
+    suv[_dilated(_mask_on(joined(lesions, brain), grid), 2) & ~is_lesion] = 0
+    # Each lesion goes with its blurred rim, which would otherwise still show where it was.
+    tissue = np.minimum(suv, segmentation.anatomy.tissue_suv)
     volumes = {
         "": suv,
         "_lesions": suv * is_lesion,
-        "_without_lesions": np.where(_widened(is_lesion, 1), tissue, suv),
+        "_without_lesions": np.where(_dilated(is_lesion, 1), tissue, suv),
     }
     return {
-        view + suffix: _framed(volume.max(axis=axis), view, how)
+        view + suffix: _framed(volume.max(axis=axis), view, preprocessing)
         for suffix, volume in volumes.items()
         for view, axis in VIEWS.items()
     }
 
 
-def _on(voxels: Voxels, grid: Grid) -> np.ndarray:
+def _mask_on(voxels: Voxels, grid: Grid) -> np.ndarray:
+    """Return the voxels as a boolean array on another grid."""
     mask = np.zeros(grid.shape, bool)
     mask.flat[Voxels.of_mask(voxels.mask(), grid).flat] = True
     return mask
 
 
-def _widened(mask: np.ndarray, pixels: int) -> np.ndarray:
-    widened = mask.copy()
+def _dilated(mask: np.ndarray, pixels: int) -> np.ndarray:
+    """Return the mask grown by `pixels` in every direction, with its holes filled."""
+    dilated = mask.copy()
     if mask.any():
         box = bounding_box(mask, pixels + 1)
-        widened[box] = ndimage.binary_fill_holes(ndimage.maximum_filter(mask[box], 2 * pixels + 1))
-    return widened
+        dilated[box] = ndimage.binary_fill_holes(ndimage.maximum_filter(mask[box], 2 * pixels + 1))
+    return dilated
 
 
-def _framed(mip: np.ndarray, view: str, how: Preprocessing) -> np.ndarray:
-    """A scan that is too long loses its legs, and one that is too wide its edges."""
+def _framed(mip: np.ndarray, view: str, preprocessing: Preprocessing) -> np.ndarray:
+    """Return a MIP padded to the network's size, and turned as the bundle prescribes.
+
+    A scan that is too long loses its legs, and one that is too wide loses its edges.
+    """
     mip = mip[::-1][:ROWS]
     excess = max(mip.shape[1] - COLUMNS, 0) // 2
     mip = mip[:, excess : excess + COLUMNS]
     rows, columns = ROWS - mip.shape[0], COLUMNS - mip.shape[1]
-    above = {"both": rows // 2, "below": 0, "above": rows}[how.mip_padding]
+    above = {"both": rows // 2, "below": 0, "above": rows}[preprocessing.mip_padding]
     mip = np.pad(mip, ((above, rows - above), (columns // 2, columns - columns // 2)))
-    at_left = how.mip_coronal_left if view == "coronal" else how.mip_sagittal_left
-    down, across = 1 if how.mip_top == "head" else -1, 1 if at_left in ("right", "front") else -1
+    at_left = (
+        preprocessing.mip_coronal_left if view == "coronal" else preprocessing.mip_sagittal_left
+    )
+    down = 1 if preprocessing.mip_top == "head" else -1
+    across = 1 if at_left in ("right", "front") else -1
     return np.ascontiguousarray(mip[::down, ::across])

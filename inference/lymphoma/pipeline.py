@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.burden.analysis import analyse
-from inference.burden.quality import assess, reasons_to_withhold
+from inference.burden.quality import assess
 from inference.burden.report import findings
 from inference.case import PET, Case
 from inference.errors import Decline
 from inference.findings import Findings
 from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.eligibility import reasons_to_withhold
 from inference.lymphoma.inputs import model_inputs
-from inference.lymphoma.prognosis import Prognosis, prognosis, withheld
+from inference.lymphoma.prognosis import prognosis, withheld
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
 from inference.pipeline import ModelInputs
 
@@ -24,27 +25,28 @@ if TYPE_CHECKING:
 
 
 def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
+    """Measure the tumour burden, and on the route `lymphoma` add a prognosis where one applies."""
     analysis = analyse(case, settings)
     quality = assess(case, analysis)
     if case.route != LYMPHOMA.name:
-        outlook = Prognosis()
-    elif reasons := reasons_to_withhold(case, analysis, quality):
-        outlook = withheld(reasons)
-    else:
-        outlook = prognosis(analysis, case.clinical, bundles)
-    return [findings(case, analysis, quality, outlook)]
+        return [findings(case, FDG.title, analysis, quality)]
+    reasons = reasons_to_withhold(case, analysis, quality, settings)
+    outlook = withheld(reasons) if reasons else prognosis(analysis, case.clinical, bundles)
+    return [outlook.added_to(findings(case, LYMPHOMA.title, analysis, quality))]
 
 
 def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:
-    """A scan that would get no prognosis enters no training or validation either."""
+    """Return a case's model inputs. A scan that would get no prognosis is declined."""
     analysis = analyse(case, settings)
-    is_prognostic = case.route == LYMPHOMA.name
-    if is_prognostic and (reasons := reasons_to_withhold(case, analysis, assess(case, analysis))):
-        raise Decline(f"The scan gets no prognosis: {'; '.join(reasons)}.")
+    if case.route == LYMPHOMA.name and (
+        reasons := reasons_to_withhold(case, analysis, assess(case, analysis), settings)
+    ):
+        raise Decline(f"The scan gets no prognosis: {'; '.join(reasons)}.", "no_prognosis")
     return model_inputs(analysis, case.clinical, bundle)
 
 
 def warm_up() -> None:
+    """Run a tiny scan, so that the first job does not wait for imports."""
     suv = np.ones((16, 16, 16), np.float32)
     suv[6:10, 6:10, 6:10] = 9
     pet = Volume(suv, Grid.axial(suv.shape, (5, 5, 5)))

@@ -1,4 +1,7 @@
-"""Indices and models' answers. An unknown variable is tabulated, never assumed."""
+"""The prognosis in DLBCL, from the published indices and the installed models.
+
+A clinical variable that is not known is never assumed. The answer is tabulated for its values.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from inference.burden.analysis import BurdenAnalysis
 from inference.case import Clinical
 from inference.errors import Decline
 from inference.figures import Table
-from inference.findings import Check, Conclusion, Measurement, Prediction
+from inference.findings import Check, Conclusion, Findings, Measurement, Prediction
 from inference.lymphoma import indices
 from inference.lymphoma.inputs import clinical_features, model_inputs
 from inference.lymphoma.mips import VIEWS
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from inference.models.bundle import Bundle
 
 ASSUMPTION = "assumes untreated DLBCL"
-TABULATED = {
+TABULATED = {  # The variables over which a model is tabulated, with the names of their values
     "performance_status": {status: str(status) for status in range(5)},
     "stage": indices.STAGES,
 }
@@ -29,6 +32,8 @@ TABULATED = {
 
 @dataclass
 class Prognosis:
+    """Collects what the indices and the models add to a report."""
+
     measurements: list[Measurement] = field(default_factory=list)
     conclusions: list[Conclusion] = field(default_factory=list)
     predictions: list[Prediction] = field(default_factory=list)
@@ -36,13 +41,28 @@ class Prognosis:
     tables: list[Table] = field(default_factory=list)
     tabulates_demonstration: bool = False
 
+    def added_to(self, findings: Findings) -> Findings:
+        """Return the findings of tumour burden with this prognosis, its tables on page one."""
+        first, *other_pages = findings.pages
+        return replace(
+            findings,
+            measurements=(*findings.measurements, *self.measurements),
+            conclusions=(*findings.conclusions, *self.conclusions),
+            predictions=tuple(self.predictions),
+            checks=(*findings.checks, *self.checks),
+            pages=(replace(first, charts=(*first.charts, *self.tables)), *other_pages),
+            tabulates_demonstration=self.tabulates_demonstration,
+        )
+
 
 def withheld(reasons: Sequence[str]) -> Prognosis:
+    """Return a prognosis that only says why none is given."""
     text = f"Not given: {'; '.join(reasons)}."
     return Prognosis(conclusions=[Conclusion("prognosis", "Prognosis", text)])
 
 
 def prognosis(analysis: BurdenAnalysis, clinical: Clinical, bundles: Sequence[Bundle]) -> Prognosis:
+    """Return the indices and each model's answer. A model that cannot answer fails a check."""
     result = Prognosis()
     _add_indices(result, analysis.burden.tmtv_ml, clinical)
     for bundle in bundles:
@@ -54,11 +74,14 @@ def prognosis(analysis: BurdenAnalysis, clinical: Clinical, bundles: Sequence[Bu
         text = "No model is installed, so no probability is given."
         result.conclusions.append(Conclusion("model", "Progression", text))
     if clinical.age_years is None:
-        result.checks.append(Check("Age", False, "not known; no prognosis here holds for a child"))
+        result.checks.append(
+            Check("Age", False, "not known. The prognosis does not hold for a child.")
+        )
     return result
 
 
 def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
+    """Add IMPI and IPI to `result`, as a table or a range where a variable is unknown."""
     age, stage = clinical.age_years, clinical.stage
     against = f"against {indices.REFERENCE_PATIENT}; {ASSUMPTION}"
     if age is not None and stage is not None:
@@ -76,7 +99,7 @@ def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
 
     lowest, highest = indices.ipi_range(clinical)
     groups = " to ".join(dict.fromkeys(indices.IPI_GROUPS[n] for n in (lowest, highest)))
-    text = f"{_span(lowest, highest)} ({groups} risk)"
+    text = f"{_range_text(lowest, highest)} ({groups} risk)"
     if unknown := [name for name, met in indices.ipi_factors(clinical).items() if met is None]:
         text += f". Not known: {', '.join(unknown)}"
     else:
@@ -85,6 +108,7 @@ def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
 
 
 def _index_table(tmtv_ml: float, clinical: Clinical) -> Table:
+    """Return IMPI and IPI for each stage, and for three ages, as far as these are unknown."""
     stages = [clinical.stage] if clinical.stage else list(indices.STAGES)
     ages = (40.0, 60.0, 80.0) if clinical.age_years is None else (clinical.age_years,)
     rows = [
@@ -94,18 +118,20 @@ def _index_table(tmtv_ml: float, clinical: Clinical) -> Table:
         )
         for age in ages
     ]
-    ipi = [_span(*indices.ipi_range(replace(clinical, stage=stage))) for stage in stages]
+    ipi = [_range_text(*indices.ipi_range(replace(clinical, stage=stage))) for stage in stages]
     header = ("Stage", *(indices.STAGES[stage] for stage in stages))
     return Table("Indices by stage", header, (*rows, ("IPI", *ipi)))
 
 
-def _span(lowest: int, highest: int) -> str:
+def _range_text(lowest: int, highest: int) -> str:
+    """Return "2 to 4", or "2" if both ends are the same."""
     return str(lowest) if lowest == highest else f"{lowest} to {highest}"
 
 
 def _add_model(
     result: Prognosis, analysis: BurdenAnalysis, clinical: Clinical, bundle: Bundle
 ) -> None:
+    """Add one model's answer to `result`, and for a network also its answer without the lesions."""
     inputs = model_inputs(analysis, clinical, bundle)
     missing = missing_inputs(bundle, inputs)
     if len(missing) == 1 and missing[0] in TABULATED:
@@ -123,6 +149,7 @@ def _add_model(
 def _add_model_table(
     result: Prognosis, inputs: ModelInputs, clinical: Clinical, bundle: Bundle, unknown: str
 ) -> None:
+    """Add a table of the model's answer for each value of the variable that is `unknown`."""
     rows: dict[tuple[str, str], list[str]] = {}
     warnings: dict[str, None] = {}
     for value, name in TABULATED[unknown].items():
@@ -145,6 +172,7 @@ def _add_model_table(
 
 
 def _predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
+    """Return the model's answer, which always states that it assumes untreated DLBCL."""
     answer = predict(bundle, inputs)
     if "untreated DLBCL" in answer.assumption:
         return answer

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field
 
+from inference.burden.settings import FdgSettings, Thresholds
 from inference.case import CT
-from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route, Settings
-
-INPUT_FIELD = "{input}"
-OUTPUT_FIELD = "{output}"
-
-Limits = tuple[float, float]
-
-
-class Thresholds(Settings):
-    suv_threshold: float = Field(
-        default=4.0, ge=2.0, le=10.0, description="Voxels of this SUV or more can be lesions."
-    )
-    min_lesion_ml: float = Field(
-        default=3.0, ge=0.1, le=100.0, description="Smaller components are not counted."
-    )
+from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route
 
 
 class Preprocessing(Thresholds):
-    """What a bundle pins. A key that it leaves out has the default, whatever the site's setting."""
+    """How a bundle wants its inputs made.
+
+    A key that the bundle leaves out has the default, whatever the site's own setting is.
+    """
 
     mip_top: Literal["head", "feet"] = "head"
     mip_coronal_left: Literal["right", "left"] = "right"  # The patient's side at the left edge
@@ -33,29 +23,15 @@ class Preprocessing(Thresholds):
     mip_padding: Literal["both", "below", "above"] = "both"  # Where a short scan gets its zeros
     mip_suv_cap: float = Field(default=40.0, gt=0)
 
+    @classmethod
+    def of(cls, thresholds: Thresholds) -> Preprocessing:
+        """Return the default preprocessing with a site's thresholds."""
+        return cls(**thresholds.model_dump(include=set(Thresholds.model_fields)))
 
-class LymphomaSettings(Thresholds):
-    lesion_labels: tuple[str, ...] = Field(
-        default=(),
-        description="Names of contours that replace the automatic mask, besides 'Counted lesions'.",
-    )
-    segmenter: tuple[str, ...] = Field(
-        default=(),
-        description="An outside segmenter's program and arguments. It reads the SUV volume from "
-        "{input} and writes a lesion mask to {output}, both NIfTI files.",
-    )
-    segmenter_limit_s: float = Field(
-        default=240.0, gt=0, description="The outside segmenter is stopped after this time."
-    )
-    liver_suv: Limits = Field(
-        default=(1.3, 3.0), description="The lowest and highest liver SUVmean that pass."
-    )
-    activity_percent: Limits = Field(
-        default=(50.0, 80.0), description="The least and most of the dose in the image that pass."
-    )
-    uptake_min: Limits = Field(
-        default=(55.0, 75.0), description="The shortest and longest uptake time that pass."
-    )
+
+class LymphomaSettings(FdgSettings):
+    """The table `[pipelines.lymphoma]`, which both routes read."""
+
     follow_up_words: tuple[str, ...] = Field(
         default=(
             "interim",
@@ -79,31 +55,13 @@ class LymphomaSettings(Thresholds):
         "scan. Case, spaces and hyphens are ignored.",
     )
 
-    @field_validator("liver_suv", "activity_percent", "uptake_min")
-    @classmethod
-    def _rising(cls, limits: Limits) -> Limits:
-        if not 0 <= limits[0] < limits[1]:
-            raise ValueError("give [lowest, highest], with 0 ≤ lowest < highest")
-        return limits
-
-    @model_validator(mode="after")
-    def _segmenter_names_its_files(self) -> Self:
-        arguments = " ".join(self.segmenter[1:])
-        if self.segmenter and not (INPUT_FIELD in arguments and OUTPUT_FIELD in arguments):
-            raise ValueError(
-                f'segmenter must be a list such as ["program", "{INPUT_FIELD}", "{OUTPUT_FIELD}"]'
-            )
-        return self
-
-    def contour_labels(self) -> tuple[str, ...]:
-        return self.lesion_labels
-
     def pinned(self) -> dict[str, Any]:
-        """The settings that model inputs depend on."""
-        return Preprocessing(**self.model_dump(include=set(Thresholds.model_fields))).model_dump()
+        """Return the settings that model inputs depend on."""
+        return Preprocessing.of(self).model_dump()
 
 
 def _route(name: str, title: str, **rest: Any) -> Route:
+    """Declare a route for FDG PET of the body. Both share one pipeline and one settings table."""
     return Route(
         name=name,
         title=title,

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from pydantic import ValidationError
 
-from inference.errors import Decline
+from inference.errors import ToolFailure
 from inference.lymphoma.route import LymphomaSettings
 from tests.lymphoma.scans import numbers, report, spheres
 
@@ -52,8 +52,8 @@ def test_its_mask_is_measured_whichever_way_its_axes_run():
         (("no-such-segmenter", "{input}", "{output}"), "could not be started"),
     ],
 )
-def test_a_failure_declines(command, reason):
-    with pytest.raises(Decline, match=reason):
+def test_a_failure_is_the_tools_and_no_decline(command, reason):
+    with pytest.raises(ToolFailure, match=reason):
         report(SCAN, segmenter=command)
 
 
@@ -72,7 +72,7 @@ def wrapper(tmp_path_factory):
 
 def test_it_is_stopped_whole_at_the_limit(wrapper):
     command, hear = wrapper
-    with pytest.raises(Decline, match=r"stopped after 0\.5 s"):
+    with pytest.raises(ToolFailure, match=r"stopped after 0\.5 s"):
         report(SCAN, segmenter=command, segmenter_limit_s=0.5)
     assert (hear(), hear()) == (b"up", b"")
 
