@@ -24,6 +24,7 @@ DEFAULTS = ExtractionSettings.model_validate({})
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Yield the times of both extractions for each lesion, without and with filters."""
     settings = {"binCount": DEFAULTS.bin_count, "sigma": DEFAULTS.log_sigma_mm}
     with started(os.environ[PYTHON_VARIABLE]) as peer, threadpool_limits(1):
         for image, mask in lesions(testdata):
@@ -38,7 +39,7 @@ def rows(testdata: Path) -> Iterator[Row]:
 
 
 def lesions(testdata: Path) -> Iterator[tuple[Volume, np.ndarray]]:
-    """Real lesions, each some ten times the size of the one before."""
+    """Yield real images and lesions, each some ten times the size of the one before."""
     for name in ("brain2", "brain1"):
         yield read_case(testdata / "radiomics-reference", name)
     for folder in ("mr-contours/STS_003", "mr-sarcoma/MR_T2"):

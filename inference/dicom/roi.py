@@ -1,9 +1,8 @@
-"""What a SEG or RTSTRUCT says that it holds, and which of that is a lesion."""
+"""Reads the list of ROIs of a SEG or RTSTRUCT, and tells which of them are lesions."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from inference.dicom.elements import Elements, parse_moment
+from inference.text.words import fold, spaced
 
 _MOST_ROIS = 2000
 # SNOMED CT's and its legacy codes: lesion, mass, neoplasm (any, primary, secondary), nodule; GTV
@@ -19,10 +19,12 @@ _LESION_CODES = {
     *("14799000", "M-80006", "27925004", "M-03010", "228791009", "R-429E0"),
 }
 _NEVER_CODES = {"79654002", "M-36300", "6574001", "M-54000"}  # Oedema, necrosis
+# The values of RTROIInterpretedType (3006,00A4) that are never a lesion
 _NEVER_KINDS = re.compile(
     r"external|avoidance|support|fixation|bolus|marker|isocenter|control|contrast agent"
     r"|(treated|irrad) volume|dose region|registration|brachy.*"
 )
+# Names of margins, healthy tissue and what lies around a lesion, even if they also say "tumour"
 _NEVER = re.compile(
     r"^(set aside|doubtful)|[cip]tv|prv|edem|\b[oœ]dem|ne[ck]ros|peri ?(tum|lesion)"
     r"|(tumou?r|lesion) ?free|(\bnon?|minus|sub|excl[a-z]*|without) ?gtv"
@@ -30,6 +32,7 @@ _NEVER = re.compile(
     r"|(planning|clinical|internal) target|\b(margin|ring|shell|rim|bed|cavity|expan\w*|isodose"
     r"|normal|healthy|non? ?(tumou?r|lesion)|background|bg|reference|ref|blood ?pool|physio\w*)\b"
 )
+# Words for a lesion, in English and several other languages
 _LESION = re.compile(
     r"gtv|tum(ou?|eu)r|l(a?e|a)sion|lesao|neoplas|metasta|l[iy](mph|nf|mf)om|m[iy]elom|melanom"
     r"|sar[ck]om|[ck]ar[cz]inom|[ckz]ytom|blastom|gliom|meningiom|schwannom|papillom"
@@ -49,6 +52,7 @@ _ORGANS = (
 _ORGAN = re.compile(rf"((l|r|left|right|whole) )?{_ORGANS}( (l|r|left|right))?")
 # AAPM TG-263 writes an organ without its tumour as `Lungs-GTV`. `GTV+5` has a margin.
 _DERIVED = re.compile(rf"{_ORGANS}\w*\s*-[\s_]*gtv|gtv[a-z_ ]*\+\s*\d|\+\s*\d+\s*[mc]m")
+# The names that editors give to a new ROI
 _GENERIC = re.compile(
     r"((new|untitled|unnamed|seg|segment|segmentation|roi|voi|region|label|contour|structure"
     r"|mask|finding|none|tissue|undefined|unknown) ?)*"
@@ -56,6 +60,8 @@ _GENERIC = re.compile(
 
 
 class Meaning(Enum):
+    """What an ROI is taken to be, by its name, type and code."""
+
     LESION = auto()
     UNNAMED = auto()  # Such as "Segment 1"
     OTHER = auto()
@@ -63,30 +69,36 @@ class Meaning(Enum):
 
 @dataclass(frozen=True)
 class Roi:
+    """A region of interest as its object describes it: an RTSTRUCT's ROI or a SEG's segment."""
+
     number: int
     name: str
     kind: str = ""  # RTROIInterpretedType, or the meaning of the segment's type code
-    code: str = ""
-    automatic: bool = False
+    code: str = ""  # The CodeValue of its type
+    automatic: bool = False  # A program drew it without a reader.
     frame_of_reference_uid: str = ""  # An RTSTRUCT can hold ROIs of several.
 
     @property
     def label(self) -> str:
+        """The ROI's name, or its number if it has none."""
         return self.name or f"ROI {self.number}"
 
     def meaning(self, lesion_names: Sequence[str] = ()) -> Meaning:
-        """`lesion_names` are a site's own, in any case; `*` stands for any text."""
+        """Return whether the ROI is a lesion, is unnamed, or is something else.
+
+        `lesion_names` are a site's own names for lesions, in any case; `*` stands for any text.
+        """
         name, kind = _QUALIFIER.sub("", _words(self.name)), _words(self.kind)
         if (
             _NEVER.search(name)
             or _NEVER.search(kind)
             or _NEVER_KINDS.fullmatch(kind)
-            or _DERIVED.search(self.name.lower())
+            or _DERIVED.search(fold(self.name))
             or self.code in _NEVER_CODES
         ):
             return Meaning.OTHER
         if _LESION.search(name) or any(
-            fnmatchcase(self.name.lower(), own.lower().replace("[", "[[]")) for own in lesion_names
+            fnmatchcase(fold(self.name), fold(own).replace("[", "[[]")) for own in lesion_names
         ):
             return Meaning.LESION
         if (_LESION.search(kind) or self.code in _LESION_CODES) and not _ORGAN.fullmatch(name):
@@ -98,25 +110,33 @@ class Roi:
 
 @dataclass(frozen=True)
 class ContourFacts:
+    """What routing needs to know of a contour object, without its polygons or pixels."""
+
     rois: tuple[Roi, ...]
     frame_of_reference_uids: tuple[str, ...]
     referenced_series_uids: tuple[str, ...]
     created: str  # ISO 8601, or ""
 
     def lesions(self, lesion_names: Sequence[str] = ()) -> tuple[Roi, ...]:
-        """An unnamed ROI counts only if it is alone: beside others, it might be anything."""
+        """Return the ROIs that are lesions.
+
+        An unnamed ROI counts only if it is alone: beside others, it might be anything.
+        """
         wanted = (Meaning.LESION, Meaning.UNNAMED) if len(self.rois) == 1 else (Meaning.LESION,)
         return tuple(roi for roi in self.rois if roi.meaning(lesion_names) in wanted)
 
     def has_lesion(self, lesion_names: Sequence[str] = ()) -> bool:
+        """Return whether any of the ROIs is a lesion."""
         return bool(self.lesions(lesion_names))
 
 
 def quoted(rois: Sequence[Roi]) -> str:
+    """Return the labels of the first five ROIs in quotation marks, for a message."""
     return ", ".join(f'"{roi.label}"' for roi in rois[:5]) + ", …" * (len(rois) > 5)
 
 
 def read_seg_facts(elements: Elements) -> ContourFacts:
+    """Return the segments of a Segmentation, and the images that it refers to."""
     rois = []
     for segment in islice(elements.items("SegmentSequence"), _MOST_ROIS):
         code = segment.item("SegmentedPropertyTypeCodeSequence")
@@ -131,13 +151,14 @@ def read_seg_facts(elements: Elements) -> ContourFacts:
             rois.append(roi)
     return ContourFacts(
         tuple(rois),
-        _uids([elements], "FrameOfReferenceUID"),
-        _uids(elements.items("ReferencedSeriesSequence"), "SeriesInstanceUID"),
-        _created(elements, "Content"),
+        _distinct_uids([elements], "FrameOfReferenceUID"),
+        _distinct_uids(elements.items("ReferencedSeriesSequence"), "SeriesInstanceUID"),
+        _latest_moment(elements, "Content"),
     )
 
 
 def read_rtstruct_facts(elements: Elements) -> ContourFacts:
+    """Return the ROIs of an RT Structure Set, and the images that it refers to."""
     observations = {
         item.integer("ReferencedROINumber"): item
         for item in islice(elements.items("RTROIObservationsSequence"), _MOST_ROIS)
@@ -166,19 +187,23 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
     )
     return ContourFacts(
         tuple(rois),
-        _uids(structures, "ReferencedFrameOfReferenceUID")
-        or _uids([*frames, elements], "FrameOfReferenceUID"),
-        _uids(series, "SeriesInstanceUID"),
-        _created(elements, "StructureSet"),
+        _distinct_uids(structures, "ReferencedFrameOfReferenceUID")
+        or _distinct_uids([*frames, elements], "FrameOfReferenceUID"),
+        _distinct_uids(series, "SeriesInstanceUID"),
+        _latest_moment(elements, "StructureSet"),
     )
 
 
-def _uids(items: Iterable[Elements], keyword: str) -> tuple[str, ...]:
+def _distinct_uids(items: Iterable[Elements], keyword: str) -> tuple[str, ...]:
+    """Return the values that the items have for a keyword, each once and in order."""
     return tuple(filter(None, dict.fromkeys(item.text(keyword) for item in items)))
 
 
-def _created(elements: Elements, own: str) -> str:
-    """The latest date, since an editor may renew only some of those that it inherits."""
+def _latest_moment(elements: Elements, own: str) -> str:
+    """Return when an object was made, in ISO 8601. `own` starts its own date's keyword.
+
+    The latest of its dates counts, since an editor may renew only some of those that it inherits.
+    """
     moments = [
         parse_moment(elements.text(f"{what}Date"), elements.text(f"{what}Time"))
         for what in (own, "InstanceCreation", "Series")
@@ -187,6 +212,5 @@ def _created(elements: Elements, own: str) -> str:
 
 
 def _words(text: str) -> str:
-    """Without digits and the accents of Latin letters."""
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.lower()))
-    return re.sub(r"[\W\d_]+", " ", unicodedata.normalize("NFC", plain)).strip()
+    """Return the folded words of a name, without its numbers: "GTV_1b" gives "gtv b"."""
+    return spaced(re.sub(r"\d", " ", text))

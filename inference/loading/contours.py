@@ -20,7 +20,8 @@ from inference.loading.identity import check_same_patient
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
-_MOST_OUTSIDE = 0.05  # Of a lesion whose features are measured
+_MOST_OUTSIDE = 0.05  # An MR lesion is not used if more of it lies beyond the image.
+_NEGLIGIBLE_OUTSIDE = 0.005  # A smaller share would be reported as 0%.
 
 
 def read_contours(
@@ -30,6 +31,7 @@ def read_contours(
     identity: Header,
     lesion_names: Sequence[str],
 ) -> tuple[list[Contour], list[Check]]:
+    """Return the lesions of a manifest's contour objects, and a failed check for each problem."""
     # Lesions are measured on the PET, also those drawn on the CT: a late CT changes no number.
     targets = {PET: images[PET]} if PET in images else images
     found: list[Contour | str] = []
@@ -51,7 +53,7 @@ def _lesions(
     identity: Header,
     lesion_names: Sequence[str],
 ) -> Iterator[Contour | str]:
-    """An object's lesions, and a sentence on each ROI that might be one but is not used."""
+    """Yield an object's lesions, and a sentence on each ROI that might be one but is not used."""
     data = read(one.sop_uid)
     header = read_header(data)
     check_same_patient(header, identity)
@@ -59,7 +61,8 @@ def _lesions(
     if header.contour is None or not keys:
         raise Decline(
             f"The {header.modality} is in another frame of reference than the images, so it is "
-            "not used. Draw it on these images."
+            "not used. Draw it on these images.",
+            "other_frame_of_reference",
         )
     lesions = header.contour.lesions(lesion_names)
     targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
@@ -78,7 +81,7 @@ def _lesions(
             )
         else:
             yield Contour(name, outcome.mask, key, one.requested, one.sop_uid)
-            if outside > 0.005:
+            if outside > _NEGLIGIBLE_OUTSIDE:
                 yield f'{outside:.0%} of "{name}" lies beyond the image, and is not measured.'
     others = [roi for roi in header.contour.rois if roi not in lesions]
     unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
@@ -90,6 +93,7 @@ def _lesions(
 
 
 def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:
+    """Yield a lesion for each label of a NIfTI or NRRD mask, on the image that it fits."""
     drawn = read_nifti(path)
     labels = np.unique(drawn.array[drawn.array != 0])
     if not 0 < len(labels) <= _MOST_LABELS or (labels % 1).any() or labels[0] < 0:

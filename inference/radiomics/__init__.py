@@ -1,1 +1,1 @@
-"""MR radiomics."""
+"""MRI radiomics: measures each drawn lesion on each sequence, and applies installed models."""

@@ -1,4 +1,4 @@
-"""IBSI's identifiers, for the features that DICOM has adopted one for (PS3.16, CID 218)."""
+"""The DICOM codes and units of radiomic features. The codes are IBSI's (PS3.16, CID 218)."""
 
 from functools import cache
 
@@ -6,7 +6,7 @@ from pydicom.sr.codedict import codes
 
 from inference.findings import Code, Unit
 
-# PyRadiomics' name to pydicom's keyword
+# For each feature's name in PyRadiomics, the keyword of its code in pydicom
 KEYWORDS = {
     "shape_Elongation": "Elongation",
     "shape_Flatness": "Flatness",
@@ -100,7 +100,10 @@ KEYWORDS = {
 
 @cache
 def code_of(feature: str) -> Code | None:
-    """`feature` is PyRadiomics' whole name. A code names no filter, so filtered ones get none."""
+    """Return IBSI's code for a feature, which is given by its whole name in PyRadiomics.
+
+    A code names no filter, so the features of filtered images have none.
+    """
     keyword = KEYWORDS.get(feature.removeprefix("original_"))
     if keyword is None:
         return None
@@ -109,7 +112,7 @@ def code_of(feature: str) -> Code | None:
 
 
 def unit_of(feature: str) -> Unit:
-    """MR intensities have no unit."""
+    """Return a feature's unit. Only shape features have one, since MR intensities have none."""
     if "_shape_" not in feature:
         return Unit.NONE
     if "Length" in feature or "Diameter" in feature:

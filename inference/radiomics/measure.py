@@ -1,4 +1,4 @@
-"""A lesion's features on each sequence of a case."""
+"""Measures a lesion's features on each sequence of a case."""
 
 from __future__ import annotations
 
@@ -16,17 +16,24 @@ from inference.radiomics.route import ExtractionSettings
 
 @dataclass(frozen=True)
 class MeasuredLesion:
-    features: Mapping[str, float]  # `<sequence>_<PyRadiomics name>`
-    kept: Mapping[str, float]  # By measured sequence, the share that resegmentation left
-    reasons: Mapping[str, str]  # By sequence that could not be measured
+    """A lesion's features on all the sequences on which it could be measured."""
+
+    features: Mapping[str, float]  # Their names are `<sequence>_<name in PyRadiomics>`.
+    kept: Mapping[str, float]  # For each measured sequence, the share that resegmentation left
+    declines: Mapping[str, Decline]  # For each other sequence, why it could not be measured
+
+    @property
+    def reason_code(self) -> str:
+        """The reason code of the first sequence that could not be measured."""
+        return next(iter(self.declines.values())).code
 
 
 @dataclass(frozen=True)
 class Measurer:
-    """Prepares each image once for each extraction, however many lesions it has."""
+    """Measures the lesions of one case, and prepares each image only once for all of them."""
 
     case: Case
-    _signals: dict[tuple[str, ExtractionSettings], Signal] = field(default_factory=dict)
+    _prepared: dict[tuple[str, ExtractionSettings], Signal] = field(default_factory=dict)
 
     def measure(
         self,
@@ -35,36 +42,43 @@ class Measurer:
         names: Collection[str] | None = None,
         with_original: bool = False,
     ) -> MeasuredLesion:
-        """All features, or those in `names` and perhaps those of the unfiltered images."""
+        """Return a lesion's features: all of them, or only those in `names`.
+
+        `with_original` adds all features of the unfiltered images to `names`.
+        """
         features: dict[str, float] = {}
-        kept, reasons = {}, {}
+        kept, declines = {}, {}
         for sequence, image in self.case.volumes.items():
-            only = None if names is None else _share_of(sequence, names, with_original)
+            only = None if names is None else _features_wanted_of(sequence, names, with_original)
             if only == set():
                 continue
             try:
                 mask = as_acquired(lesion.mask_on(sequence, image.grid))
-                region = region_of(self._signal(sequence, extraction), mask.array, extraction)
+                region = region_of(
+                    self._prepared_image(sequence, extraction), mask.array, extraction
+                )
                 values = features_of(region, extraction, only)
             except Decline as decline:
-                reasons[sequence] = str(decline)
+                declines[sequence] = decline.with_traceback(None)  # Frees the arrays
                 continue
             features |= {f"{sequence}_{name}": value for name, value in values.items()}
             kept[sequence] = float(region.inside.sum() / region.outline.sum())
-        return MeasuredLesion(features, kept, reasons)
+        return MeasuredLesion(features, kept, declines)
 
-    def _signal(self, sequence: str, extraction: ExtractionSettings) -> Signal:
-        if (key := (sequence, extraction)) not in self._signals:
-            self._signals[key] = harmonised(as_acquired(self.case.volumes[sequence]), *key)
-        return self._signals[key]
+    def _prepared_image(self, sequence: str, extraction: ExtractionSettings) -> Signal:
+        """Return a sequence's image after the steps that take the whole image."""
+        if (key := (sequence, extraction)) not in self._prepared:
+            self._prepared[key] = harmonised(as_acquired(self.case.volumes[sequence]), *key)
+        return self._prepared[key]
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """The sequence, and PyRadiomics' name."""
+    """Split a feature's name into its sequence and its name in PyRadiomics."""
     sequence = name.rsplit("_", 3)[0]
     return sequence, name.removeprefix(f"{sequence}_")
 
 
-def _share_of(sequence: str, names: Collection[str], with_original: bool) -> set[str]:
+def _features_wanted_of(sequence: str, names: Collection[str], with_original: bool) -> set[str]:
+    """Return those of `names` that belong to a sequence, in the form that `features_of` takes."""
     own = {feature for owner, feature in map(split_name, names) if owner == sequence}
     return own | {ORIGINAL} if with_original else own

@@ -1,4 +1,4 @@
-"""The capture: the lesion on each sequence, its main features, and what moved each model."""
+"""Lays out a lesion's capture: a picture of each sequence, its main features and the models."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ from inference.radiomics.features.preprocess import as_acquired
 from inference.radiomics.measure import MeasuredLesion
 from inference.radiomics.wording import feature_label
 
-MIN_VIEW_MM = 140
+MIN_VIEW_MM = 140  # A picture shows at least this width, so that the anatomy can be recognised.
+VIEW_PER_LESION = 1.6  # A larger lesion's picture is this many times as wide as the lesion.
 MAX_BARS = 40
+# Each column of the feature table: its heading, its feature, and the factor to the heading's unit
 COLUMNS = {
     "Volume, mL": ("shape_VoxelVolume", 0.001),
     "Mean": ("firstorder_Mean", 1),
@@ -32,7 +34,8 @@ def lesion_page(
     measured: MeasuredLesion,
     answers: Sequence[tuple[Bundle, Prediction]],
 ) -> Page:
-    bars = [_contributions(*answer) for answer in answers]
+    """Return a lesion's page: the pictures, a chart for each model, and a table of features."""
+    bars = [_contribution_bars(*answer) for answer in answers]
     return Page(
         title=name,
         pictures=tuple(pictures),
@@ -43,12 +46,12 @@ def lesion_page(
 
 
 def picture_of(image: Volume, mask: Volume, caption: str) -> Picture:
-    """The acquired slice with most of the lesion, and what surrounds the lesion on it."""
+    """Return a picture of the lesion and its surroundings, on the slice that has most of it."""
     image, mask = as_acquired(image), as_acquired(mask)
     index = int(np.count_nonzero(mask.array, axis=(1, 2)).argmax())
     spacing_mm = image.grid.spacing_mm[1:]
     start, stop = np.array([(part.start, part.stop) for part in bounding_box(mask.array[index])]).T
-    view_mm = max(MIN_VIEW_MM, 1.6 * ((stop - start) * spacing_mm).max())
+    view_mm = max(MIN_VIEW_MM, VIEW_PER_LESION * ((stop - start) * spacing_mm).max())
     size = np.minimum(np.ceil(view_mm / spacing_mm).astype(int), image.grid.shape[1:])
     corner = np.clip((start + stop - size) // 2, 0, image.grid.shape[1:] - size)
     view = tuple(map(slice, corner, corner + size))
@@ -63,23 +66,26 @@ def picture_of(image: Volume, mask: Volume, caption: str) -> Picture:
         (float(spacing_mm[0]), float(spacing_mm[1])),
         Scale(float(low), float(high if high > low else low + max(abs(low), 1))),
         caption,
-        letters="".join(map(_letter, (-right, right, -down, down))),
+        letters="".join(map(_direction_letter, (-right, right, -down, down))),
         outlines=(Outline(outline, Role.LESION),),
     )
 
 
-def _letter(direction_lps: np.ndarray) -> str:
+def _direction_letter(direction_lps: np.ndarray) -> str:
+    """Return the letter of the side of the patient that a direction points to, such as L or H."""
     axis = np.abs(direction_lps).argmax()
     return ("LPH" if direction_lps[axis] > 0 else "RAF")[axis]
 
 
-def _contributions(bundle: Bundle, prediction: Prediction) -> Bars:
+def _contribution_bars(bundle: Bundle, prediction: Prediction) -> Bars:
+    """Return a chart of how far each feature moved a model's answer."""
     title = f"{bundle.name}: each feature's contribution to the log-odds"
     ends = (bundle.outcome.negative, bundle.outcome.positive)
-    return Bars(title, _largest(prediction.contributions), ends)
+    return Bars(title, _largest_contributions(prediction.contributions), ends)
 
 
-def _largest(contributions: Mapping[str, float]) -> dict[str, float]:
+def _largest_contributions(contributions: Mapping[str, float]) -> dict[str, float]:
+    """Return contributions by label, the largest first, with the smallest summed into one bar."""
     names = sorted(contributions, key=lambda name: -abs(contributions[name]))
     shown = names if len(names) <= MAX_BARS else names[: MAX_BARS - 1]
     bars = {feature_label(name): contributions[name] for name in shown}
@@ -89,6 +95,8 @@ def _largest(contributions: Mapping[str, float]) -> dict[str, float]:
 
 
 def _feature_table(measured: MeasuredLesion) -> Table:
+    """Return a table of the main features, with a row for each measured sequence."""
+
     def row(sequence: str) -> Iterator[str]:
         yield sequence_label(sequence)
         for feature, factor in COLUMNS.values():

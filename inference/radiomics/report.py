@@ -1,4 +1,4 @@
-"""One lesion's measurements and predictions, as `Findings`."""
+"""Turns one lesion's features and predictions into `Findings`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from inference.dicom.mr.names import sequence_label
 from inference.errors import Decline
 from inference.figures import Role
 from inference.findings import (
+    Algorithm,
+    AlgorithmType,
     Check,
     Conclusion,
     Findings,
@@ -29,12 +31,12 @@ from inference.radiomics.page import lesion_page, picture_of
 from inference.radiomics.route import ExtractionSettings
 from inference.radiomics.wording import feature_label, method_text, reasons_text
 
-MIN_KEPT = 0.8
+MIN_KEPT = 0.8  # A check fails if resegmentation leaves less than this share of a lesion.
 
 
 @dataclass(frozen=True)
 class BundleAnswer:
-    """What came of one bundle."""
+    """One bundle's prediction for a lesion, or the reason why it gave none."""
 
     bundle: Bundle
     extraction: ExtractionSettings
@@ -49,6 +51,7 @@ def findings_of(
     measured: MeasuredLesion,
     answers: Sequence[BundleAnswer],
 ) -> Findings:
+    """Return a lesion's findings. They are a decline if no sequence could be measured."""
     route = all_routes()[case.route]
     bare = Findings(
         route=route.name,
@@ -58,11 +61,13 @@ def findings_of(
         contours_used=tuple(sorted(drawing.position for drawing in lesion.drawings.values())),
     )
     if not measured.features:
-        return replace(bare, reason=reasons_text(measured.reasons))
+        return replace(
+            bare, reason=reasons_text(measured.declines), reason_code=measured.reason_code
+        )
     try:
-        size = _size(lesion)
+        size = _size_measurements(lesion)
     except Decline as decline:
-        return replace(bare, reason=str(decline))
+        return replace(bare, reason=str(decline), reason_code=decline.code)
 
     given = [(answer.bundle, answer.prediction) for answer in answers if answer.prediction]
     pictures = [
@@ -73,19 +78,26 @@ def findings_of(
     lacks_model = route.sequences and not answers
     return replace(
         bare,
-        measurements=(*size, *_features(measured.features)),
+        measurements=(*size, *_feature_measurements(measured.features)),
         conclusions=(Conclusion("model", "Model", "No model is installed"),) if lacks_model else (),
         predictions=tuple(prediction for _, prediction in given),
         checks=tuple(_checks(lesion, measured, answers)),
         lesions=(Lesion(lesion.name, lesion.newest.inner_point_lps, size),),
-        segments=(Segment(lesion.name, Role.LESION, lesion.newest.contour.mask, automatic=False),),
+        segments=(
+            Segment(
+                lesion.name,
+                Role.LESION,
+                lesion.newest.contour.mask,
+                Algorithm(AlgorithmType.MANUAL),
+            ),
+        ),
         pages=(lesion_page(lesion.name, pictures, measured, given),),
         provenance=tuple(_provenance(lesion, extraction, measured, answers)),
     )
 
 
-def _size(lesion: DrawnLesion) -> tuple[Measurement, ...]:
-    """Of the newest drawing, before any preprocessing."""
+def _size_measurements(lesion: DrawnLesion) -> tuple[Measurement, ...]:
+    """Return the volume and longest diameter of the newest drawing, before any preprocessing."""
     drawing = lesion.newest
     return (
         Measurement(
@@ -109,7 +121,8 @@ def _size(lesion: DrawnLesion) -> tuple[Measurement, ...]:
     )
 
 
-def _features(features: Mapping[str, float]) -> Iterator[Measurement]:
+def _feature_measurements(features: Mapping[str, float]) -> Iterator[Measurement]:
+    """Yield each feature as a measurement that the SR holds and the capture leaves out."""
     for name, value in features.items():
         feature = split_name(name)[1]
         yield Measurement(
@@ -118,12 +131,14 @@ def _features(features: Mapping[str, float]) -> Iterator[Measurement]:
 
 
 def _caption(lesion: DrawnLesion, sequence: str) -> str:
+    """Return a picture's caption: the sequence, and whether the outline was drawn on it."""
     return f"{sequence_label(sequence)} ({'drawn' if sequence in lesion.drawings else 'carried'})"
 
 
 def _checks(
     lesion: DrawnLesion, measured: MeasuredLesion, answers: Sequence[BundleAnswer]
 ) -> Iterator[Check]:
+    """Yield a failed check for each fault of a contour, a sequence or a model."""
     for sequence, drawing in lesion.drawings.items():
         if drawing.has_gap:
             detail = (
@@ -131,8 +146,8 @@ def _checks(
                 "erase stray marks, and give each lesion a contour of its own."
             )
             yield Check(f"Contour on {sequence_label(sequence)}", False, detail)
-    for sequence, reason in measured.reasons.items():
-        yield Check(f"Features of {sequence_label(sequence)}", False, reason)
+    for sequence, decline in measured.declines.items():
+        yield Check(f"Features of {sequence_label(sequence)}", False, str(decline))
     for sequence, share in measured.kept.items():
         if share < MIN_KEPT:
             detail = f"Only {share:.0%} of the lesion is left; intensity and texture are of that."
@@ -148,6 +163,7 @@ def _provenance(
     measured: MeasuredLesion,
     answers: Sequence[BundleAnswer],
 ) -> Iterator[str]:
+    """Yield the lines that say how the features were computed, and from which drawings."""
     yield f"IBSI features under PyRadiomics' names: {method_text(extraction)}."
     for answer in answers:
         if answer.extraction != extraction:

@@ -1,4 +1,4 @@
-"""The MRI radiomics routes and their settings."""
+"""Declares the MRI radiomics routes and their settings."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ Length = Annotated[float, Field(ge=0, le=100)]
 
 
 class ExtractionSettings(Settings):
-    """All that a feature's value depends on, apart from the image and the contour."""
+    """The settings that a feature's value depends on, apart from the image and the contour."""
 
     clahe: Equalised = ()
     clahe_clip: float = Field(
@@ -99,19 +99,24 @@ class ExtractionSettings(Settings):
 
 
 class SpineExtraction(ExtractionSettings):
-    """After doi 10.1007/s00330-021-08150-y. Z-scoring is ours: MR has no common unit."""
+    """The defaults of `spine-mr`, after doi 10.1007/s00330-021-08150-y.
+
+    Z-scoring is our addition, since MR intensities have no common unit.
+    """
 
     normalise: Normalised = ("t1", "t2fs")
 
 
 class SinonasalExtraction(ExtractionSettings):
-    """Li 2023 (doi 10.58530/2023/1328)."""
+    """The defaults of `sinonasal-mr`, after Li 2023 (doi 10.58530/2023/1328)."""
 
     clahe: Equalised = ("t1", "t2")
     resegment: Resegmentation = "relative"
 
 
 class RadiomicsSettings(Settings):
+    """The table `[pipelines.radiomics]`, with the extraction settings of each route."""
+
     mr: ExtractionSettings = Field(
         ExtractionSettings.model_validate({}), description="The route `mr`."
     )
@@ -123,16 +128,17 @@ class RadiomicsSettings(Settings):
     )
 
     def pinned(self) -> dict[str, Any]:
-        """What a bundle keeps as its `preprocessing`."""
+        """Return all the settings, which a bundle keeps as its `preprocessing`."""
         return self.model_dump(mode="json")
 
 
 def table_of(route: str) -> str:
-    """The key of `RadiomicsSettings` that holds a route's extraction settings."""
+    """Return the key of `RadiomicsSettings` that holds a route's extraction settings."""
     return route.removesuffix("-mr")
 
 
 def _route(name: str, title: str, region: BodyRegion, sequences: tuple[str, ...] = ()) -> Route:
+    """Return an MR route. One that needs certain sequences runs only when it is asked for."""
     return Route(
         name=name,
         title=title,

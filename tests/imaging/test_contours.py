@@ -30,6 +30,7 @@ FORMS = ["RTSTRUCT", "SEG"]
 
 
 def outcomes(contour, slices):
+    """Return what comes of each ROI of a contour object on these slices."""
     image = image_of(slices)
     return list(read_rois(encode(contour), [Target(image.series.headers, image.volume.grid)]))
 
@@ -44,7 +45,7 @@ def ball(grid, radius_mm, centre=(0, 5, 112)):
 
 
 def nested_rings(grid):
-    """An island in a hole, and a far-off piece with empty slices between."""
+    """Return a mask with an island in a hole, and a far-off piece beyond empty slices."""
     mask = np.zeros(grid.shape, bool)
     mask[1:3, 5:25, 4:28] = True
     mask[1:3, 8:22, 8:24] = False
@@ -168,6 +169,7 @@ def test_contour_data_over_64_kb_is_read_from_un():
 
 
 def lesions(*rois, names=()):
+    """Return the names of the lesions among ROIs, each given as (name, kind, code, automatic)."""
     facts = ContourFacts(tuple(Roi(n, *roi) for n, roi in enumerate(rois, 1)), (), (), "")
     return [roi.name for roi in facts.lesions(names)]
 

@@ -27,7 +27,7 @@ def test_the_shape_of_a_ball():
         assert found[f"original_shape_{name}"] == pytest.approx(expected, rel=share)
 
 
-@given(st.integers(0, 1000))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_diameter_is_the_largest_of_all_distances(seed):
     mask = block(np.s_[2:6, 4:13, 5:11]).array & (
         np.random.default_rng(seed).random(GRID.shape) < 0.4

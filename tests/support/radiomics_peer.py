@@ -1,4 +1,4 @@
-"""PyRadiomics 3.0.1, which `.ci/pyradiomics` builds, beside our own extraction."""
+"""Runs PyRadiomics 3.0.1, which `.ci/pyradiomics` builds, and our own extraction beside it."""
 
 import json
 import subprocess
@@ -18,12 +18,14 @@ PYTHON_VARIABLE = "DICOM_NODE_PYRADIOMICS"
 
 
 def ours(image, mask, only=None, **settings):
+    """Return our features of a lesion, with these extraction settings."""
     extraction = ExtractionSettings(**settings)
     region = region_of(harmonised(image, "t1", extraction), mask, extraction)
     return features_of(region, extraction, only)
 
 
 def from_itk(image):
+    """Return a SimpleITK image as a volume."""
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing())[:, ::-1]
     affine[:3, 3] = image.GetOrigin()
@@ -32,7 +34,7 @@ def from_itk(image):
 
 
 def read_case(folder, name):
-    """One of PyRadiomics' test cases."""
+    """Return the image and the mask of one of PyRadiomics' test cases."""
     image, label = (
         from_itk(sitk.ReadImage(folder / "pyradiomics" / f"{name}_{part}.nrrd"))
         for part in ("image", "label")
@@ -41,11 +43,13 @@ def read_case(folder, name):
 
 
 class Peer:
+    """PyRadiomics in a process of its own."""
+
     def __init__(self, process, folder):
         self.process, self.folder = process, folder
 
     def prepare(self, image, mask, filters=(), shape=True, **settings):
-        """A function that extracts this lesion's features. Only its first call reads files."""
+        """Return a function that extracts a lesion's features. Its first call reads the files."""
         request = {"filters": filters, "shape": shape, "settings": settings}
         for key, array in (("image", image.array.astype(float)), ("mask", mask.astype(np.uint8))):
             itk = sitk.GetImageFromArray(array)
@@ -62,6 +66,7 @@ class Peer:
 
 @contextmanager
 def started(python):
+    """Run PyRadiomics with this Python, and give its `Peer`."""
     command = [python, "-W", "ignore", Path(__file__).with_name("radiomics_peer_process.py")]
     with (
         TemporaryDirectory() as folder,

@@ -13,31 +13,31 @@ _THICKEST_SLICE_MM = 10.0
 
 
 def heights_mm(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """The distinct planes in which these points lie, in order."""
+    """Return the heights along a normal of the distinct planes in which points lie, in order."""
     heights = np.sort(points @ normal)
     return heights[np.diff(heights, prepend=-np.inf) > _SAME_PLANE_MM]
 
 
 def slice_step_mm(heights: np.ndarray) -> float | None:
-    """How far apart the drawn-on image's slices are, if some neighbours were both drawn on."""
+    """Return the distance of the nearest two planes, if they can be neighbouring slices."""
     step = float(np.diff(heights).min(initial=np.inf))
     return step if step <= _THICKEST_SLICE_MM else None
 
 
 def step_along(grid: Grid, normal: np.ndarray) -> float:
-    """How thick a layer must be to hold one voxel of each of the grid's lines that cross it."""
+    """Return how thick a layer must be to hold one voxel of each grid line that crosses it."""
     return float(np.abs(normal @ grid.affine[:3, :3]).max())
 
 
 def layer(mask: np.ndarray, axes: np.ndarray, origin: np.ndarray, normal: np.ndarray) -> Volume:
-    """A plane's mask as a volume of one slice, whose first axis is the unit normal."""
+    """Return a plane's mask as a volume of one slice, whose first axis is the unit normal."""
     affine = np.eye(4)
     affine[:3] = np.column_stack([normal, axes, origin])
     return Volume(mask[None], Grid((1, *mask.shape), affine))
 
 
 def share_outside(layers: Sequence[Volume], grid: Grid) -> float:
-    """How much of the layers lies beyond the grid, by an even sample of each."""
+    """Return the share of the layers that lies beyond the grid, from an even sample of each."""
     outside = whole = 0.0
     for one in layers:
         if len(places := np.flatnonzero(one.array)):
@@ -49,12 +49,13 @@ def share_outside(layers: Sequence[Volume], grid: Grid) -> float:
 
 
 def lie_in_slices(points: np.ndarray, grid: Grid) -> bool:
+    """Return whether each point lies in the plane of one of the grid's slices."""
     index = grid.to_index(points)[:, 0]
     return bool((np.abs(index - index.round()) * grid.spacing_mm[0] <= _SAME_PLANE_MM).all())
 
 
 def paint(layers: Sequence[Volume], thickness_mm: float, grid: Grid) -> Volume:
-    """A voxel is inside if its centre is inside the nearest layer, as thick as its slice was."""
+    """Return the mask of the voxels whose centres lie in the nearest layer, at this thickness."""
     mask = np.zeros(grid.shape, bool)
     if layers:
         normal = layers[0].grid.affine[:3, 0]

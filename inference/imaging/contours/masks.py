@@ -1,4 +1,4 @@
-"""The ROIs of a SEG or RTSTRUCT as masks, placed by geometry."""
+"""Reads the ROIs of a SEG or RTSTRUCT as masks, and places them on images by geometry."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from inference.imaging.volume import Grid, Volume
 
 @dataclass(frozen=True)
 class PlacedRoi:
+    """An ROI's mask on one of the images, or the reason why it has none."""
+
     roi: Roi
     mask: Volume | None  # Not empty
     reason: str = ""  # Why there is no mask, as a clause: "it has no contour"
@@ -27,11 +29,12 @@ class PlacedRoi:
 
 
 def is_drawn_on(contour: Header, image: Header) -> bool:
+    """Return whether a contour object names an image's series as the one it was drawn on."""
     return bool(contour.contour and image.series_uid in contour.contour.referenced_series_uids)
 
 
 def lies_on(contour: Header, image: Header) -> bool:
-    """Whether the contour's coordinates mean the same places as the image's."""
+    """Return whether a contour's coordinates mean the same places as an image's."""
     frames = contour.contour.frame_of_reference_uids if contour.contour else ()
     if frames and image.frame_of_reference_uid:
         return image.frame_of_reference_uid in frames
@@ -49,19 +52,21 @@ class Target:
 def read_rois(
     data: Buffer, targets: Sequence[Target], rois: Sequence[Roi] | None = None
 ) -> Iterator[PlacedRoi]:
-    """An outcome for each of `rois`, or for every ROI, on the target that it was drawn on.
+    """Yield each of `rois`, or every ROI, as a mask on the target that it was drawn on.
 
     Raises `Decline` if the object as a whole cannot be read.
     """
     instance = open_instance(data)
     header = header_of(instance)
     if header.contour is None:
-        raise Decline("The object is neither a SEG nor an RTSTRUCT.")
+        raise Decline("The object is neither a SEG nor an RTSTRUCT.", "not_a_contour")
     try:
         is_seg = header.modality == "SEG"
         drawing = SegFrames(instance) if is_seg else StructureSet(instance.elements)
     except Decline as why:
-        raise Decline(f"The {header.modality} cannot be read: {why}. Export it again.") from why
+        raise Decline(
+            f"The {header.modality} cannot be read: {why}. Export it again.", why.code
+        ) from why
     named = [one for one in targets if is_drawn_on(header, one.headers[0])]
     for roi in header.contour.rois if rois is None else rois:
         try:
@@ -69,7 +74,7 @@ def read_rois(
             layers, thickness_mm = drawing.layers(roi.number, target.grid, bool(named))
             mask = paint(layers, thickness_mm, target.grid)
             if not mask.array.any():
-                raise Decline("it covers no voxel of the image")
+                raise Decline("it covers no voxel of the image", "contour_outside_image")
         except Decline as why:
             yield PlacedRoi(roi, None, str(why).rstrip("."), is_blank=isinstance(why, NothingDrawn))
         else:
@@ -79,14 +84,17 @@ def read_rois(
 
 
 def _target_of(roi: Roi, drawing: SegFrames | StructureSet, targets: Sequence[Target]) -> Target:
-    """Anonymisers break references, and one RTSTRUCT can hold the ROIs of several series."""
+    """Return the target that an ROI was drawn on, by its references or else by its planes.
+
+    Anonymisers break references, and one RTSTRUCT can hold the ROIs of several series.
+    """
     own = [
         one
         for one in targets
         if len({roi.frame_of_reference_uid, one.headers[0].frame_of_reference_uid} - {""}) < 2
     ]
     if not own:
-        raise Decline("it is in another frame of reference")
+        raise Decline("it is in another frame of reference", "other_frame_of_reference")
     if len(own) == 1:
         return own[0]
     uids, points = drawing.image_uids(roi.number), drawing.points_lps(roi.number)

@@ -17,20 +17,27 @@ _MOST_CROSSINGS = 20_000_000
 
 
 class StructureSet:
+    """The polygons of an RTSTRUCT, by the number of their ROI."""
+
     def __init__(self, elements: Elements):
         self._items: dict[int | None, list[Elements]] = defaultdict(list)
         for item in elements.items("ROIContourSequence"):
             self._items[item.integer("ReferencedROINumber")].append(item)
 
     def image_uids(self, number: int) -> set[str]:
+        """Return the SOP Instance UIDs of the images that an ROI's contours refer to."""
         images = (i for one in self._contours(number) for i in one.items("ContourImageSequence"))
         return {image.text("ReferencedSOPInstanceUID") for image in images}
 
     def points_lps(self, number: int) -> np.ndarray:
+        """Return all the vertices of an ROI."""
         return np.concatenate(self._polygons(number))
 
     def layers(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> tuple[list[Volume], float]:
-        """And their thickness in mm. Raises `Decline` if the ROI encloses nothing or is damaged."""
+        """Return an ROI's filled planes, and their thickness in mm.
+
+        Raises `Decline` if the ROI encloses nothing or is damaged.
+        """
         polygons = self._polygons(number)
         normal = _common_normal(polygons, grid)
         axes = _raster_axes(normal, grid)
@@ -51,7 +58,7 @@ class StructureSet:
     def _polygons(self, number: int) -> list[np.ndarray]:
         contours = self._contours(number)
         if not contours:
-            raise NothingDrawn("it has no contour")
+            raise NothingDrawn("it has no contour", "contour_blank")
         polygons = {}  # By their bytes, since a repeated one would cancel itself out
         for contour in contours:
             if contour.text("ContourGeometricType") in ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR", ""):
@@ -60,34 +67,40 @@ class StructureSet:
                 polygons[raw] = _points(raw, contour.integer("NumberOfContourPoints"))
         closed = [polygon for polygon in polygons.values() if len(polygon) >= 3]
         if not closed:
-            raise Decline("it has only points or lines, which enclose nothing")
+            raise Decline(
+                "it has only points or lines, which enclose nothing", "contour_not_closed"
+            )
         return closed
 
 
 def _points(raw: bytes, count: int | None) -> np.ndarray:
+    """Return the vertices that a value of ContourData holds, one in each row."""
     try:
         points = np.array(raw.rstrip(b"\0").split(b"\\") if raw else [], float).reshape(-1, 3)
     except ValueError:
-        raise Decline("its ContourData (3006,0050) is damaged") from None
+        raise Decline("its ContourData (3006,0050) is damaged", "contour_damaged") from None
     if not (np.abs(points) < 1e5).all() or len(points) < (count or 0) - 1:
-        raise Decline("its ContourData (3006,0050) is damaged or cut short")
+        raise Decline("its ContourData (3006,0050) is damaged or cut short", "contour_damaged")
     return points
 
 
 def _common_normal(polygons: Sequence[np.ndarray], grid: Grid) -> np.ndarray:
-    """That of the image's own slices, unless another fits better than rounding explains."""
+    """Return the normal of the polygons' planes: the image's own, unless another fits better."""
     centred = np.concatenate([polygon - polygon.mean(axis=0) for polygon in polygons])
     own = np.cross(grid.affine[:3, 1], grid.affine[:3, 2])
     own /= np.linalg.norm(own)
     fitted = np.linalg.eigh(centred.T @ centred)[1][:, 0]
     own_error_mm, error_mm = (np.abs(centred @ normal).max() for normal in (own, fitted))
     if error_mm > max(0.1 * step_along(grid, fitted), 0.1):
-        raise Decline("its contours do not lie in parallel planes")
+        raise Decline("its contours do not lie in parallel planes", "contour_not_parallel")
     return own if own_error_mm <= 2 * error_mm + 0.002 else fitted
 
 
 def _raster_axes(normal: np.ndarray, grid: Grid) -> np.ndarray:
-    """The image's own pixels where the planes are its slices; else finer ones in those planes."""
+    """Return the steps between the rows and the columns of the pixels that are filled.
+
+    Those are the image's own pixels where the planes are its slices, and finer ones otherwise.
+    """
     in_plane = grid.affine[:3, 1:3]
     if np.abs(normal @ in_plane).max() < 1e-9:
         return in_plane
@@ -100,7 +113,7 @@ def _raster_axes(normal: np.ndarray, grid: Grid) -> np.ndarray:
 def _fill(
     polygons: Sequence[np.ndarray], height: float, axes: np.ndarray, normal: np.ndarray, grid: Grid
 ) -> Volume | None:
-    """One plane's polygons, by the even-odd rule, so that one inside another is a hole."""
+    """Return the layer of one plane's polygons, in which one inside another is a hole."""
     origin = grid.affine[:3, 3] + normal * (height - grid.affine[:3, 3] @ normal)
     to_pixels = np.linalg.pinv(axes).T
     starts = (np.concatenate(polygons) - origin) @ to_pixels
@@ -115,11 +128,14 @@ def _fill(
 
 
 def _even_odd(starts: np.ndarray, ends: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """A pixel is inside if an odd number of edges cross its row to the left of its centre."""
+    """Return the pixels to whose left an odd number of edges cross their row."""
     first, last = np.clip(np.ceil(np.sort([starts[:, 0], ends[:, 0]], axis=0)), 0, rows).astype(int)
     counts = last - first
     if counts.sum() > _MOST_CROSSINGS:
-        raise Decline("its ContourData (3006,0050) is too intricate to be a lesion's outline")
+        raise Decline(
+            "its ContourData (3006,0050) is too intricate to be a lesion's outline",
+            "contour_too_large",
+        )
     edge = np.repeat(np.arange(len(starts)), counts)
     row = first[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
     start, step = starts[edge], (ends - starts)[edge]

@@ -18,20 +18,24 @@ _MOST_FRAME_PIXELS = 8192**2
 
 
 class SegFrames:
+    """The frames of a SEG, by the number of their segment."""
+
     def __init__(self, instance: Instance):
         elements = instance.elements
         views = list(frame_views(elements))
         self._instance = instance
         self._frames = [frame for view in views if (frame := read_frame(view))]
         if len(self._frames) != (elements.integer("NumberOfFrames") or 1):
-            raise Decline("its frames have no valid position, orientation or spacing")
+            raise Decline(
+                "its frames have no valid position, orientation or spacing", "contour_damaged"
+            )
         plane = self._frames[0].plane
         self._normal = plane_normal(plane)
         planes = {frame.plane for frame in self._frames}
         if any(abs(plane_normal(other) @ self._normal) < 0.9999 for other in planes):
-            raise Decline("its frames are not parallel")
+            raise Decline("its frames are not parallel", "contour_not_parallel")
         if any(other.rows * other.columns > _MOST_FRAME_PIXELS for other in planes):
-            raise Decline("its frames have too many Rows and Columns")
+            raise Decline("its frames have too many Rows and Columns", "contour_too_large")
         self._spacing_mm = abs(views[0].number("SpacingBetweenSlices") or 0)
         self._is_label_map = elements.text("SegmentationType") == "LABELMAP"
         is_fractional = elements.text("SegmentationType") == "FRACTIONAL"
@@ -41,17 +45,17 @@ class SegFrames:
             self._numbers[view.integer("ReferencedSegmentNumber")].append(number)
 
     def image_uids(self, number: int) -> set[str]:
-        """None that would tell more than the object's reference to its series does."""
+        """Return no UID, since the object's reference to its series tells as much."""
         return set()
 
     def points_lps(self, number: int) -> np.ndarray:
-        """Three corners of each frame."""
+        """Return three corners of each frame."""
         plane = self._frames[0].plane
         corners = np.array([(0, 0), (plane.rows, 0), (0, plane.columns)]) @ plane_axes(plane).T
         return np.concatenate([corners + frame.position for frame in self._frames])
 
     def layers(self, number: int, grid: Grid, is_drawn_on_grid: bool) -> tuple[list[Volume], float]:
-        """And their thickness in mm."""
+        """Return a segment's planes, and their thickness in mm. Raises `Decline` if it is empty."""
         numbers = range(len(self._frames)) if self._is_label_map else self._numbers[number]
         layers, is_faint = [], False
         for place, stored in zip(numbers, stored_frames(self._instance, numbers), strict=True):
@@ -65,12 +69,17 @@ class SegFrames:
                 is_faint |= bool(stored.any())
         if not layers:
             raise (
-                Decline("no voxel of it is half full") if is_faint else NothingDrawn("it is empty")
+                Decline("no voxel of it is half full", "contour_faint")
+                if is_faint
+                else NothingDrawn("it is empty", "contour_blank")
             )
         return layers, self._thickness_mm(grid, is_drawn_on_grid)
 
     def _thickness_mm(self, grid: Grid, is_drawn_on_grid: bool) -> float:
-        """Empty frames are often left out, so the frames' own distance may be several slices."""
+        """Return the distance between the slices on which the SEG was drawn.
+
+        Empty frames are often left out, so the frames' own distance may be several slices.
+        """
         positions = np.array([frame.position for frame in self._frames])
         step_mm = slice_step_mm(heights_mm(positions, self._normal))
         own_mm = step_along(grid, self._normal)

@@ -8,12 +8,15 @@ import numpy as np
 
 from inference.radiomics.features.jit import compiled
 
-TILES = 8
+TILES = 8  # Along each side of a slice, as in OpenCV and scikit-image
 BINS = 256
 
 
 def equalised(image: np.ndarray, clip: float) -> np.ndarray:
-    """The image on a scale of 0 to 256. No tile's contrast grows by much more than `clip`."""
+    """Return the equalised image, on a scale of 0 to 256.
+
+    No tile's contrast grows by much more than the factor `clip`.
+    """
     low, high = float(image.min()), float(image.max())
     result = np.zeros(image.shape, np.float32)
     if low == high:
@@ -40,7 +43,11 @@ def _blend(
     columns: np.ndarray,
     target: np.ndarray,
 ) -> None:
-    """Each pixel's rank in its four nearest tiles, weighted by their nearness."""
+    """Fill `target` with each pixel's rank in its four nearest tiles, weighted by nearness.
+
+    `position` is each pixel's value in bins. `heights` holds the tiles' clipped histograms, and
+    `below` their sums up to each bin. `rows` and `columns` are the pixels' places in tiles.
+    """
     last = len(heights) - 1
     for row in range(len(rows)):
         y = min(max(rows[row] - 0.5, 0.0), last)

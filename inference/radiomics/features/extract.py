@@ -1,4 +1,4 @@
-"""All features of one lesion in one image, named `<image>_<class>_<feature>` as in PyRadiomics."""
+"""Computes a lesion's features, named `<image>_<class>_<feature>` as in PyRadiomics."""
 
 from __future__ import annotations
 
@@ -17,43 +17,46 @@ from inference.radiomics.route import ExtractionSettings
 def features_of(
     region: LesionRegion, extraction: ExtractionSettings, only: Collection[str] | None = None
 ) -> dict[str, float]:
-    """Finite values, or `Decline`.
+    """Return the features of one lesion in one image. All are finite. Raises `Decline`.
 
     `only` limits the work. It holds features (`original_glcm_Id`), whole classes (`original_glcm`)
     or whole images (`original`).
     """
     return {
         name: float(value)
-        for prefix, values in _classes(region, extraction, only)
+        for prefix, values in _feature_classes(region, extraction, only)
         for feature, value in values.items()
-        if _is_within(name := f"{prefix}_{feature}", only)
+        if _is_selected(name := f"{prefix}_{feature}", only)
     }
 
 
-def _is_within(name: str, only: Collection[str] | None) -> bool:
+def _is_selected(name: str, only: Collection[str] | None) -> bool:
+    """Return whether `only` holds a name, its class or its image. None selects everything."""
     if only is None:
         return True
     return name.partition("_")[0] in only or name.rpartition("_")[0] in only or name in only
 
 
-def _classes(
+def _feature_classes(
     region: LesionRegion, extraction: ExtractionSettings, only: Collection[str] | None
 ) -> Iterator[tuple[str, Mapping[str, float]]]:
-    begun = {name.rsplit("_", n)[0] for name in only or () for n in (1, 2)}
+    """Yield the name and features of each class, such as `original_glcm`, that `only` needs."""
+    partly_selected = {name.rsplit("_", n)[0] for name in only or () for n in (1, 2)}
 
     def wants(prefix: str) -> bool:
-        return prefix in begun or _is_within(prefix, only)
+        return prefix in partly_selected or _is_selected(prefix, only)
 
-    lattice = Neighbourhood(region.inside, extraction.in_plane)
-    if not len(lattice.steps):
+    neighbourhood = Neighbourhood(region.inside, extraction.in_plane)
+    if not len(neighbourhood.steps):
         raise Decline(
             "The lesion has no two neighbouring voxels to measure, so it has no texture. "
-            "Draw the whole lesion."
+            "Draw the whole lesion.",
+            "lesion_has_no_texture",
         )
     if wants(prefix := f"{ORIGINAL}_shape"):
         yield prefix, shape(region.outline, region.grid, extraction.ibsi_moments)
     for image, values in bands(region, extraction, wants):
-        grey = GreyLevels(lattice, discretised(values, extraction, image == ORIGINAL))
+        grey = GreyLevels(neighbourhood, discretised(values, extraction, image == ORIGINAL))
         if wants(prefix := f"{image}_firstorder"):
             yield (
                 prefix,

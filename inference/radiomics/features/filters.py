@@ -1,4 +1,4 @@
-"""The filtered images, under PyRadiomics' names.
+"""Computes the filtered images, or bands, under PyRadiomics' names.
 
 Both filters are separable, so each is a small matrix for each axis. That yields the voxels of the
 lesion's box alone, with the values that filtering the whole image would give them.
@@ -19,7 +19,7 @@ from inference.radiomics.route import ExtractionSettings
 
 ORIGINAL = "original"
 LOG_REACH_SIGMAS = 12  # The recursive Gaussian's tail is then below float32's precision.
-ROUNDING_NOISE = 1e-10
+ROUNDING_NOISE = 1e-10  # As a share of the lesion's largest value
 
 Band = tuple[str, np.ndarray]  # A name, and the values inside the lesion
 
@@ -27,20 +27,22 @@ Band = tuple[str, np.ndarray]  # A name, and the values inside the lesion
 def bands(
     region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
 ) -> Iterator[Band]:
+    """Yield the lesion's values in the original image and each filtered one, if `wants` it."""
     values = region.signal.read(region.box)[region.inside]
     if wants(ORIGINAL):
         yield ORIGINAL, values
     noise = ROUNDING_NOISE * np.abs(values).max()
-    for name, image in _filtered(region, extraction, wants):
+    for name, image in _filtered_boxes(region, extraction, wants):
         band = image[region.inside]
         if np.ptp(band) <= noise:  # Binning would stretch rounding errors into a texture.
             band[:] = band[0] if abs(band[0]) > noise else 0
         yield name, band
 
 
-def _filtered(
+def _filtered_boxes(
     region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
 ) -> Iterator[Band]:
+    """Yield the name of each wanted filter, and its result in the whole of the lesion's box."""
     if extraction.wavelet != "none":
         yield from _wavelet_bands(region, extraction, wants)
     for sigma_mm in extraction.log_sigma_mm:
@@ -52,7 +54,10 @@ def _filtered(
 def _wavelet_bands(
     region: LesionRegion, extraction: ExtractionSettings, wants: Callable[[str], bool]
 ) -> Iterator[Band]:
-    """One level of the stationary transform. A name's letters are for columns, rows and slices."""
+    """Yield the wanted bands of one level of the stationary wavelet transform.
+
+    The letters in a band's name stand for a low or high pass along columns, rows and slices.
+    """
     axes = (2, 1) if extraction.in_plane else (2, 1, 0)
     every = ("wavelet-" + "".join(letters) for letters in product("LH", repeat=len(axes)))
     names = [name for name in every if wants(name)]
@@ -65,22 +70,26 @@ def _wavelet_bands(
         n = region.grid.shape[axis]
         # The image repeats, after an odd axis has been made even with its first voxel.
         sources = (indices[axis][:, None] + shifts) % (n + n % 2) % n
-        indices[axis], matrices[axis] = _matrices(sources, (wavelet.dec_lo, wavelet.dec_hi))
+        indices[axis], matrices[axis] = _kernel_matrices(sources, (wavelet.dec_lo, wavelet.dec_hi))
 
     def split(image: np.ndarray, name: str, left: Sequence[int]) -> Iterator[Band]:
+        """Filter along the axes that are `left`, following only the branches that are wanted."""
         if not left:
             yield name, image
             return
         for letter, matrix in zip("LH", matrices[left[0]], strict=True):
             if any(wanted.startswith(name + letter) for wanted in names):
-                yield from split(_along(left[0], matrix, image), name + letter, left[1:])
+                yield from split(_apply_along(left[0], matrix, image), name + letter, left[1:])
 
     signal = region.signal
     yield from split(signal.scaled(signal.volume.array[np.ix_(*indices)]), "wavelet-", axes)
 
 
 def _laplacian_of_gaussian(region: LesionRegion, sigma_mm: float) -> np.ndarray:
-    """ITK's recursive filter, normalised across scale. The image's edge values continue."""
+    """Return the lesion's box after ITK's recursive filter, normalised across scale.
+
+    Beyond the image's edge, its outermost values are taken to continue.
+    """
     window, matrices = [], []
     for part, n, spacing_mm in zip(
         region.box, region.grid.shape, region.grid.spacing_mm, strict=True
@@ -88,22 +97,22 @@ def _laplacian_of_gaussian(region: LesionRegion, sigma_mm: float) -> np.ndarray:
         kernels = _gaussian_kernels(sigma_mm / float(spacing_mm))
         reach = len(kernels[0]) // 2
         sources = np.clip(np.r_[part][:, None] + np.arange(-reach, reach + 1), 0, n - 1)
-        used, pair = _matrices(sources, kernels)
+        used, pair = _kernel_matrices(sources, kernels)
         window.append(slice(used[0], used[-1] + 1))
         matrices.append(pair)
 
     image = region.signal.read(tuple(window))
-    smoothed, laplacian = (_along(0, matrix, image) for matrix in matrices[0])
+    smoothed, laplacian = (_apply_along(0, matrix, image) for matrix in matrices[0])
     smooth, bend = matrices[1]
-    laplacian = _along(1, smooth, laplacian) + _along(1, bend, smoothed)
-    smoothed = _along(1, smooth, smoothed)
+    laplacian = _apply_along(1, smooth, laplacian) + _apply_along(1, bend, smoothed)
+    smoothed = _apply_along(1, smooth, smoothed)
     smooth, bend = matrices[2]
-    return _along(2, smooth, laplacian) + _along(2, bend, smoothed)
+    return _apply_along(2, smooth, laplacian) + _apply_along(2, bend, smoothed)
 
 
 @lru_cache(maxsize=64)
 def _gaussian_kernels(sigma_voxels: float) -> tuple[np.ndarray, np.ndarray]:
-    """The impulse responses of the Gaussian, and of its second derivative times σ²."""
+    """Return the impulse responses of the Gaussian, and of its second derivative times σ²."""
     reach = int(LOG_REACH_SIGMAS * sigma_voxels) + 3
     impulse = np.zeros((1, 2 * reach + 1))
     impulse[0, reach] = 1
@@ -117,10 +126,10 @@ def _gaussian_kernels(sigma_voxels: float) -> tuple[np.ndarray, np.ndarray]:
     return smooth, bend
 
 
-def _matrices(
+def _kernel_matrices(
     sources: np.ndarray, kernels: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The voxels that are read, and each kernel as a matrix over them.
+    """Return the voxels of one axis that a filter reads, and each kernel as a matrix over them.
 
     `sources[i, k]` is the voxel that a kernel's weight k takes for output i.
     """
@@ -134,7 +143,8 @@ def _matrices(
     ]
 
 
-def _along(axis: int, matrix: np.ndarray, image: np.ndarray) -> np.ndarray:
+def _apply_along(axis: int, matrix: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Multiply each line of voxels along one axis of an image by a matrix."""
     if axis == 0:
         return (matrix @ image.reshape(len(image), -1)).reshape(-1, *image.shape[1:])
     return matrix @ image if axis == 1 else image @ matrix.T

@@ -1,4 +1,4 @@
-"""Discretisation and first-order features."""
+"""Bins intensities into grey levels, and computes the first-order features."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from inference.radiomics.route import MAX_GREY_LEVELS, ExtractionSettings
 def discretised(
     values: np.ndarray, extraction: ExtractionSettings, is_original: bool
 ) -> np.ndarray:
-    """Each value's grey level, from 1."""
+    """Return each value's grey level, counted from 1. Raises `Decline` if there are too many."""
     low, high = float(values.min()), float(values.max())
     if width := extraction.bin_width:
         from_range = extraction.bins_from_range and is_original
@@ -20,7 +20,8 @@ def discretised(
         if (high - low) / width >= MAX_GREY_LEVELS:
             raise Decline(
                 f"A bin_width of {width:g} gives more than {MAX_GREY_LEVELS} grey levels. "
-                "Set a larger one, or use bin_count."
+                "Set a larger one, or use bin_count.",
+                "too_many_grey_levels",
             )
         edges = low + width * np.arange((high - low) // width + 2)
     else:
@@ -33,7 +34,7 @@ def discretised(
 
 @compiled
 def _digitise(values: np.ndarray, edges: np.ndarray, levels: np.ndarray) -> None:
-    """`np.digitize` for evenly spaced edges, without its search."""
+    """Fill `levels` as `np.digitize` would, but without a search: the edges are evenly spaced."""
     width = (edges[-1] - edges[0]) / (len(edges) - 1)
     per_unit = 1 / width if width > 0 else 0.0
     for i in range(len(values)):
@@ -46,13 +47,14 @@ def _digitise(values: np.ndarray, edges: np.ndarray, levels: np.ndarray) -> None
 
 
 def entropy(p: np.ndarray) -> np.ndarray:
-    """In bits, along the last axis."""
+    """Return the entropy in bits of the probabilities along the last axis."""
     return -np.vecdot(p, np.log2(p + np.spacing(1)))
 
 
 def first_order(
     values: np.ndarray, histogram: np.ndarray, voxel_mm3: float, extraction: ExtractionSettings
 ) -> dict[str, float]:
+    """Return the statistics of a lesion's values. `histogram` counts their grey levels."""
     values, n = np.sort(values), len(values)
     ranks = np.array([0.1, 0.25, 0.5, 0.75, 0.9]) * (n - 1)
     below = ranks.astype(int)

@@ -7,6 +7,7 @@ from numba import njit
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function with numba, and keep the machine code on disk if that is possible."""
     try:
         return njit(cache=True, error_model="numpy")(function)
     except RuntimeError:  # Neither the package nor the user's cache folder can be written to.

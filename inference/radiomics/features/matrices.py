@@ -14,10 +14,11 @@ import numpy as np
 from inference.radiomics.features.jit import compiled
 
 DIRECTIONS = np.array([d for d in product((-1, 0, 1), repeat=3) if d > (0, 0, 0)])
+"""The 13 directions to a voxel's 26 neighbours, without their opposites."""
 
 
 class Neighbourhood:
-    """Which voxels of a lesion are neighbours. All of its bands share this."""
+    """The voxels of a lesion, and the steps between neighbours. All its bands share them."""
 
     def __init__(self, inside: np.ndarray, in_plane: bool) -> None:
         self.padded = np.zeros(np.add(inside.shape, 2), bool)
@@ -32,7 +33,10 @@ class Neighbourhood:
 
     @cached_property
     def run_steps(self) -> np.ndarray:
-        """PyRadiomics counts runs in each direction in which some line meets the lesion twice."""
+        """The steps along which runs are counted.
+
+        As in PyRadiomics, those are the directions in which some line meets the lesion twice.
+        """
         is_used = self.has_pairs.copy()
         for i in np.flatnonzero(~is_used):
             direction = self.directions[i]
@@ -45,34 +49,34 @@ class Neighbourhood:
 
 
 class GreyLevels:
-    """One band of a lesion, discretised. Each matrix has a row for each level from 1."""
+    """A lesion's grey levels in one band. Each of its matrices has a row for each level from 1."""
 
-    def __init__(self, lattice: Neighbourhood, levels: np.ndarray) -> None:
-        self.lattice = lattice
+    def __init__(self, neighbourhood: Neighbourhood, levels: np.ndarray) -> None:
+        self.neighbourhood = neighbourhood
         self.histogram = np.bincount(levels)[1:]
-        self.image = np.zeros(lattice.padded.size, np.uint16)
-        self.image[lattice.voxels] = levels
+        self.image = np.zeros(neighbourhood.padded.size, np.uint16)
+        self.image[neighbourhood.voxels] = levels
 
     def cooccurrences(self) -> np.ndarray:
-        """Direction × level × level, symmetric."""
+        """Return the symmetric counts of neighbouring levels (GLCM): direction × level × level."""
         size = len(self.histogram) + 1
-        counts = np.zeros((len(self.lattice.steps), size, size), np.int32)
-        _count_pairs(self.image, self.lattice.voxels, self.lattice.steps, counts)
+        counts = np.zeros((len(self.neighbourhood.steps), size, size), np.int32)
+        _count_pairs(self.image, self.neighbourhood.voxels, self.neighbourhood.steps, counts)
         counts = counts[:, 1:, 1:]
         return counts + counts.transpose(0, 2, 1)
 
     def runs(self) -> np.ndarray:
-        """Direction × level × length, from 1."""
-        steps = self.lattice.run_steps
-        shape = (len(steps), len(self.histogram) + 1, max(self.lattice.padded.shape))
+        """Return the counts of runs (GLRLM): direction × level × length, with lengths from 1."""
+        steps = self.neighbourhood.run_steps
+        shape = (len(steps), len(self.histogram) + 1, max(self.neighbourhood.padded.shape))
         reached = np.zeros(shape, np.int32)
         lengths = np.zeros_like(self.image)
-        longest = _count_runs(self.image, self.lattice.voxels, steps, lengths, reached)
+        longest = _count_runs(self.image, self.neighbourhood.voxels, steps, lengths, reached)
         return reached[:, 1:, 1 : longest + 1] - reached[:, 1:, 2 : longest + 2]
 
     def zones(self) -> tuple[np.ndarray, np.ndarray]:
-        """Level × size, and the sizes that occur."""
-        voxels, steps = self.lattice.voxels, self.lattice.steps
+        """Return the counts of zones (GLSZM) as level × size, and the size of each column."""
+        voxels, steps = self.neighbourhood.voxels, self.neighbourhood.steps
         queue, levels, sizes = np.empty((3, len(voxels)), np.int64)
         found = _find_zones(self.image.copy(), voxels, np.r_[steps, -steps], queue, levels, sizes)
         levels, sizes = levels[:found], sizes[:found]
@@ -84,20 +88,21 @@ class GreyLevels:
 
     @property
     def dependences(self) -> np.ndarray:
-        """Level × the number of equal neighbours, from 0."""
-        return self._neighbourhoods[0][1:]
+        """The counts of voxels (GLDM): level × the number of equal neighbours, from 0."""
+        return self._neighbour_counts[0][1:]
 
     @property
     def differences(self) -> np.ndarray:
-        """For each level, the summed distance of its voxels from their neighbours' mean."""
-        return self._neighbourhoods[1][1:]
+        """For each level, the summed distance of its voxels from their neighbours' mean (NGTDM)."""
+        return self._neighbour_counts[1][1:]
 
     @cached_property
-    def _neighbourhoods(self) -> tuple[np.ndarray, np.ndarray]:
+    def _neighbour_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The dependences and the differences, which one pass over the voxels counts."""
         size = len(self.histogram) + 1
         dependences, differences = np.zeros((size, 27), np.int32), np.zeros(size)
-        lattice = self.lattice
-        _count_neighbours(self.image, lattice.voxels, lattice.steps, dependences, differences)
+        voxels, steps = self.neighbourhood.voxels, self.neighbourhood.steps
+        _count_neighbours(self.image, voxels, steps, dependences, differences)
         return dependences, differences
 
 
@@ -108,6 +113,7 @@ class GreyLevels:
 def _count_pairs(
     image: np.ndarray, voxels: np.ndarray, steps: np.ndarray, counts: np.ndarray
 ) -> None:
+    """Add each voxel's level and that of its neighbour in each direction to `counts`."""
     for voxel in voxels:
         level = image[np.uintp(voxel)]
         for direction in range(len(steps)):
@@ -122,7 +128,10 @@ def _count_runs(
     lengths: np.ndarray,
     reached: np.ndarray,
 ) -> int:
-    """Counts the runs that reach each length, which takes no branch. Returns the longest."""
+    """Count in `reached` the runs that reach each length, and return the longest run's length.
+
+    Counting so, and not by where runs end, takes no branch. `lengths` is scratch space.
+    """
     longest = 1
     for direction in range(len(steps)):
         step, counts = steps[direction], reached[direction]
@@ -145,7 +154,7 @@ def _find_zones(
     levels: np.ndarray,
     sizes: np.ndarray,
 ) -> int:
-    """Floods and erases each zone in turn, noting its level and size. Returns their number."""
+    """Flood and erase each zone in turn, note its level and size, and return their number."""
     found = 0
     for seed in voxels:
         level = image[seed]
@@ -175,6 +184,7 @@ def _count_neighbours(
     dependences: np.ndarray,
     differences: np.ndarray,
 ) -> None:
+    """Add each voxel to `dependences` and `differences`, by its neighbours' levels."""
     for voxel in voxels:
         level = image[np.uintp(voxel)]
         equal = present = total = np.intp(0)

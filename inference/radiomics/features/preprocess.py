@@ -1,4 +1,4 @@
-"""From an image and a mask to the voxels that are measured."""
+"""Prepares an image and a mask for measuring: equalising, z-scoring, resampling, resegmenting."""
 
 from __future__ import annotations
 
@@ -20,24 +20,25 @@ INTERPOLATORS = {
     "linear": sitk.sitkLinear,
     "bspline": sitk.sitkBSpline,
 }
-NOT_FINITE = "The image holds values that are not numbers. Export it again."
 
 
 @dataclass(frozen=True)
 class Signal:
-    """An image whose z-scoring is put off until a part of it is read."""
+    """An image that is z-scored as its parts are read, which spares a copy of all of it."""
 
     volume: Volume
     mean: float = 0.0
     gain: float = 1.0
 
     def read(self, box: Box) -> np.ndarray:
+        """Return the scaled values in a box."""
         return self.scaled(self.volume.array[box])
 
     def scaled(self, stored: np.ndarray) -> np.ndarray:
+        """Return a z-scored copy of some stored values. Raises `Decline` unless all are finite."""
         values = stored.astype(float, order="C")
         if not np.isfinite(values).all():
-            raise Decline(NOT_FINITE)
+            raise _not_finite()
         values -= self.mean
         values *= self.gain
         return values
@@ -45,32 +46,38 @@ class Signal:
 
 @dataclass(frozen=True)
 class LesionRegion:
-    """A lesion in an image. Both masks fill `box`."""
+    """A lesion in an image, ready to be measured. Both masks have the shape of `box`."""
 
     signal: Signal
     box: Box
-    outline: np.ndarray  # IBSI's morphological mask
-    inside: np.ndarray  # IBSI's intensity mask
+    outline: np.ndarray  # IBSI's morphological mask: the lesion as it was drawn
+    inside: np.ndarray  # IBSI's intensity mask: what resegmentation leaves of it
 
     @property
     def grid(self) -> Grid:
+        """The grid of the whole image."""
         return self.signal.volume.grid
 
 
+def _not_finite() -> Decline:
+    return Decline("The image holds values that are not numbers. Export it again.", "not_finite")
+
+
 def as_acquired(volume: Volume) -> Volume:
-    """The voxels in DICOM's usual order for their plane, however a file stored them.
+    """Return the voxels in DICOM's usual order for their plane, however a file stored them.
 
     Wavelet bands and 2D diameters depend on the order and sense of the axes. Without this, a model
     trained on NIfTI files would be served other values from the same scan's DICOM.
     """
     axial = volume.reoriented()
+    # The slices run along the axis whose spacing differs from that of the other two.
     logs = np.log(axial.grid.spacing_mm)
     oddness = np.abs(logs - np.median(logs))
     normal = int(oddness.argmax()) if oddness.max() > 0.01 else 0
     order, steps = (
-        ((0, 1, 2), (1, 1, 1)),
-        ((1, 0, 2), (1, -1, 1)),
-        ((2, 0, 1), (-1, -1, 1)),
+        ((0, 1, 2), (1, 1, 1)),  # Axial
+        ((1, 0, 2), (1, -1, 1)),  # Coronal
+        ((2, 0, 1), (-1, -1, 1)),  # Sagittal
     )[normal]
     array = axial.array.transpose(order)
     turned = Volume(array, Grid(array.shape, axial.grid.affine[:, [*order, 3]]))
@@ -78,9 +85,12 @@ def as_acquired(volume: Volume) -> Volume:
 
 
 def harmonised(image: Volume, sequence: str, extraction: ExtractionSettings) -> Signal:
-    """The steps that take the whole image, and so serve all of its lesions."""
+    """Return an image after CLAHE and z-scoring, where the settings ask for them.
+
+    These steps take the whole image, so the result serves all of its lesions.
+    """
     if sequence in extraction.clahe + extraction.normalise and not np.isfinite(image.array).all():
-        raise Decline(NOT_FINITE)
+        raise _not_finite()
     if sequence in extraction.clahe:
         image = image.with_array(equalised(image.array, extraction.clahe_clip))
     if sequence not in extraction.normalise:
@@ -88,14 +98,19 @@ def harmonised(image: Volume, sequence: str, extraction: ExtractionSettings) -> 
     mean = float(image.array.mean(dtype=float))
     squares = sum(np.square(plane.astype(float) - mean).sum() for plane in image.array)
     if squares == 0:
-        raise Decline("The whole image has one value. Send the series as it was acquired.")
+        raise Decline(
+            "The whole image has one value. Send the series as it was acquired.", "uniform_image"
+        )
     return Signal(
         image, mean, extraction.normalise_scale / np.sqrt(squares / (image.array.size - 1))
     )
 
 
 def region_of(signal: Signal, mask: np.ndarray, extraction: ExtractionSettings) -> LesionRegion:
-    """The lesion, resampled and resegmented. `mask` is not empty, and fills the image's grid."""
+    """Return the lesion, resampled and resegmented as the settings ask.
+
+    `mask` is not empty, and has the shape of the whole image.
+    """
     region = _cropped(signal, mask)
     if any(extraction.voxel_mm):
         region = _resampled(region, mask, extraction)
@@ -105,23 +120,27 @@ def region_of(signal: Signal, mask: np.ndarray, extraction: ExtractionSettings) 
 
 
 def _cropped(signal: Signal, mask: np.ndarray) -> LesionRegion:
+    """Return the lesion as a region of the smallest box around its mask."""
     box = bounding_box(mask)
-    _limit(mask[box].size)
+    _check_size(mask[box].size)
     outline = np.ascontiguousarray(mask[box])
     return LesionRegion(signal, box, outline, outline)
 
 
-def _limit(voxels: float) -> None:
+def _check_size(voxels: float) -> None:
+    """Raise `Decline` if a lesion's box has too many voxels to measure."""
     if voxels > MAX_BOX_VOXELS:
         raise Decline(
             f"The box around the lesion holds {voxels:,.0f} voxels, and the limit is "
-            f"{MAX_BOX_VOXELS:,}. Draw the lesion alone, or set a coarser voxel_mm."
+            f"{MAX_BOX_VOXELS:,}. Draw the lesion alone, or set a coarser voxel_mm.",
+            "lesion_too_large",
         )
 
 
 def _resampled(
     region: LesionRegion, mask: np.ndarray, extraction: ExtractionSettings
 ) -> LesionRegion:
+    """Return the lesion and a margin around it at the spacing `voxel_mm`, as PyRadiomics would."""
     grid, size = region.grid, np.array(region.grid.shape)
     start, stop = np.array([(part.start, part.stop) for part in region.box]).T
     wanted_mm = np.array(extraction.voxel_mm[::-1])
@@ -130,6 +149,7 @@ def _resampled(
     if np.allclose(step, 1):
         step = np.ones(3)
 
+    # The new grid has `count` voxels from `first` on, of which `low` to `high` are computed.
     count = np.ceil(size / step)
     is_centred = extraction.grid_alignment == "centre"
     first = (size - 1 - (count - 1) * step) / 2 if is_centred else (step - 1) / 2
@@ -141,7 +161,7 @@ def _resampled(
         low = np.floor((start - 0.5 - shift) / step - pad)
         high = np.ceil((stop - 0.5 - shift) / step + pad)
     low, high = np.maximum(low, 0), np.minimum(high, count - 1)
-    _limit(prod(high - low + 1))
+    _check_size(prod(high - low + 1))
     shape = tuple(int(n) for n in high - low + 1)
     origin = first + low * step
 
@@ -164,7 +184,10 @@ def _resampled(
     # IBSI's reference values count a voxel that is exactly half inside.
     new_mask = interpolated(mask[window].astype(float), extraction.mask_interpolation) >= 0.5 - 1e-6
     if not new_mask.any():
-        raise Decline("The lesion is smaller than a resampled voxel. Set a finer voxel_mm.")
+        raise Decline(
+            "The lesion is smaller than a resampled voxel. Set a finer voxel_mm.",
+            "lesion_too_small",
+        )
     method = "nearest" if (step == 1).all() else extraction.interpolation
     values = interpolated(region.signal.read(window), method)
     if extraction.rounding != "none":
@@ -175,6 +198,7 @@ def _resampled(
 
 
 def _resegmented(region: LesionRegion, extraction: ExtractionSettings) -> LesionRegion:
+    """Return the lesion without the voxels whose values lie beyond `resegment_range`."""
     values = region.signal.read(region.box)
     lesion = values[region.outline]
     limits = np.array(extraction.resegment_range)
@@ -186,6 +210,7 @@ def _resegmented(region: LesionRegion, extraction: ExtractionSettings) -> Lesion
     if not inside.any():
         raise Decline(
             "Resegmentation leaves no voxel: the lesion is uniform or outside resegment_range. "
-            "Check that the contour lies on the lesion."
+            "Check that the contour lies on the lesion.",
+            "nothing_after_resegmentation",
         )
     return replace(region, inside=inside)

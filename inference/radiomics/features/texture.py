@@ -1,4 +1,7 @@
-"""Features of the texture matrices, with PyRadiomics' names and its values for flat lesions."""
+"""Computes texture features, with PyRadiomics' names and its values for flat lesions.
+
+Each class is averaged over the directions, or is of their summed matrices if `merged` is set.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ Features = dict[str, float]
 
 
 def glcm(grey: GreyLevels, merged: bool) -> Features:
+    """Return the features of the grey level co-occurrence matrix."""
     counts = grey.cooccurrences()
     if merged:
         counts = counts.sum(0, keepdims=True)
@@ -22,6 +26,7 @@ def glcm(grey: GreyLevels, merged: bool) -> Features:
     index, level = np.arange(n), np.arange(1.0, n + 1)
 
     def grouped(key: np.ndarray) -> np.ndarray:
+        """Return, for each direction, the probabilities summed over the cells with equal `key`."""
         return np.array([np.bincount(key.ravel(), row) for row in cells])
 
     p_level = p.sum(2)
@@ -66,7 +71,10 @@ def glcm(grey: GreyLevels, merged: bool) -> Features:
 
 
 def _maximal_correlation(p: np.ndarray, p_level: np.ndarray, occurs: np.ndarray) -> np.ndarray:
-    """Haralick's Q is similar to the square of a symmetric matrix, which is quicker to solve."""
+    """Return each direction's maximal correlation coefficient (MCC).
+
+    Haralick's Q is similar to the square of a symmetric matrix, which is quicker to solve.
+    """
     if occurs.sum() == 1:
         return np.ones(len(p))
     roots = np.sqrt(np.where(p_level > 0, p_level, 1))[:, occurs]
@@ -75,30 +83,43 @@ def _maximal_correlation(p: np.ndarray, p_level: np.ndarray, occurs: np.ndarray)
 
 
 def glrlm(grey: GreyLevels, merged: bool) -> Features:
+    """Return the features of the grey level run length matrix."""
     counts = grey.runs()
     if merged:
         counts = counts.sum(0, keepdims=True)
     lengths = np.arange(1, counts.shape[2] + 1)
-    return _of_sizes(counts, lengths, "Run", "Run", "RunLength", "ShortRun", "LongRun")
+    return _size_features(counts, lengths, "Run", "Run", "RunLength", "ShortRun", "LongRun")
 
 
 def glszm(grey: GreyLevels, merged: bool) -> Features:
+    """Return the features of the grey level size zone matrix, which has no directions."""
     counts, sizes = grey.zones()
-    return _of_sizes(counts[None], sizes, "Zone", "Zone", "SizeZone", "SmallArea", "LargeArea")
+    return _size_features(counts[None], sizes, "Zone", "Zone", "SizeZone", "SmallArea", "LargeArea")
 
 
 def gldm(grey: GreyLevels, merged: bool) -> Features:
+    """Return the features of the grey level dependence matrix, which has no directions."""
     names = ("Dependence", "", "Dependence", "SmallDependence", "LargeDependence")
-    features = _of_sizes(grey.dependences[None], np.arange(1, 28), *names)
+    features = _size_features(grey.dependences[None], np.arange(1, 28), *names)
     # Each voxel counts once, so PyRadiomics has neither: one is trivial, one is first-order.
     del features["DependencePercentage"], features["GrayLevelNonUniformityNormalized"]
     return features
 
 
-def _of_sizes(
-    counts: np.ndarray, sizes: np.ndarray, thing: str, of: str, size: str, small: str, large: str
+def _size_features(
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    unit_word: str,
+    level_word: str,
+    size_word: str,
+    small_word: str,
+    large_word: str,
 ) -> Features:
-    """What runs, zones and dependences have in common; the words are their parts of the names."""
+    """Return the features that runs, zones and dependences have in common.
+
+    `counts` is direction × level × size, and `sizes` gives each column's size. The other arguments
+    are the words from which PyRadiomics builds that class's feature names.
+    """
     total = counts.sum((1, 2))
     p = counts / total[:, None, None]
     p_level, p_size = p.sum(2), p.sum(1)
@@ -113,24 +134,25 @@ def _of_sizes(
             "GrayLevelNonUniformity": same_level * total,
             "GrayLevelNonUniformityNormalized": same_level,
             "GrayLevelVariance": np.vecdot(p_level, (level - (p_level @ level)[:, None]) ** 2),
-            f"HighGrayLevel{of}Emphasis": p_level @ high,
-            f"LowGrayLevel{of}Emphasis": p_level @ low,
-            f"{large}Emphasis": p_size @ big,
-            f"{large}HighGrayLevelEmphasis": of_large @ high,
-            f"{large}LowGrayLevelEmphasis": of_large @ low,
-            f"{small}Emphasis": p_size @ little,
-            f"{small}HighGrayLevelEmphasis": of_small @ high,
-            f"{small}LowGrayLevelEmphasis": of_small @ low,
-            f"{size}NonUniformity": same_size * total,
-            f"{size}NonUniformityNormalized": same_size,
-            f"{thing}Entropy": entropy(p.reshape(len(p), -1)),
-            f"{thing}Percentage": 1 / mean_size,
-            f"{thing}Variance": np.vecdot(p_size, (sizes - mean_size[:, None]) ** 2),
+            f"HighGrayLevel{level_word}Emphasis": p_level @ high,
+            f"LowGrayLevel{level_word}Emphasis": p_level @ low,
+            f"{large_word}Emphasis": p_size @ big,
+            f"{large_word}HighGrayLevelEmphasis": of_large @ high,
+            f"{large_word}LowGrayLevelEmphasis": of_large @ low,
+            f"{small_word}Emphasis": p_size @ little,
+            f"{small_word}HighGrayLevelEmphasis": of_small @ high,
+            f"{small_word}LowGrayLevelEmphasis": of_small @ low,
+            f"{size_word}NonUniformity": same_size * total,
+            f"{size_word}NonUniformityNormalized": same_size,
+            f"{unit_word}Entropy": entropy(p.reshape(len(p), -1)),
+            f"{unit_word}Percentage": 1 / mean_size,
+            f"{unit_word}Variance": np.vecdot(p_size, (sizes - mean_size[:, None]) ** 2),
         }
     )
 
 
 def ngtdm(grey: GreyLevels, merged: bool) -> Features:
+    """Return the features of the neighbouring grey tone difference matrix."""
     occurs = np.flatnonzero(grey.histogram)
     voxels, n = grey.histogram.sum(), len(occurs)
     level, p, s = occurs + 1.0, grey.histogram[occurs] / voxels, grey.differences[occurs]
@@ -147,6 +169,7 @@ def ngtdm(grey: GreyLevels, merged: bool) -> Features:
 
 
 def _averaged(by_direction: Mapping[str, np.ndarray]) -> Features:
+    """Return each feature's mean over the directions."""
     means = np.array(list(by_direction.values())).mean(1)
     return dict(zip(by_direction, means.tolist(), strict=True))
 
