@@ -16,24 +16,27 @@ from typing import NamedTuple, TypeVar
 
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import dictionary_VR, keyword_dict
-from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, TEXT_VR_DELIMS
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, STANDARD_VR, TEXT_VR_DELIMS
 
 from inference.errors import Decline
 
 Buffer = bytes | memoryview
 Name = str | int
-"""A keyword, or the tag of a private element."""
+"""An element is named by its keyword or by its tag."""
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 PIXEL_DATA = 0x7FE00010
 _FIRST_PIXEL_TAG = 0x7FE00008  # Float Pixel Data
 _ITEM, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE0DD
+_DATA_SET_TAGS = range(1, _ITEM)  # Tag 0 is padding: some writers fill a file with zeros.
+_VRS = frozenset(vr.encode() for vr in STANDARD_VR)
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
-_BINARY = {b"US": "H", b"SS": "h", b"UL": "L", b"SL": "l", b"FL": "f", b"FD": "d"}
+_STRUCT_CODES = {b"US": "H", b"SS": "h", b"UL": "L", b"SL": "l", b"FL": "f", b"FD": "d"}
+# These limits lie far above what scanners write. They bound the work on a damaged file.
 _MOST_ELEMENTS = 20_000
 _MOST_ITEMS = 100_000
 _MOST_DEPTH = 32
-_MOST_VALUE_BYTES = 10_240  # As long as a Long Text
+_MOST_VALUE_BYTES = 10_240  # The length of the longest Long Text (PS3.5, table 6.2-1)
 _DATE = re.compile(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)")
 _TIME = re.compile(r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-6]\d(?:\.\d*)?))?)?(?:[+-]\d{4})?")
 
@@ -43,37 +46,51 @@ _Value = tuple[int, bytes, bytes]  # A tag, its explicit VR and its bytes
 
 
 class Truncated(Decline):
+    """The object's bytes end, or stop making sense, in the middle of an element."""
+
     def __init__(self) -> None:
-        super().__init__("The DICOM object is cut short or damaged. Send it again.")
+        super().__init__(
+            "The DICOM object is cut short or damaged. Send it again.", "damaged_object"
+        )
 
 
 class Syntax(NamedTuple):
+    """Holds the byte order of one encoding, and the layouts of its element and item headers."""
+
     order: str
     element: struct.Struct
     item: struct.Struct
     length: struct.Struct
 
 
-def _syntax(order: str, vr_and_length: str) -> Syntax:
+def _make_syntax(order: str, vr_and_length: str) -> Syntax:
     layouts = (f"HH{vr_and_length}", "HHL", "L")
     return Syntax(order, *(struct.Struct(order + layout) for layout in layouts))
 
 
-IMPLICIT, EXPLICIT, BIG_ENDIAN = _syntax("<", "0sL"), _syntax("<", "2sH"), _syntax(">", "2sH")
+IMPLICIT, EXPLICIT, BIG_ENDIAN = (
+    _make_syntax("<", "0sL"),
+    _make_syntax("<", "2sH"),
+    _make_syntax(">", "2sH"),
+)
 
 
 def scan(
-    data: Buffer, at: int, end: int, syntax: Syntax, stop: int = _ITEM, depth: int = 0
+    data: Buffer, at: int, end: int, syntax: Syntax, tags: range = _DATA_SET_TAGS, depth: int = 0
 ) -> tuple[dict[int, Span], int]:
-    """The elements from `at` on, and where they end: at `end`, or before a tag from `stop` up."""
+    """Return where the value of each element from `at` on lies, and where the elements end.
+
+    They end at `end`, or before the first tag that is not in `tags`.
+    """
     spans: dict[int, Span] = {}
     unpack, last = syntax.element.unpack_from, end - 8
+    lowest, stop = tags.start, tags.stop
     for _ in range(_MOST_ELEMENTS):
         if at > last:
             return spans, at
         group, element, vr, length = unpack(data, at)
         tag = group << 16 | element
-        if tag >= stop or not tag:  # Some writers pad a file with zeros.
+        if not lowest <= tag < stop:
             return spans, at
         start = at + 8
         if vr in _LONG_VRS:
@@ -82,18 +99,20 @@ def scan(
             (length,) = syntax.length.unpack_from(data, start)
             start += 4
         if length == UNDEFINED_LENGTH:
-            at = _sequence_end(data, start, end, _inner(syntax, vr), depth + 1)
+            at = _sequence_end(data, start, end, syntax, vr, depth + 1)
         else:
             at = start + length
             if at > end:
                 raise Truncated
         spans[tag] = start, at, vr
-    raise Decline(f"The DICOM object is damaged: it has over {_MOST_ELEMENTS} attributes.")
+    raise Decline(
+        f"The DICOM object is damaged: it has over {_MOST_ELEMENTS} attributes.", "damaged_object"
+    )
 
 
 def scan_to_pixels(data: Buffer, at: int, syntax: Syntax) -> tuple[Elements, int]:
-    """An instance's data set, and the place of whatever follows its header."""
-    spans, at = scan(data, at, len(data), syntax, _FIRST_PIXEL_TAG)
+    """Return an instance's elements up to its pixel data, and the offset at which they end."""
+    spans, at = scan(data, at, len(data), syntax, range(1, _FIRST_PIXEL_TAG))
     if len(data) - 8 < at < len(data) and any(data[at:]):
         raise Truncated
     elements = Elements(data, spans, syntax)
@@ -101,12 +120,24 @@ def scan_to_pixels(data: Buffer, at: int, syntax: Syntax) -> tuple[Elements, int
     return elements, at
 
 
-def _inner(syntax: Syntax, vr: bytes) -> Syntax:
+def _value_syntax(syntax: Syntax, vr: bytes) -> Syntax:
+    """Return how a value is encoded: one of unknown VR is always implicit little endian."""
     return IMPLICIT if vr == b"UN" else syntax  # PS3.5, section 6.2.2
 
 
-def _item_start(data: Buffer, at: int, end: int, syntax: Syntax) -> int | None:
-    """The length of the item at `at`, or None where the sequence ends."""
+def _item_syntax(data: Buffer, at: int, outer: Syntax, vr: bytes) -> Syntax:
+    """Return the encoding of the item whose elements start at `at`, in a sequence with this VR.
+
+    Some writers copy a private sequence into an explicit file without converting its items, and
+    others relabel explicit items as UN. So the item's first element decides, as in pydicom.
+    """
+    if outer is EXPLICIT or vr == b"UN":
+        return EXPLICIT if bytes(data[at + 4 : at + 6]) in _VRS else IMPLICIT
+    return outer
+
+
+def _item_length(data: Buffer, at: int, end: int, syntax: Syntax) -> int | None:
+    """Return the length of the item at `at`, or None if the sequence ends there."""
     if at + 8 > end:
         raise Truncated
     group, element, length = syntax.item.unpack_from(data, at)
@@ -118,11 +149,16 @@ def _item_start(data: Buffer, at: int, end: int, syntax: Syntax) -> int | None:
     return length
 
 
-def _sequence_end(data: Buffer, at: int, end: int, syntax: Syntax, depth: int) -> int:
+def _sequence_end(data: Buffer, at: int, end: int, outer: Syntax, vr: bytes, depth: int) -> int:
+    """Return the offset just after a sequence of undefined length whose items start at `at`."""
     if depth > _MOST_DEPTH:
-        raise Decline(f"The DICOM object is damaged: sequences nest over {_MOST_DEPTH} deep.")
-    while (length := _item_start(data, at, end, syntax)) is not None:
+        raise Decline(
+            f"The DICOM object is damaged: sequences nest over {_MOST_DEPTH} deep.",
+            "damaged_object",
+        )
+    while (length := _item_length(data, at, end, _value_syntax(outer, vr))) is not None:
         if length == UNDEFINED_LENGTH:
+            syntax = _item_syntax(data, at + 8, outer, vr)
             at = scan(data, at + 8, end, syntax, depth=depth)[1] + 8
         else:
             at += 8 + length
@@ -130,7 +166,7 @@ def _sequence_end(data: Buffer, at: int, end: int, syntax: Syntax, depth: int) -
 
 
 class Elements:
-    """A data set or an item. What is absent or unreadable reads as "", () or None."""
+    """Gives the values of a data set or an item. An absent or unreadable one is "", () or None."""
 
     __slots__ = ("charset", "data", "spans", "syntax")
 
@@ -141,6 +177,7 @@ class Elements:
         return _tag(name, name) in self.spans
 
     def raw(self, name: Name, most: int = _MOST_VALUE_BYTES) -> bytes:
+        """Return an element's bytes, cut off after `most` of them."""
         span = self.spans.get(_tag(name, name))
         if span is None:
             return b""
@@ -148,57 +185,69 @@ class Elements:
         return bytes(self.data[start : end if end - start <= most else start + most])
 
     def text(self, name: Name) -> str:
+        """Return an element's text, decoded and without its padding."""
         raw = self.raw(name)
         if raw.isascii() and 0x1B not in raw:  # An escape switches the character set.
             return raw.decode().strip(" \0")
-        return _decoded(raw, self.charset)
+        return _decode_text(raw, self.charset)
 
     def texts(self, name: Name) -> tuple[str, ...]:
-        """The values of a code string."""
+        """Return the values of a code string, in capitals."""
         text = self.text(name).upper()
         return tuple(map(str.strip, text.split("\\"))) if text else ()
 
     def numbers(self, name: Name, private_vr: bytes = b"DS") -> tuple[float, ...]:
+        """Return an element's numbers, or () if any of them is not a finite number.
+
+        `private_vr` says how to read a private element whose VR the file does not state.
+        """
         tag = _tag(name, name)
         span = self.spans.get(tag)
         if span is None:
             return ()
         vr = span[2]
-        order = _inner(self.syntax, vr).order
+        order = _value_syntax(self.syntax, vr).order
         if vr in (b"", b"UN"):
             vr = private_vr if tag & 0x10000 else _dictionary_vr(tag)
-        return _numbers(self.raw(tag), vr, order)
+        return _parse_numbers(self.raw(tag), vr, order)
 
     def number(self, name: Name, private_vr: bytes = b"DS") -> float | None:
+        """Return the first of an element's numbers."""
         values = self.numbers(name, private_vr)
         return values[0] if values else None
 
     def integer(self, name: Name) -> int | None:
+        """Return the first of an element's numbers as an integer, if it fits in 32 bits."""
         values = self.numbers(name)
         return int(values[0]) if values and abs(values[0]) < 2**31 else None
 
     def items(self, name: Name) -> Iterator[Elements]:
+        """Yield the items of a sequence. Raises `Decline` if the sequence is damaged."""
         at, end, vr = self.spans.get(_tag(name, name), (0, 0, b""))
-        syntax = _inner(self.syntax, vr)
+        framing = _value_syntax(self.syntax, vr)
         for _ in range(_MOST_ITEMS):
-            if at >= end or (length := _item_start(self.data, at, end, syntax)) is None:
+            if at >= end or (length := _item_length(self.data, at, end, framing)) is None:
                 return
             undefined = length == UNDEFINED_LENGTH
             item_end = end if undefined else at + 8 + length
+            syntax = _item_syntax(self.data, at + 8, self.syntax, vr)
             spans, at = scan(self.data, at + 8, item_end, syntax)
             at = at + 8 if undefined else item_end
             yield Elements(self.data, spans, syntax, self.charset)
-        raise Decline(f"The DICOM object is damaged: a sequence has {_MOST_ITEMS} items or more.")
+        raise Decline(
+            f"The DICOM object is damaged: a sequence has {_MOST_ITEMS} items or more.",
+            "damaged_object",
+        )
 
     def item(self, *path: Name) -> Elements:
-        """The first item of each sequence in turn; an empty one if there is none."""
+        """Follow nested sequences by their first items. A missing item is an empty one."""
         found = self
         for name in path:
-            found = next(found.items(name), _NOTHING)
+            found = next(found.items(name), _EMPTY_ITEM)
         return found
 
     def overlaid(self, others: Iterable[Elements]) -> Elements:
-        """These elements, with those of the same instance's `others` on top."""
+        """Return these elements with those of `others`, items of the same instance, on top."""
         spans = dict(self.spans)
         for other in others:
             if other.syntax is self.syntax:
@@ -208,14 +257,14 @@ class Elements:
         return Elements(self.data, spans, self.syntax, self.charset)
 
 
-_NOTHING = Elements(b"", {}, EXPLICIT)
+_EMPTY_ITEM = Elements(b"", {}, EXPLICIT)
 _tag: Callable[[Name, Name], int] = keyword_dict.get  # type: ignore[assignment]
 
 
 def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[Elements], T]]:
-    """Remembers a function's answers by these elements, which are all that it gets to see.
+    """Cache a function of `Elements` by the named elements, which are all that it gets to see.
 
-    The slices of a series repeat most of their values.
+    The slices of a series repeat most of their values, so most calls are answered from the cache.
     """
     tags = [keyword_dict[name] if isinstance(name, str) else name for name in names]
 
@@ -247,7 +296,7 @@ def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[El
 
 @lru_cache(maxsize=256)
 def parse_date(text: str) -> datetime | None:
-    """The midnight that starts a DA or DT value's day."""
+    """Return the midnight that starts the day of a DA or DT value, or None if it is invalid."""
     match = _DATE.match(text)
     try:
         day = datetime(int(match[1]), int(match[2]), int(match[3])) if match else None
@@ -258,7 +307,7 @@ def parse_date(text: str) -> datetime | None:
 
 @lru_cache(maxsize=256)
 def parse_time(text: str) -> float | None:
-    """Seconds since midnight."""
+    """Return a TM value in seconds since midnight, or None. An offset from UTC is not applied."""
     match = _TIME.fullmatch(text)
     if not match:
         return None
@@ -266,6 +315,7 @@ def parse_time(text: str) -> float | None:
 
 
 def parse_moment(date: str, time: str) -> datetime | None:
+    """Combine a DA and a TM value. A missing time is midnight; a missing date gives None."""
     day, seconds = parse_date(date), parse_time(time)
     return day + timedelta(seconds=seconds or 0) if day else None
 
@@ -276,7 +326,8 @@ def _dictionary_vr(tag: int) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _decoded(raw: bytes, charset: bytes) -> str:
+def _decode_text(raw: bytes, charset: bytes) -> str:
+    """Decode a value by the data set's SpecificCharacterSet, given as `charset`."""
     terms = [term.strip(" \0") for term in charset.decode("latin-1").split("\\")]
     try:
         text = decode_bytes(raw, convert_encodings(terms), TEXT_VR_DELIMS | {ord("^")})
@@ -286,9 +337,10 @@ def _decoded(raw: bytes, charset: bytes) -> str:
 
 
 @lru_cache(maxsize=512)
-def _numbers(raw: bytes, vr: bytes, order: str) -> tuple[float, ...]:
+def _parse_numbers(raw: bytes, vr: bytes, order: str) -> tuple[float, ...]:
+    """Parse a binary or textual value as numbers. Return () unless all are finite."""
     try:
-        if code := _BINARY.get(vr):
+        if code := _STRUCT_CODES.get(vr):
             values = tuple(value for (value,) in struct.iter_unpack(order + code, raw))
         else:
             # Some writers follow their locale, and use a decimal comma.

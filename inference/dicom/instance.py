@@ -1,4 +1,4 @@
-"""A DICOM file's bytes: its transfer syntax, its data set and where its pixels lie (PS3.10)."""
+"""Opens a DICOM file's bytes, and finds its transfer syntax, data set and pixels (PS3.10)."""
 
 from __future__ import annotations
 
@@ -27,26 +27,30 @@ from inference.errors import Decline
 MOST_INFLATED_HEADER_BYTES = 48 << 20
 MOST_INFLATED_BYTES = 2 << 30
 _CHUNK_BYTES = 1 << 16
-_META_START = 132
+_META_START = 132  # After the preamble and "DICM" (PS3.10, section 7.1)
+_META_TAGS = range(0x00020000, 0x00030000)
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """Holds one DICOM file, with the places of its parts. Nothing in it is decoded yet."""
+
     data: Buffer
-    body_start: int
+    body_start: int  # The offset of the data set, after the file meta information
     meta: Elements
     transfer_syntax: str
-    elements: Elements  # All before the pixels. They lie in an inflated copy, if it is deflated.
+    elements: Elements  # All before the pixels. If the file is deflated, they are a copy.
     header_end: int
-    pixel_start: int | None
+    pixel_start: int | None  # The offset of PixelData's value, or None if there is none
     pixel_length: int
 
     @property
     def is_deflated(self) -> bool:
+        """Whether the whole data set is compressed with Deflate."""
         return self.transfer_syntax == uid.DeflatedExplicitVRLittleEndian
 
     def stored_pixels(self) -> Iterator[Buffer]:
-        """The value of PixelData, in parts. An encapsulated one runs to the end of the file."""
+        """Yield the value of PixelData in parts. Encapsulated pixels run to the file's end."""
         if self.pixel_start is None:
             return
         start, end = self.pixel_start, self.pixel_start + self.pixel_length
@@ -62,11 +66,12 @@ class Instance:
 
 
 def open_instance(data: Buffer) -> Instance:
+    """Find the parts of a DICOM file. Raises `Decline` if it is damaged or is not DICOM."""
     start = _META_START if data[128:_META_START] == b"DICM" else 0
     # Old archives hold data sets with no preamble. They start with group 2 or group 8.
     if not start and data[:2] not in (b"\2\0", b"\x08\0"):
-        raise Decline("This is not a DICOM file.")
-    spans, start = scan(data, start, len(data), EXPLICIT, stop=0x00030000)
+        raise Decline("This is not a DICOM file.", "not_dicom")
+    spans, start = scan(data, start, len(data), EXPLICIT, _META_TAGS)
     meta = Elements(data, spans, EXPLICIT)
     transfer_syntax = meta.text("TransferSyntaxUID")
     if transfer_syntax == uid.DeflatedExplicitVRLittleEndian:
@@ -83,7 +88,7 @@ def open_instance(data: Buffer) -> Instance:
 
 
 def read_dataset(data: Buffer) -> Dataset:
-    """pydicom's view of an instance, without its pixels."""
+    """Parse an instance with pydicom, without its pixels."""
     instance = open_instance(data)
     syntax = instance.elements.syntax
     start = 0 if instance.is_deflated else instance.body_start
@@ -95,6 +100,7 @@ def read_dataset(data: Buffer) -> Dataset:
 
 
 def _find_pixels(elements: Elements, at: int) -> tuple[int | None, int]:
+    """Return the offset and length of PixelData's value if that element is at `at`."""
     data, syntax = elements.data, elements.syntax
     size = 8 if syntax is IMPLICIT else 12
     if at + size > len(data):
@@ -107,7 +113,10 @@ def _find_pixels(elements: Elements, at: int) -> tuple[int | None, int]:
 
 
 def _inflated_header(data: Buffer, start: int) -> tuple[Elements, int]:
-    """Inflates little more than the header, which is scanned each time that it has doubled."""
+    """Inflate the header of a deflated data set, and return its elements and where they end.
+
+    What has been inflated is scanned each time that it has doubled, so the pixels stay deflated.
+    """
     head, scanned = bytearray(), 0
     for part in chain(_inflate(data, start), [None]):
         head += part or b""
@@ -126,6 +135,7 @@ def _inflated_header(data: Buffer, start: int) -> tuple[Elements, int]:
 
 
 def _inflate(data: Buffer, start: int) -> Iterator[bytes]:
+    """Yield the inflated bytes of the raw Deflate stream at `start`, a chunk at a time."""
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
     pending: Buffer = b""
     while not inflater.eof:
@@ -147,5 +157,6 @@ def _inflate(data: Buffer, start: int) -> Iterator[bytes]:
 
 def _too_large(what: str, most_bytes: int) -> Decline:
     return Decline(
-        f"The deflated {what} expands to over {most_bytes >> 20} MB. Send it uncompressed."
+        f"The deflated {what} expands to over {most_bytes >> 20} MB. Send it uncompressed.",
+        "deflated_too_large",
     )

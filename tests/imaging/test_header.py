@@ -15,39 +15,9 @@ from inference.dicom.header import Header, pixel_digest, read_header
 from inference.dicom.instance import open_instance, read_dataset
 from inference.errors import Decline
 from tests.imaging.phantom import change, encode, enhanced, lesion, study
+from tests.imaging.test_elements import assert_agrees
 
 UNCOMPRESSED = uid.UncompressedTransferSyntaxes
-REAL = (
-    "body-pet-sarcoma chest-pet-ct-lung suv-reference-objects mr-sarcoma mr-contours mr-vendors "
-    "radiomics-reference"
-)
-
-
-def assert_agrees(elements, dataset):
-    assert set(elements.spans) == set(dataset.keys())
-    for element in dataset:
-        tag, value = int(element.tag), element.value
-        if element.is_private or element.is_empty:
-            continue
-        values = list(value) if element.VM > 1 else [value]
-        if element.VR == "SQ":
-            for ours, theirs in zip(elements.items(tag), value, strict=True):
-                assert_agrees(ours, theirs)
-        elif element.VR in ("DS", "IS", "US", "UL", "FL", "FD") and element.VM < 100:
-            assert list(elements.numbers(tag)) == [float(one) for one in values]
-        elif element.VR in ("UI", "LO", "SH", "PN", "DA", "TM", "DT") and element.VM == 1:
-            assert elements.text(tag) == str(value).strip()
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("archive", REAL.split())
-def test_the_scanner_agrees_with_pydicom_on_each_real_series(testdata, archive):
-    firsts = {path.parent: path for path in sorted(testdata(archive).rglob("*")) if path.is_file()}
-    paths = [path for path in firsts.values() if pydicom.misc.is_dicom(path)]
-    assert paths
-    for path in paths:
-        expected = pydicom.dcmread(path, stop_before_pixels=True)
-        assert_agrees(open_instance(path.read_bytes()).elements, expected)
 
 
 @pytest.mark.parametrize("syntax", UNCOMPRESSED)
