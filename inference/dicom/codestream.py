@@ -13,13 +13,16 @@ from pydicom import uid
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _SEGMENT = re.compile(rb"\xff+([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)
 _FRAME_HEADERS = b"\xc0\xc1\xc2\xc3\xf7"
-_SCAN = 0xDA
-_REMARKS = bytes([*range(0xE0, 0xF0), 0xFE])
+_START_OF_SCAN = 0xDA
+_COMMENT_MARKERS = bytes([*range(0xE0, 0xF0), 0xFE])
 _MARKER_IN_SCAN = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
 
 
-def checked(stream: bytes, syntax: str, rows: int, columns: int) -> bytes:
-    """The stream, without its remarks. Raises `ValueError` or `struct.error` if it is broken."""
+def checked_stream(stream: bytes, syntax: str, rows: int, columns: int) -> bytes:
+    """Return a compressed frame without its comment and application segments.
+
+    Raises `ValueError` or `struct.error` if it is broken, or is not of this size.
+    """
     if syntax == uid.RLELossless:
         return stream
     _require(_END in stream[-8:])
@@ -29,7 +32,7 @@ def checked(stream: bytes, syntax: str, rows: int, columns: int) -> bytes:
         return stream
     _require(stream.startswith(_START))
     kept, at, marker = [_START], len(_START), 0
-    while marker != _SCAN:  # ITU-T T.81, section B.2
+    while marker != _START_OF_SCAN:  # ITU-T T.81, section B.2
         segment = _SEGMENT.match(stream, at)
         if segment is None:
             raise ValueError("no marker where one must be")
@@ -37,7 +40,7 @@ def checked(stream: bytes, syntax: str, rows: int, columns: int) -> bytes:
         if marker in _FRAME_HEADERS:
             bits, *shape = struct.unpack_from(">BHHB", stream, segment.end())
             _require(2 <= bits <= 16 and shape == [rows, columns, 1])
-        if marker not in _REMARKS:
+        if marker not in _COMMENT_MARKERS:
             kept.append(stream[segment.start() : at])
     if syntax in uid.JPEGTransferSyntaxes:
         end = _MARKER_IN_SCAN.search(stream, at)

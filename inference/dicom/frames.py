@@ -1,4 +1,4 @@
-"""An image's frames: where each lies, and what tells it from others in the same place."""
+"""Reads an image's frames: where each lies, and what tells it from others in the same place."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from inference.dicom.elements import Elements, depends_on, parse_moment, parse_t
 from inference.errors import Decline
 
 MOST_FRAMES = 50_000
+_FARTHEST_MM = 1e5  # A position beyond 100 m is damage.
+_T2_ECHO_MS = 40  # An echo time from which a Dixon image counts as T2-weighted
 _FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
     "UnassignedPerFrameConvertedAttributesSequence",
@@ -35,7 +37,7 @@ _GE_B, _GE_COMPONENT = 0x00431039, 0x0043102F
 
 
 class Component(StrEnum):
-    """Which of an MR acquisition's images a frame is."""
+    """Names the kinds of image that one MR acquisition can give, in our order of preference."""
 
     MAGNITUDE = "magnitude"
     IN_PHASE = "in-phase"
@@ -62,7 +64,7 @@ _GE_COMPONENTS = {1.0: Component.PHASE, 2.0: Component.REAL, 3.0: Component.IMAG
 
 
 class Plane(NamedTuple):
-    """A frame's geometry, apart from its position."""
+    """Holds a frame's geometry, apart from its position."""
 
     rows: int
     columns: int
@@ -72,64 +74,78 @@ class Plane(NamedTuple):
 
 
 class FrameContrast(NamedTuple):
+    """Holds what tells the MR images of one place apart, other than their time."""
+
     component: Component = Component.MAGNITUDE
     echo_ms: float = 0.0
     b_value: float = 0.0
-    is_trace: bool = False  # Diffusion-weighted, and already averaged over directions
+    is_trace: bool = False  # The scanner has already averaged the diffusion directions.
 
     @property
     def preference(self) -> tuple[float, ...]:
-        """Least for the image that is analysed: the highest b-value and the first echo.
+        """A sort key that puts the image to analyse first: the highest b-value, the first echo.
 
-        Of Dixon images that is the in-phase one, but the water image if they are T2-weighted.
+        Of Dixon images the in-phase one comes first, but the water image if they are T2-weighted.
         """
         rank = list(Component).index(self.component)
-        if self.component is Component.WATER and self.echo_ms >= 40:
+        if self.component is Component.WATER and self.echo_ms >= _T2_ECHO_MS:
             rank = -1
         return rank, -self.b_value, not self.is_trace, self.echo_ms
 
 
 class Frame(NamedTuple):
-    position: tuple[float, ...]
+    """Describes one two-dimensional image: its place, its contrast and its time."""
+
+    position: tuple[float, ...]  # ImagePositionPatient, in mm
     plane: Plane
     contrast: FrameContrast
-    time: tuple[float, ...]  # Sorts the frames of one place. Its parts have no common unit.
+    # Temporal position, FrameReferenceTime, start of acquisition and TriggerTime; 0 if absent.
+    # Compared as a whole, they put the frames of one place in order.
+    time: tuple[float, ...]
+
+    @property
+    def acquired_s(self) -> float:
+        """When the acquisition started, in seconds on the scanner's clock, or 0 if unknown."""
+        return self.time[2]
 
 
 def frame_views(elements: Elements) -> Iterator[Elements]:
-    """Each frame's attributes, as if it were a classic slice."""
+    """Yield the attributes of each frame of an instance, as if that frame were a classic slice."""
     if "PerFrameFunctionalGroupsSequence" not in elements:
         yield elements
         return
     count = elements.integer("NumberOfFrames") or 1
     if not 0 < count <= MOST_FRAMES:
-        raise Decline(f"NumberOfFrames is {count}; an object may have up to {MOST_FRAMES}.")
+        raise Decline(
+            f"NumberOfFrames is {count}; an object may have up to {MOST_FRAMES}.", "too_many_frames"
+        )
     shared = _with_groups(elements, elements.item("SharedFunctionalGroupsSequence"))
     for groups in islice(elements.items("PerFrameFunctionalGroupsSequence"), count):
         yield _with_groups(shared, groups)
 
 
 def _with_groups(elements: Elements, groups: Elements) -> Elements:
+    """Return `elements` with the attributes inside these functional groups laid on top."""
     items = [groups.item(name) for name in _FUNCTIONAL_GROUPS if name in groups]
     return elements.overlaid([groups, *items])
 
 
 def read_frame(view: Elements, is_mr: bool = False) -> Frame | None:
-    """None if the frame has no usable place in the patient."""
-    position, plane = view.numbers("ImagePositionPatient"), _plane(view)
-    if plane is None or len(position) != 3 or max(map(abs, position)) > 1e5:
+    """Return the frame that a view describes, or None if it has no usable place in the patient."""
+    position, plane = view.numbers("ImagePositionPatient"), _read_plane(view)
+    if plane is None or len(position) != 3 or max(map(abs, position)) > _FARTHEST_MM:
         return None
     time = (
         view.number("TemporalPositionIndex") or view.number("TemporalPositionIdentifier") or 0.0,
         view.number("FrameReferenceTime") or 0.0,
-        _seconds(*acquired(view)),
+        _clock_seconds(*acquisition_start(view)),
         view.number("TriggerTime") or 0.0,
     )
-    return Frame(position, plane, _contrast(view) if is_mr else _PLAIN, time)
+    return Frame(position, plane, _read_contrast(view) if is_mr else _NO_CONTRAST, time)
 
 
-def acquired(view: Elements) -> tuple[str, str]:
-    """The date and time at which a frame's acquisition started."""
+def acquisition_start(view: Elements) -> tuple[str, str]:
+    """Return the date and the time at which a frame's acquisition started, as they are written."""
     if time := view.text("AcquisitionTime"):
         return view.text("AcquisitionDate"), time
     moment = view.text("FrameAcquisitionDateTime") or view.text("AcquisitionDateTime")
@@ -137,16 +153,18 @@ def acquired(view: Elements) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=64)
-def _seconds(date: str, time: str) -> float:
+def _clock_seconds(date: str, time: str) -> float:
+    """Return a date and time as one number of seconds. A missing part counts as zero."""
     moment = parse_moment(date, time)
     return (moment.toordinal() * 86_400 if moment else 0) + (parse_time(time) or 0.0)
 
 
-_PLAIN = FrameContrast()
+_NO_CONTRAST = FrameContrast()
 
 
 @depends_on("Rows", "Columns", "ImageOrientationPatient", "PixelSpacing", "SliceThickness")
-def _plane(view: Elements) -> Plane | None:
+def _read_plane(view: Elements) -> Plane | None:
+    """Return a frame's size, orientation and spacing, or None if any is missing or impossible."""
     rows, columns = view.integer("Rows") or 0, view.integer("Columns") or 0
     cosines, spacing = view.numbers("ImageOrientationPatient"), view.numbers("PixelSpacing")
     if min(rows, columns) < 1 or len(cosines) != 6 or len(spacing) != 2:
@@ -169,7 +187,8 @@ def _plane(view: Elements) -> Plane | None:
     *("DiffusionGradientOrientation", _SIEMENS_B, _SIEMENS_DIRECTIONALITY),
     *(_PHILIPS_B, _PHILIPS_DIRECTION, _GE_B, _GE_COMPONENT),
 )
-def _contrast(view: Elements) -> FrameContrast:
+def _read_contrast(view: Elements) -> FrameContrast:
+    """Return an MR frame's component, echo time and b-value, from private tags if need be."""
     maker = view.text("Manufacturer").upper()
     terms = {*(view.texts("FrameType") or view.texts("ImageType"))[2:]}
     terms.add(view.text("ComplexImageComponent"))

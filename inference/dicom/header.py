@@ -1,4 +1,4 @@
-"""All that routing needs to know of an instance, read without touching its pixels."""
+"""Reads all that routing needs to know of an instance, without touching its pixels."""
 
 from __future__ import annotations
 
@@ -57,12 +57,14 @@ _MR_TEXTS = {field.name for field in fields(MrParameters) if field.default == ""
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
+    """Holds what routing knows of one instance. The ledger stores it as JSON."""
+
     sop_uid: str
     sop_class_uid: str
     study_uid: str
     series_uid: str
     transfer_syntax: str = ""
-    frame_of_reference_uid: str = ""  # Of a contour too
+    frame_of_reference_uid: str = ""  # A contour object gives its first one.
     patient_id: str = ""
     issuer: str = ""
     patient_name: str = ""
@@ -70,53 +72,58 @@ class Header:
     study_date: str = ""  # ISO 8601, or ""
     study_description: str = ""
     order_text: str = ""  # The study's and the order's descriptions
-    modality: str = ""  # By SOP class, for images and contours
+    modality: str = ""  # For images and contours it follows from the SOP class.
     series_number: int | None = None
     series_description: str = ""
     body_part: str = ""
     image_type: tuple[str, ...] = ()
     instance_number: int | None = None
     series_size: int | None = None  # How many instances the headers say that the series has
-    is_ours: bool = False
+    is_ours: bool = False  # This software made the object.
     is_lossy: bool = False
-    frames: tuple[Frame, ...] = ()  # Of a PET, CT or MR image that is a part of a volume
-    not_a_slice: str = ""  # Why such an image has no `frames`
+    frames: tuple[Frame, ...] = ()  # The slices that a PET, CT or MR image holds
+    not_a_slice: str = ""  # What an image without `frames` is instead, such as "a localizer"
     pet: PetParameters | None = None
-    mr: MrParameters | None = None  # Of the frame that would be analysed
+    mr: MrParameters | None = None  # They are those of the frame that would be analysed.
     contour: ContourFacts | None = None
 
     @property
     def is_image(self) -> bool:
+        """Whether the SOP class is that of a PET, CT or MR image."""
         return self.sop_class_uid in IMAGE_CLASSES
 
     @property
     def is_enhanced(self) -> bool:
+        """Whether it is an image of an Enhanced or Legacy Converted, multi-frame SOP class."""
         return self.is_image and self.sop_class_uid not in _CLASSIC_CLASSES
 
     @property
     def is_contour(self) -> bool:
+        """Whether it is a SEG or an RTSTRUCT."""
         return self.sop_class_uid in CONTOUR_CLASSES
 
     def to_json(self) -> str:
-        return _adapter().dump_json(self).decode()
+        """Return the header as the JSON that `from_json` reads."""
+        return _json_adapter().dump_json(self).decode()
 
     @staticmethod
     def from_json(text: str | bytes) -> Header:
-        return _adapter().validate_json(text)
+        """Return the header that this release or an earlier one wrote with `to_json`."""
+        return _json_adapter().validate_json(text)
 
 
 @cache
-def _adapter() -> TypeAdapter[Header]:
+def _json_adapter() -> TypeAdapter[Header]:
     return TypeAdapter(Header)
 
 
 def read_header(data: Buffer) -> Header:
-    """Raises `Decline` for what is not DICOM, is damaged, or belongs to no series."""
+    """Return a file's header. Raises `Decline` if it is not DICOM, is damaged or lacks a UID."""
     return header_of(open_instance(data))
 
 
 def pixel_digest(data: Buffer) -> str:
-    """A hash of PixelData as it is stored."""
+    """Return a hash of a file's PixelData as it is stored, without decoding it."""
     hasher = xxhash.xxh3_128()
     for part in open_instance(data).stored_pixels():
         hasher.update(part)
@@ -124,13 +131,16 @@ def pixel_digest(data: Buffer) -> str:
 
 
 def header_of(instance: Instance) -> Header:
+    """Return the header of an opened instance. Raises `Decline` as `read_header` does."""
     elements, meta = instance.elements, instance.meta
     values = dict(_series_values(elements))
     values["sop_uid"] = elements.text("SOPInstanceUID") or meta.text("MediaStorageSOPInstanceUID")
     sop_class = values["sop_class_uid"] or meta.text("MediaStorageSOPClassUID")
     for name, keyword in (("sop_uid", "SOP"), ("series_uid", "Series"), ("study_uid", "Study")):
         if not values[name]:
-            raise Decline(f"The DICOM object has no {keyword}InstanceUID, so it is no input.")
+            raise Decline(
+                f"The DICOM object has no {keyword}InstanceUID, so it is no input.", "no_uid"
+            )
     values["sop_class_uid"] = sop_class
     values["is_lossy"] |= instance.transfer_syntax in _LOSSY_SYNTAXES
     if modality := IMAGE_CLASSES.get(sop_class):
@@ -169,6 +179,7 @@ _SERIES_TEXTS = {
     *("ManufacturerModelName", "LossyImageCompression"),
 )
 def _series_values(elements: Elements) -> dict[str, Any]:
+    """Return the fields of `Header` that are usually the same throughout a series."""
     orders = (elements, *elements.items("RequestAttributesSequence"))
     order_texts = dict.fromkeys(order.text(name) for order in orders for name in _ORDER_TEXTS)
     study_date = parse_date(elements.text("StudyDate"))
@@ -183,6 +194,7 @@ def _series_values(elements: Elements) -> dict[str, Any]:
 
 
 def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]) -> dict[str, Any]:
+    """Return the fields of `Header` that only a PET, CT or MR image has."""
     frames: list[Frame] = []
     best, best_view = None, elements
     for view in frame_views(elements):
@@ -212,6 +224,7 @@ def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]
 
 
 def _multi_frame_series_size(elements: Elements, count: int, values: dict[str, Any]) -> int | None:
+    """Return how many instances a series has if one holds `count` frames, or None if unknown."""
     if "ConcatenationUID" in elements:
         return elements.integer("InConcatenationTotalNumber")
     if "pet" in values:
@@ -223,6 +236,7 @@ def _multi_frame_series_size(elements: Elements, count: int, values: dict[str, A
 
 
 def _not_a_slice(elements: Elements, image_type: tuple[str, ...]) -> str:
+    """Return what an image is if it is no slice of a volume, such as "a localizer", or else ""."""
     for term in image_type[2:]:
         if term in ("LOCALIZER", "SCOUT"):
             return "a localizer"
@@ -240,6 +254,7 @@ def _not_a_slice(elements: Elements, image_type: tuple[str, ...]) -> str:
     *("FrameType", "ContrastBolusAgentSequence", "ContrastBolusUsageSequence"),
 )
 def _mr_parameters(view: Elements) -> MrParameters:
+    """Read a frame's `MrParameters` from the attributes that the class's fields name."""
     values: dict[str, Any] = {}
     for name, keywords in _MR_KEYWORDS.items():
         if name in _MR_TEXTS:

@@ -1,4 +1,4 @@
-"""The clinical variables that a header holds."""
+"""Reads the clinical variables that a DICOM header holds."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ _OLDEST_YEARS = 115
 
 
 def read_patient(elements: Elements) -> Clinical:
+    """Return the patient's age and sex, each of them None if it is missing or implausible."""
     sex = elements.text("PatientSex").upper()
     return Clinical(age_years=_age_years(elements), sex=sex if sex in ("M", "F", "O") else None)
 
 
 def _age_years(elements: Elements) -> float | None:
-    """Anonymisers write 000Y, 999Y, and birth dates at the start of the 20th century."""
+    """Return the age from PatientAge, or else from the birth date, or None.
+
+    Anonymisers write 000Y, 999Y and birth dates at the start of the 20th century. These give None.
+    """
     if stated := re.fullmatch(r"([0-9]{1,3})([DWMY]?)", elements.text("PatientAge").upper()):
         age_years = int(stated[1]) * _YEARS_PER_UNIT[stated[2]]
         if 0 < age_years <= _OLDEST_YEARS:

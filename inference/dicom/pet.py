@@ -1,14 +1,14 @@
-"""What a PET's header says of its kind."""
+"""Reads what a PET's header says of its tracer, its corrections and how it was acquired."""
 
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 from enum import StrEnum
 
 from inference.dicom.elements import Elements, depends_on
 from inference.dicom.tracer import recognise_nuclide, recognise_tracer
+from inference.text.words import fold, word_pattern
 
 # UCUM codes of Enhanced PET (CID 84), as classic Units and SUVType
 _UCUM_UNITS = {
@@ -23,12 +23,12 @@ _UCUM_UNITS = {
     "{counts}": ("CNTS", ""),
     "{propcounts}": ("PROPCNTS", ""),
 }
-_UNCORRECTED = re.compile(
-    r"(?<![a-z])(nac|no[nt]?[ _-]?(ct)?(ac|att[a-z]*|corr[a-z]*)|un[ck]orr[a-z]*)(?![a-z])"
-)
+_UNCORRECTED = word_pattern("nac, no[nt]? (ct)?(ac|att[a-z]*|corr[a-z]*), un[ck]orr[a-z]*")
 
 
 class Acquisition(StrEnum):
+    """Says whether a PET holds one image of each place, time frames, or gates."""
+
     STATIC = "static"
     DYNAMIC = "dynamic"
     GATED = "gated"
@@ -36,13 +36,15 @@ class Acquisition(StrEnum):
 
 @dataclass(frozen=True)
 class PetParameters:
+    """Holds the attributes of a PET image by which it is routed and scaled to SUV."""
+
     tracer: str | None
     nuclide: str | None
-    corrected: bool  # For attenuation
+    corrected: bool  # It is corrected for attenuation.
     acquisition: Acquisition
     units: str
     reconstruction: str  # The method and the filter
-    is_reprojection: bool
+    is_reprojection: bool  # It is a projection, such as a MIP, and not a slice.
     frame_count: int | None  # Slices × time frames or gates
     weight_kg: float | None
     dose_bq: float | None
@@ -51,7 +53,7 @@ class PetParameters:
 
 
 def units_of(view: Elements) -> tuple[str, str, Elements | None]:
-    """A frame's Units and SUVType, and the real world value mapping to them if it needs one."""
+    """Return a frame's Units and SUVType, and its real world value mapping if it needs one."""
     if units := view.text("Units").upper():
         return units, view.text("SUVType").upper(), None
     for mapping in view.items("RealWorldValueMappingSequence"):
@@ -69,6 +71,7 @@ def units_of(view: Elements) -> tuple[str, str, Elements | None]:
     *("PETReconstructionSequence", "PatientWeight", "DecayCorrected"),
 )
 def read_pet_parameters(view: Elements) -> PetParameters:
+    """Return a PET frame's parameters, with the weight in kg and the dose in Bq."""
     drug = view.item("RadiopharmaceuticalInformationSequence")
     half_life_s = drug.number("RadionuclideHalfLife")
     isotope = drug.item("RadionuclideCodeSequence")
@@ -109,8 +112,9 @@ def read_pet_parameters(view: Elements) -> PetParameters:
 
 
 def _is_corrected(view: Elements, units: str) -> bool:
+    """Return whether a PET is corrected for attenuation, by its units, description and flags."""
     # GE's uncorrected series list ATTN too. Their units give them away.
-    if units == "PROPCNTS" or _UNCORRECTED.search(view.text("SeriesDescription").lower()):
+    if units == "PROPCNTS" or _UNCORRECTED.search(fold(view.text("SeriesDescription"))):
         return False
     if flag := view.text("AttenuationCorrected"):
         return flag == "YES"
@@ -119,6 +123,7 @@ def _is_corrected(view: Elements, units: str) -> bool:
 
 
 def _frame_count(view: Elements, acquisition: Acquisition) -> int | None:
+    """Return how many frames the header says that the series has, or None if it does not say."""
     # GE's static series give their bed positions as NumberOfTimeSlices.
     repeats = {
         Acquisition.STATIC: [],

@@ -1,4 +1,4 @@
-"""An instance's stored values, frame by frame."""
+"""Decodes an instance's stored pixel values, frame by frame."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
-from inference.dicom.codestream import checked
+from inference.dicom.codestream import checked_stream
 from inference.dicom.elements import BIG_ENDIAN, Buffer, Elements, depends_on
 from inference.dicom.instance import Instance
 from inference.errors import Decline
 
-_NATIVE = {
+_NATIVE_SYNTAXES = {
     uid.ImplicitVRLittleEndian,
     uid.ExplicitVRLittleEndian,
     uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
 }
-# Named, so that the pixels do not depend on what else is installed.
+# Each decoder is named, so that the pixels do not depend on what else is installed.
 _PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
     uid.JPEGBaseline8Bit: "pillow",
@@ -35,6 +35,8 @@ _PLUGINS: dict[str, str] = {
 
 
 class _Layout(NamedTuple):
+    """Says how the pixels are stored. The fields have the names of pydicom's decoding options."""
+
     rows: int
     columns: int
     number_of_frames: int
@@ -44,27 +46,34 @@ class _Layout(NamedTuple):
 
 
 def stored_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-    """The frames with these numbers, which count from 0. They may be views of the file's bytes."""
-    layout = _layout(instance.elements)
+    """Return the stored values of the frames with these numbers, which count from 0.
+
+    The arrays may be views of the file's bytes. Raises `Decline` if the pixels cannot be read.
+    """
+    layout = _read_layout(instance.elements)
     if instance.pixel_start is None:
-        raise Decline("An image has no PixelData (7FE0,0010): it is cut short. Send it again.")
+        raise Decline(
+            "An image has no PixelData (7FE0,0010): it is cut short. Send it again.",
+            "no_pixel_data",
+        )
     if max(numbers, default=0) >= layout.number_of_frames:
         raise _damaged("NumberOfFrames (0028,0008) is too small")
-    if instance.transfer_syntax not in _NATIVE:
-        return _decoded(instance, layout, numbers)
+    if instance.transfer_syntax not in _NATIVE_SYNTAXES:
+        return _decoded_frames(instance, layout, numbers)
     row_bytes = layout.columns * layout.bits_allocated / 8
     expected = math.ceil(row_bytes * layout.rows * layout.number_of_frames)
     # Writers add some padding, but a spare row means that the size is wrong.
     if not 0 <= instance.pixel_length - expected < max(row_bytes, 4):
         raise _damaged("its length does not fit Rows, Columns, BitsAllocated and NumberOfFrames")
-    data = _whole(instance)
+    data = _pixel_bytes(instance)
     if len(data) < expected:
         raise _damaged("it is cut short")
     order = ">" if instance.elements.syntax is BIG_ENDIAN else "<"
-    return (_native(data, layout, order, number) for number in numbers)
+    return (_native_frame(data, layout, order, number) for number in numbers)
 
 
-def _whole(instance: Instance) -> Buffer:
+def _pixel_bytes(instance: Instance) -> Buffer:
+    """Return the value of PixelData in one piece, inflated if the file is deflated."""
     if not instance.is_deflated:
         return next(instance.stored_pixels())
     inflated = bytearray()
@@ -77,7 +86,8 @@ def _whole(instance: Instance) -> Buffer:
     *("Rows", "Columns", "NumberOfFrames", "BitsAllocated", "BitsStored", "PixelRepresentation"),
     "SamplesPerPixel",
 )
-def _layout(elements: Elements) -> _Layout:
+def _read_layout(elements: Elements) -> _Layout:
+    """Return how an image's pixels are stored. Raises `Decline` unless they are valid greys."""
     bits, signed = elements.integer("BitsAllocated") or 0, elements.integer("PixelRepresentation")
     stored = elements.integer("BitsStored") or bits
     if bits not in (1, 8, 16, 32) or not 0 < stored <= bits or signed not in (0, 1):
@@ -88,7 +98,8 @@ def _layout(elements: Elements) -> _Layout:
     return _Layout(rows, columns, elements.integer("NumberOfFrames") or 1, bits, stored, signed)
 
 
-def _native(data: Buffer, layout: _Layout, order: str, number: int) -> np.ndarray:
+def _native_frame(data: Buffer, layout: _Layout, order: str, number: int) -> np.ndarray:
+    """Return one frame of uncompressed pixel data, whose byte order is `order`."""
     count, bits = layout.rows * layout.columns, layout.bits_allocated
     values: np.ndarray
     if bits == 1:  # One frame follows another with no padding.
@@ -103,14 +114,18 @@ def _native(data: Buffer, layout: _Layout, order: str, number: int) -> np.ndarra
     return values.reshape(layout.rows, layout.columns)
 
 
-def _decoded(instance: Instance, layout: _Layout, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+def _decoded_frames(
+    instance: Instance, layout: _Layout, numbers: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """Yield the frames with these numbers from compressed pixel data."""
     is_deep_jpeg = instance.transfer_syntax == uid.JPEGExtended12Bit and layout.bits_stored > 8
     if instance.transfer_syntax not in _PLUGINS or is_deep_jpeg:
         raise Decline(
             f"The transfer syntax {uid.UID(instance.transfer_syntax[:64], 0).name} cannot be "
-            "decoded. Send the series uncompressed."
+            "decoded. Send the series uncompressed.",
+            "unsupported_transfer_syntax",
         )
-    syntax, data = uid.UID(instance.transfer_syntax), bytes(_whole(instance))
+    syntax, data = uid.UID(instance.transfer_syntax), bytes(_pixel_bytes(instance))
     options: dict[str, Any] = layout._asdict() | {
         "number_of_frames": 1,
         "samples_per_pixel": 1,
@@ -120,11 +135,13 @@ def _decoded(instance: Instance, layout: _Layout, numbers: Sequence[int]) -> Ite
     try:
         streams = list(generate_frames(data, number_of_frames=layout.number_of_frames))
         for number in numbers:
-            stream = checked(streams[number], syntax, layout.rows, layout.columns)
+            stream = checked_stream(streams[number], syntax, layout.rows, layout.columns)
             yield get_decoder(syntax).as_array(encapsulate([stream]), **options)[0]
     except Exception as error:  # Each decoder has exceptions of its own.
         raise _damaged(f"it cannot be decoded as {syntax.name}") from error
 
 
 def _damaged(why: str) -> Decline:
-    return Decline(f"An image's PixelData (7FE0,0010) is damaged: {why}. Send it again.")
+    return Decline(
+        f"An image's PixelData (7FE0,0010) is damaged: {why}. Send it again.", "damaged_pixels"
+    )

@@ -1,4 +1,4 @@
-"""What each series is, and whether all of it is there. From headers alone."""
+"""Tells from headers alone what each series is, and whether all of it is there."""
 
 from __future__ import annotations
 
@@ -18,16 +18,17 @@ from inference.dicom.stacks import (
     Gap,
     Slice,
     Stack,
-    by_place,
     counted,
+    gap_at,
+    grid_through,
+    group_by_place,
     main_slices,
-    missing_at,
-    place_grid,
-    split,
+    split_into_stacks,
 )
 from inference.dicom.tracer import NUCLIDES
-from inference.errors import Decline
+from inference.errors import UNSPECIFIED, Decline
 from inference.imaging.volume import Grid
+from inference.text.words import find
 
 _MUST_AGREE = {
     "PatientID": "patient_id",
@@ -50,70 +51,85 @@ _MUST_AGREE_IN_PET = {
 
 
 class SeriesKind(StrEnum):
+    """Says which part a series can play in a job."""
+
     IMAGE = "image"  # A PET, CT or MR volume, or the start of one
     CONTOUR = "contour"
-    OTHER = "other"  # Not input
+    OTHER = "other"  # Anything else, which is never analysed
 
 
 class Completeness(StrEnum):
-    COMPLETE = "complete"  # By the headers' own count
+    """Says whether all of a series is there, as far as its headers tell."""
+
+    COMPLETE = "complete"  # It has as many instances as its headers announce.
     NO_COUNT = "no count"  # It has no gap, but more may come.
-    GAP = "gap"
-    INCONSISTENT = "inconsistent"
+    GAP = "gap"  # Slices are missing.
+    INCONSISTENT = "inconsistent"  # Its slices contradict each other.
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """Describes one series: what it is, whether it is whole, and which of its images are used."""
+
     kind: SeriesKind
-    headers: tuple[Header, ...]  # Without strays of another kind. The first is a typical one.
+    headers: tuple[Header, ...]  # The instances of this kind. The first is a typical one.
     completeness: Completeness = Completeness.COMPLETE
     reason: str = ""  # Why it is not input, or not complete
+    code: str = UNSPECIFIED  # The reason code of `reason`
     grid: Grid | None = None  # As acquired; None if there is a `reason`
-    stacks: tuple[Stack, ...] = ()  # All that are complete
+    stacks: tuple[Stack, ...] = ()  # All of its complete stacks
     used: tuple[Stack, ...] = ()  # One stack, or a PET's time frames, or a DWI's directions
-    notes: tuple[str, ...] = ()  # What is left out
-    acquisition: Acquisition | None = None  # Of a PET
-    extent_mm: float = 0.0  # From the first slice to the last, of those that are there
+    notes: tuple[str, ...] = ()  # Sentences on what is used and what is left out
+    acquisition: Acquisition | None = None  # Only a PET has one.
+    extent_mm: float = 0.0  # The distance from the first slice that is there to the last
 
     @property
     def header(self) -> Header:
+        """A typical header of the series."""
         return self.headers[0]
 
     @property
     def uid(self) -> str:
+        """The Series Instance UID."""
         return self.header.series_uid
 
     @property
     def modality(self) -> str:
+        """The modality as DICOM spells it, such as "PT"."""
         return self.header.modality
 
     @property
     def sop_uids(self) -> tuple[str, ...]:
+        """The SOP Instance UIDs of its instances."""
         return tuple(header.sop_uid for header in self.headers)
 
     @property
     def tracer(self) -> str | None:
+        """The tracer that a PET's header names, if it names one."""
         return self.header.pet.tracer if self.header.pet else None
 
     @property
     def corrected(self) -> bool:
+        """Whether it is a PET that is corrected for attenuation."""
         return bool(self.header.pet and self.header.pet.corrected)
 
     @property
     def reconstruction(self) -> str:
-        """All the text by which a site knows one reconstruction from another."""
+        """The text that tells reconstructions apart: the description, method and filter."""
         method = self.header.pet.reconstruction if self.header.pet else ""
         return f"{self.header.series_description} {method}".strip()
 
     @property
     def voxel_count(self) -> int:
+        """The number of voxels in one stack, or 0 if the series is no whole volume."""
         return math.prod(self.grid.shape) if self.grid else 0
 
 
 def describe(headers: Iterable[Header]) -> list[Series]:
-    """A `Series` for each series UID, and one more for contours that share their images' UID.
+    """Group headers into a `Series` for each series UID, in the order of series numbers.
 
-    Of two headers with one SOP Instance UID, the later counts.
+    Contours that share their images' series UID make a `Series` of their own. Of two headers with
+    one SOP Instance UID, the later counts.
     """
     by_uid: dict[str, list[Header]] = defaultdict(list)
     for header in {header.sop_uid: header for header in headers}.values():
@@ -134,16 +150,18 @@ def describe(headers: Iterable[Header]) -> list[Series]:
 
 
 def _not_input(headers: Sequence[Header], what: str) -> Series:
-    return Series(SeriesKind.OTHER, tuple(headers), reason=f"It is {what}.")
+    """Return a series that is never analysed, with `what` it is as the reason."""
+    return Series(SeriesKind.OTHER, tuple(headers), reason=f"It is {what}.", code="not_a_volume")
 
 
 def _describe_images(headers: Sequence[Header]) -> Series:
+    """Sort the images of one series into stacks, check them, and choose the stacks to use."""
     slices, other_planes = main_slices(headers)
     if not slices:
         return _not_input(headers, headers[0].not_a_slice)
-    places = by_place(slices)
+    places = group_by_place(slices)
     typical = places[0][0].header
-    series = Series(SeriesKind.IMAGE, _led_by(typical, headers))
+    series = Series(SeriesKind.IMAGE, _with_first(typical, headers))
     if what := _not_a_volume(typical, len(places), len(slices), other_planes):
         return _not_input(series.headers, what)
     positions = np.array([place[0].frame.position for place in places])
@@ -158,23 +176,25 @@ def _describe_images(headers: Sequence[Header]) -> Series:
     try:
         _check_placed(headers)
         _check_agreement([one.header for one in slices])
-        grid = place_grid(slices[0].frame.plane, positions)
-        _check_count(slices, strays)
-        stacks = split(places)
-        # Again, since a repeated slice must not stand in for one that is missing.
-        completeness = _check_count([one for stack in stacks for one in stack.slices], strays)
-        acquisition = _acquisition(stacks, places)
+        grid = grid_through(slices[0].frame.plane, positions)
+        _completeness(slices, strays)
+        stacks = split_into_stacks(places)
+        # Count again, since a repeated slice must not stand in for one that is missing.
+        completeness = _completeness([one for stack in stacks for one in stack.slices], strays)
+        acquisition = _pet_acquisition(stacks, places)
     except Gap as gap:
-        return replace(series, completeness=Completeness.GAP, reason=str(gap))
+        return replace(series, completeness=Completeness.GAP, reason=str(gap), code=gap.code)
     except Decline as fault:
-        return replace(series, completeness=Completeness.INCONSISTENT, reason=str(fault))
-    used, choice = _choose(stacks, acquisition)
+        return replace(
+            series, completeness=Completeness.INCONSISTENT, reason=str(fault), code=fault.code
+        )
+    used, choice = _choose_stacks(stacks, acquisition)
     if unstacked := len(slices) - len(stacks) * len(places):
         strays["an image at a repeated position"] = unstacked
     left_out = [f"Left out: {what}{f' (× {n})' if n > 1 else ''}." for what, n in strays.items()]
     return replace(
         series,
-        headers=_led_by(used[0].slices[0].header, headers),
+        headers=_with_first(used[0].slices[0].header, headers),
         completeness=completeness,
         grid=grid,
         stacks=tuple(stacks),
@@ -184,16 +204,17 @@ def _describe_images(headers: Sequence[Header]) -> Series:
     )
 
 
-def _led_by(typical: Header, headers: Sequence[Header]) -> tuple[Header, ...]:
+def _with_first(typical: Header, headers: Sequence[Header]) -> tuple[Header, ...]:
+    """Return `headers` with `typical` moved to the front."""
     return typical, *(header for header in headers if header is not typical)
 
 
 def _not_a_volume(header: Header, places: int, slices: int, other_planes: int) -> str:
+    """Return what a series is if it is no PET, CT or MR volume, such as a MIP, or else ""."""
     pet = header.pet
     if pet and pet.nuclide and not NUCLIDES[pet.nuclide].is_pet:
         return f"a SPECT ({pet.nuclide.capitalize()}) that is stored as PET"
-    words = header.series_description.upper().replace("_", " ").replace("-", " ").split()
-    if (pet and pet.is_reprojection) or "MIP" in words:
+    if (pet and pet.is_reprojection) or find(header.series_description, "MIP", alone=True):
         return "a projection (MIP)"
     if places == 1 and other_planes >= slices:
         return "a set of views in different orientations, not a volume"
@@ -201,22 +222,27 @@ def _not_a_volume(header: Header, places: int, slices: int, other_planes: int) -
 
 
 def _check_placed(headers: Sequence[Header]) -> None:
-    """Leaving such a slice out could shorten the volume unnoticed."""
+    """Raise `Decline` if a slice has no position: leaving it out could shorten the volume."""
     if any(h.not_a_slice == UNPLACED and "SECONDARY" not in h.image_type for h in headers):
-        raise Decline(f"The series holds {UNPLACED}. Send it as the scanner wrote it.")
+        raise Decline(
+            f"The series holds {UNPLACED}. Send it as the scanner wrote it.", "unplaced_slice"
+        )
 
 
 def _check_agreement(headers: Sequence[Header]) -> None:
+    """Raise `Decline` if the slices disagree on the patient, the study or an input of the SUV."""
     for keyword, field in (_MUST_AGREE | (_MUST_AGREE_IN_PET if headers[0].pet else {})).items():
         value_of: Callable[[Header], object] = attrgetter(field)
         if len(set(map(value_of, headers))) > 1:
             raise Decline(
                 f"The slices disagree on {keyword}. If it was corrected, send the whole series "
-                "again."
+                "again.",
+                "slices_disagree",
             )
 
 
-def _check_count(slices: Sequence[Slice], strays: Counter[str]) -> Completeness:
+def _completeness(slices: Sequence[Slice], strays: Counter[str]) -> Completeness:
+    """Compare the instances that are there with the headers' count. Raises `Gap` if too few."""
     headers = {one.header.sop_uid: one.header for one in slices}
     expected = max(header.series_size or 0 for header in headers.values())
     if len(headers) < expected:
@@ -231,21 +257,30 @@ def _check_count(slices: Sequence[Slice], strays: Counter[str]) -> Completeness:
     return Completeness.COMPLETE if len(headers) == expected else Completeness.NO_COUNT
 
 
-def _acquisition(stacks: Sequence[Stack], places: Sequence[Sequence[Slice]]) -> Acquisition | None:
+def _pet_acquisition(
+    stacks: Sequence[Stack], places: Sequence[Sequence[Slice]]
+) -> Acquisition | None:
+    """Return how a PET was acquired, by its stacks and its header, or None if it is no PET.
+
+    Raises `Gap` if a time frame or a gate lacks a slice.
+    """
     pet = stacks[0].slices[0].header.pet
     if pet is None:
         return None
     if pet.acquisition is not Acquisition.STATIC and len(max(places, key=len)) > len(stacks):
-        raise missing_at(min(places, key=len)[0].frame)
+        raise gap_at(min(places, key=len)[0].frame)
     if len(stacks) == 1:
         return Acquisition.STATIC
     times = {stack.slices[0].frame.time for stack in stacks}
     if pet.acquisition is Acquisition.STATIC and len(times) == len(stacks):
-        return Acquisition.DYNAMIC  # Passes at different times, whatever SeriesType says
+        return Acquisition.DYNAMIC  # Passes at different times are time frames.
     return pet.acquisition
 
 
-def _choose(stacks: Sequence[Stack], acquisition: Acquisition | None) -> tuple[list[Stack], str]:
+def _choose_stacks(
+    stacks: Sequence[Stack], acquisition: Acquisition | None
+) -> tuple[list[Stack], str]:
+    """Return the stacks to analyse, and a sentence on the choice if there was one to make."""
     if len(stacks) == 1 or acquisition is Acquisition.DYNAMIC:
         return list(stacks), ""
     first = stacks[0].contrast

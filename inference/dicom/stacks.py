@@ -14,30 +14,36 @@ from inference.dicom.header import Header
 from inference.errors import Decline
 from inference.imaging.volume import Grid
 
-_SAME_PLACE_MM = 0.02
-_STEP_TOLERANCE = 0.2  # Of a step. Real positions wobble by about 2%.
+_SAME_PLACE_MM = 0.02  # Positions are often rounded to 0.01 mm.
+_STEP_TOLERANCE = 0.2  # As a share of the usual step. Real positions wobble by about 2%.
+_SAME_SETTING = 0.95  # A b-value or echo time that reaches this share of another is the same.
 
 
 class Gap(Decline):
-    """Slices are missing, and may yet come."""
+    """Slices are missing, and may yet come. The code is the same however many are there."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "incomplete_series")
 
 
 class Slice(NamedTuple):
+    """Ties a frame to the instance that holds it."""
+
     header: Header
-    number: int  # Of the frame in its instance, from 0
+    number: int  # The frame's index in its instance, from 0
     frame: Frame
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """One frame for each of the series' places, in order along the normal."""
+    """Holds one volume of a series: a frame for each place, in order along the slices' normal."""
 
     slices: tuple[Slice, ...]
     contrast: FrameContrast
 
 
 def main_slices(headers: Iterable[Header]) -> tuple[list[Slice], int]:
-    """The largest set of frames with one size and orientation, and how many others there are."""
+    """Return the largest set of frames with one size and orientation, and the count of others."""
     by_plane: dict[Plane, list[Slice]] = defaultdict(list)
     for header in headers:
         for number, frame in enumerate(header.frames):
@@ -56,7 +62,8 @@ def main_slices(headers: Iterable[Header]) -> tuple[list[Slice], int]:
     return slices, int(counts[~alike].sum())
 
 
-def by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
+def group_by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
+    """Group parallel slices that lie at the same position, in order along their normal."""
     heights = np.array([one.frame.position for one in slices]) @ plane_normal(slices[0].frame.plane)
     places: list[list[Slice]] = []
     previous = -np.inf
@@ -69,18 +76,22 @@ def by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
 
 
 def plane_axes(plane: Plane) -> np.ndarray:
-    """The steps from a pixel to the next row and to the next column, as columns."""
+    """Return the steps in mm from a pixel to the next row and to the next column, as columns."""
     cosines = np.reshape(plane.orientation, (2, 3))[::-1]
     return cosines.T / np.linalg.norm(cosines, axis=1) * plane.spacing_mm
 
 
 def plane_normal(plane: Plane) -> np.ndarray:
+    """Return the unit vector that is perpendicular to a plane, by the right-hand rule."""
     normal = np.cross(plane.orientation[:3], plane.orientation[3:])
     return normal / np.linalg.norm(normal)
 
 
-def place_grid(plane: Plane, positions: np.ndarray) -> Grid:
-    """The grid through ordered slice positions. Raises `Gap` unless they are evenly spaced."""
+def grid_through(plane: Plane, positions: np.ndarray) -> Grid:
+    """Return the grid whose slices lie at these ordered positions.
+
+    Raises `Gap` if they are unevenly spaced, and `Decline` if they do not lie on one line.
+    """
     normal, count = plane_normal(plane), len(positions)
     step = normal * (plane.thickness_mm or 1.0)
     if count > 1:
@@ -92,24 +103,27 @@ def place_grid(plane: Plane, positions: np.ndarray) -> Grid:
         if np.abs(along).max() > step @ normal / 2 or sideways.max() > min(plane.spacing_mm) / 2:
             raise Decline(
                 "The slices do not line up: their ImagePositionPatient values lie on no regular "
-                "grid. Send one evenly spaced reconstruction."
+                "grid. Send one evenly spaced reconstruction.",
+                "irregular_grid",
             )
         upright = normal * (step @ normal)
         if np.linalg.norm(step - upright) * count < 0.1 * min(plane.spacing_mm):
-            step = upright  # Rounded positions, not a tilt
+            step = upright  # So small a drift is rounding, not tilt.
     affine = np.eye(4)
     affine[:3] = np.column_stack([step, plane_axes(plane), positions[0]])
     return Grid((count, plane.rows, plane.columns), affine)
 
 
 def _check_steps(positions: np.ndarray, normal: np.ndarray) -> None:
+    """Raise `Gap`, naming the place, if a step between two positions is not the usual one."""
     steps = np.diff(positions @ normal)
     usual = np.sort(steps)[(len(steps) - 1) // 2]
     odd = np.flatnonzero(np.abs(steps / usual - 1) > _STEP_TOLERANCE)
     if not len(odd):
         return
     first, multiples = odd[0], steps[odd] / usual
-    where = f"between {_at(positions[first], normal)} and {_at(positions[first + 1], normal)}"
+    before, after = (_coordinate_text(positions[index], normal) for index in (first, first + 1))
+    where = f"between {before} and {after}"
     if multiples.min() > 1.5 and np.abs(multiples - multiples.round()).max() < _STEP_TOLERANCE * 2:
         missing = int(multiples.round().sum()) - len(odd)
         first_gap = "a gap" if len(odd) == 1 else f"{len(odd)} gaps, the first"
@@ -124,24 +138,26 @@ def _check_steps(positions: np.ndarray, normal: np.ndarray) -> None:
     )
 
 
-def _at(position: Sequence[float] | np.ndarray, normal: np.ndarray) -> str:
+def _coordinate_text(position: Sequence[float] | np.ndarray, normal: np.ndarray) -> str:
+    """Return a slice's place in words, such as "z = 12.0 mm"."""
     axis = int(np.abs(normal).argmax())
     return f"{'xyz'[axis]} = {position[axis]:.1f} mm"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
+    """Return a count with its noun, such as "1 slice" or "3 slices". `many` is an odd plural."""
     return f"{count} {one if count == 1 else many or one + 's'}"
 
 
-def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
-    """The complete stacks: the preferred contrast first, and each contrast in order of time.
+def split_into_stacks(places: Sequence[Sequence[Slice]]) -> list[Stack]:
+    """Return the complete stacks: the preferred contrast first, and each in order of time.
 
-    Raises `Gap` if the preferred contrast lacks a place.
+    Raises `Gap` if the preferred contrast lacks a slice.
     """
-    labels = _labels(places)
+    labels = _nominal_contrasts(places)
     columns: dict[FrameContrast, list[list[Slice]]] = defaultdict(lambda: [[] for _ in places])
     for index, place in enumerate(places):
-        for one in sorted(place, key=_sequence) if len(place) > 1 else place:
+        for one in sorted(place, key=_acquisition_order) if len(place) > 1 else place:
             columns[labels[one.frame.contrast]][index].append(one)
     stacks: list[Stack] = []
     for contrast in sorted(columns, key=lambda label: label.preference):
@@ -151,28 +167,33 @@ def split(places: Sequence[Sequence[Slice]]) -> list[Stack]:
         if min(depths) >= usual:
             stacks += [Stack(row, contrast) for row in zip(*columns[contrast], strict=False)]
         elif not stacks:
-            raise missing_at(places[depths.index(min(depths))][0].frame)
+            raise gap_at(places[depths.index(min(depths))][0].frame)
     return stacks
 
 
-def missing_at(frame: Frame) -> Gap:
-    where = _at(frame.position, plane_normal(frame.plane))
+def gap_at(frame: Frame) -> Gap:
+    """Return the `Gap` to raise when one of a series' stacks lacks a slice at this place."""
+    where = _coordinate_text(frame.position, plane_normal(frame.plane))
     return Gap(
         f"A slice is missing: there is a gap at {where} in one of the "
         "series' time frames, echoes or b-values. Send the series again."
     )
 
 
-def _sequence(one: Slice) -> tuple:
+def _acquisition_order(one: Slice) -> tuple:
+    """Return a sort key that puts the slices of one place in the order of their acquisition."""
     header, frame = one.header, one.frame
     return frame.time, frame.contrast.echo_ms, header.instance_number or 0, header.sop_uid, one[1]
 
 
-def _labels(places: Sequence[Sequence[Slice]]) -> dict[FrameContrast, FrameContrast]:
-    """Nominal contrasts: b-values vary a little with direction, and echo times with the slab."""
+def _nominal_contrasts(places: Sequence[Sequence[Slice]]) -> dict[FrameContrast, FrameContrast]:
+    """Map each frame's contrast to the one that the operator set.
+
+    The b-values of one setting vary a little with direction, and its echo times with the slab.
+    """
     contrasts = {one.frame.contrast for place in places for one in place}
-    b_values = _nominal(contrast.b_value for contrast in contrasts)
-    echoes = _nominal(contrast.echo_ms for contrast in contrasts)
+    b_values = _nominal_values(contrast.b_value for contrast in contrasts)
+    echoes = _nominal_values(contrast.echo_ms for contrast in contrasts)
     if all(len(place) == 1 for place in places):
         echoes = dict.fromkeys(echoes, min(echoes))
     return {
@@ -180,9 +201,10 @@ def _labels(places: Sequence[Sequence[Slice]]) -> dict[FrameContrast, FrameContr
     }
 
 
-def _nominal(values: Iterable[float]) -> dict[float, float]:
+def _nominal_values(values: Iterable[float]) -> dict[float, float]:
+    """Map each value to the highest of those that are the same setting."""
     nominal, top = {}, np.inf
     for value in sorted(set(values), reverse=True):
-        top = top if value >= 0.95 * top else value
+        top = top if value >= _SAME_SETTING * top else value
         nominal[value] = top
     return nominal

@@ -1,4 +1,4 @@
-"""Which tracer and nuclide a PET's header names."""
+"""Recognises the tracer and the nuclide that a PET's header names."""
 
 from __future__ import annotations
 
@@ -7,8 +7,14 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
+from inference.text.words import spaced, word_pattern
+
+_HALF_LIFE_TOLERANCE = 0.02  # Scanners round half-lives, and their tables differ by about 1%.
+
 
 class Nuclide(NamedTuple):
+    """Describes a radionuclide by its names, its half-life and its SNOMED codes."""
+
     symbol: str
     element: str
     mass: int
@@ -18,16 +24,20 @@ class Nuclide(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The name by which we know it, such as "f-18"."""
         return f"{self.symbol}-{self.mass}"
 
     def has_half_life(self, half_life_s: float) -> bool:
-        return abs(half_life_s / self.half_life_s - 1) < 0.02
+        """Return whether a header's half-life is this nuclide's."""
+        return abs(half_life_s / self.half_life_s - 1) < _HALF_LIFE_TOLERANCE
 
 
 class _Tracer(NamedTuple):
-    spellings: str
+    """Holds the spellings and the codes by which headers name one tracer."""
+
+    spellings: str  # In the notation of `word_pattern`
     codes: tuple[str, ...] = ()
-    nuclide: str | None = "f-18"
+    nuclide: str | None = "f-18"  # None if it is labelled with several
 
 
 # The half-lives only identify a nuclide. Decay is computed from the header's own.
@@ -51,66 +61,68 @@ NUCLIDES = {nuclide.name: nuclide for nuclide in _NUCLIDES}
 
 FDG = "fdg"
 AMBIGUOUS = "ambiguous"
-"""The header names two tracers, or a tracer and a nuclide that is not its own."""
+"""The answer when a header names two tracers, or a tracer and a nuclide that is not its own."""
 _TRACERS = {
     FDG: _Tracer(
-        r"f?fdg|flu(oro|or)? ?(2 )?d[eé]s?o(x|ss)[iy] ?(d )?gl[iuy][ck]os(e|a|io)"
+        r"f?fdg|flu(oro|or)? (2 )?des?o(x|ss)[iy] (d )?gl[iuy][ck]os(e|a|io)"
         r"|deoxy.{0,12}fluoro.{0,3}glucose",
         ("35321007", "C-B1031", "Y-X1743"),
     ),
     "florbetaben": _Tracer(
-        r"fbb|fl[ou]+rbetaben|neuraceq|bay ?94 ?9172|av ?1(?!\d)",
+        r"fbb|fl[ou]+rbetaben|neuraceq|bay 94 9172|av 1(?!\d)",
         ("712736002", "C-D6858", "126501"),
     ),
-    "florbetapir": _Tracer(r"fl[ou]+rbetapir|av ?45(?!\d)|amyvid", ("456995000", "C-E0269")),
-    "flutemetamol": _Tracer(r"fmm|flutemetamol|vizamyl|ge ?067", ("456997008", "C-E0267")),
+    "florbetapir": _Tracer(r"fl[ou]+rbetapir|av 45(?!\d)|amyvid", ("456995000", "C-E0269")),
+    "flutemetamol": _Tracer(r"fmm|flutemetamol|vizamyl|ge 067", ("456997008", "C-E0267")),
     "pib": _Tracer(r"c?pib|pittsburgh compound( b)?", ("126500",), "c-11"),
-    "nav4694": _Tracer(r"(nav|azd) ?4694|flutafuranol"),
+    "nav4694": _Tracer(r"(nav|azd) 4694|flutafuranol"),
     "psma": _Tracer(
         r"[a-z]{0,2}psma|pylarify|dcfpyl|piflufolastat|posluma|flotufolastat|illuccix|gozetotide",
         ("126758", "126759", "C118961", "C116352"),
         None,
     ),
     "dota": _Tracer(
-        r"dota ?(tate|toc|noc)?|netspot|detectnet|edotreotide", ("724025002", "C2713594"), None
+        r"dota (tate|toc|noc)?|netspot|detectnet|edotreotide", ("724025002", "C2713594"), None
     ),
     "naf": _Tracer(r"naf|(sodium|na) fluoride?", ("129501009", "C-B1032")),
-    "fet": _Tracer(r"fet|fluoro? ?ethyl ?(l )?tyrosine?", ("424708001",)),
-    "flortaucipir": _Tracer(r"flortaucipir|av ?1451|t ?807|tauvid", ("879808000", "126502")),
-    "mk6240": _Tracer(r"mk ?6240", ("C4506764",)),
-    "pi2620": _Tracer(r"pi ?2620"),
+    "fet": _Tracer(r"fet|fluoro? ethyl (l )?tyrosine?", ("424708001",)),
+    "flortaucipir": _Tracer(r"flortaucipir|av 1451|t 807|tauvid", ("879808000", "126502")),
+    "mk6240": _Tracer(r"mk 6240", ("C4506764",)),
+    "pi2620": _Tracer(r"pi 2620"),
     "fdopa": _Tracer(r"f?dopa|fluorodopa", ("5811000122108",)),
     "choline": _Tracer(r"(fluoro)?(m?ethyl)?choline?|fch", ("456992002", "126703"), None),
     "fluciclovine": _Tracer(r"fluciclovine|axumin|facbc", ("457000009",)),
     "fes": _Tracer(r"fes|fluoroestradiol|cerianna", ("926372005",)),
     "flt": _Tracer(r"flt|(fluoro)?thymidine", ("129502002",)),
-    "fmiso": _Tracer(r"f ?miso|fluoromisonidazole", ("422598008",)),
+    "fmiso": _Tracer(r"f miso|fluoromisonidazole", ("422598008",)),
     "fapi": _Tracer(r"fapi", (), None),
 }
+_PATTERNS = {name: word_pattern(tracer.spellings) for name, tracer in _TRACERS.items()}
 _BY_CODE = {code: name for name, tracer in _TRACERS.items() for code in tracer.codes}
 
 
 def recognise_tracer(
     code: str, names: Iterable[str], descriptions: Iterable[str], nuclide: str | None
 ) -> str | None:
-    """None if the header names no tracer, so that a request may supply one. If its nuclide
-    rules out all of ours, the answer is that nuclide.
+    """Return the name of the tracer that a header states, or `AMBIGUOUS`.
 
-    `code` is the radiopharmaceutical's code value. Its scheme is no help: scanners write SRT,
-    SNM3 and 99SDM for the same codes. `names` are its free text and code meaning, and
-    `descriptions` are the series' and the protocol's.
+    If the header names no tracer, the answer is None, so that a request may supply one; but if its
+    nuclide rules out all of our routes' tracers, the answer is that nuclide.
+
+    `code` is the radiopharmaceutical's code value. Its scheme is no help: scanners write SRT, SNM3
+    and 99SDM for the same codes. `names` are its free text and code meaning, and `descriptions` are
+    the series' and the protocol's.
     """
     # As a tracer's name, FBP is florbetapir. In a description it is filtered back projection.
-    words = re.sub(r"\bfbp\b", "florbetapir", _words(names))
+    texts = [re.sub(r"\bfbp\b", "florbetapir", spaced(name)) for name in names]
     # A protocol that serves several tracers says nothing of this scan's.
-    for description in (_words([text]) for text in descriptions):
-        if len(_named(description)) <= 1:
-            words += f" | {description}"
-    named = _named(words)
-    if coded := _coded(code):
+    texts += [text for text in map(spaced, descriptions) if len(_tracers_named_in([text])) <= 1]
+    named = _tracers_named_in(texts)
+    if coded := _tracer_of_code(code):
         named.add(coded)
     # FDG is what a scanner writes unless it is told otherwise, so all else outranks it.
-    if len(named) > 1 or "amyloid" in words or not fits_nuclide(FDG, nuclide):
+    says_amyloid = any("amyloid" in text for text in texts)
+    if len(named) > 1 or says_amyloid or not fits_nuclide(FDG, nuclide):
         named.discard(FDG)
     if len(named) > 1:
         return AMBIGUOUS
@@ -121,13 +133,17 @@ def recognise_tracer(
 
 
 def fits_nuclide(tracer: str, nuclide: str | None) -> bool:
+    """Return whether a tracer can carry this nuclide. What is unknown fits anything."""
     own = _TRACERS[tracer].nuclide if tracer in _TRACERS else None
     return own is None or nuclide is None or own == nuclide
 
 
 def recognise_nuclide(code: str, meaning: str, half_life_s: float | None) -> str | None:
-    """Such as `f-18`. The half-life comes first, since the scanner corrected for decay with it."""
-    words = _words([meaning])
+    """Return the name of a header's nuclide, such as "f-18", or None if it is unknown.
+
+    The half-life outranks the code and its meaning, since the scanner corrected for decay with it.
+    """
+    words = spaced(meaning)
     for nuclide in _NUCLIDES:
         if half_life_s and nuclide.has_half_life(half_life_s):
             return nuclide.name
@@ -139,30 +155,27 @@ def recognise_nuclide(code: str, meaning: str, half_life_s: float | None) -> str
     return None
 
 
-def _words(texts: Iterable[str]) -> str:
-    return " | ".join(re.sub(r"[\W_]+", " ", text.lower()) for text in texts)
+def _tracers_named_in(texts: Iterable[str]) -> set[str]:
+    """Return the tracers whose names stand in any of these folded texts."""
+    return {name for text in texts for name, pattern in _PATTERNS.items() if pattern.search(text)}
 
 
-def _named(words: str) -> set[str]:
-    return {
-        name
-        for name, tracer in _TRACERS.items()
-        if re.search(rf"(?<![a-z])({tracer.spellings})(?![a-z])", words)
-    }
-
-
-def _coded(code: str) -> str | None:
+def _tracer_of_code(code: str) -> str | None:
+    """Return the name of the tracer with this code value, or None if the code is unknown."""
     return _BY_CODE.get(code) or (_other_codes().get(code) if code else None)
 
 
 @cache
 def _other_codes() -> dict[str, str]:
-    """The rest of CID 4021, by its current and its legacy codes. Loading it is slow."""
+    """Return the names of all tracers in CID 4021 by their current and legacy codes.
+
+    pydicom's tables are slow to load, so this is called only for a code that we don't list.
+    """
     from pydicom.sr._snomed_dict import mapping
     from pydicom.sr.codedict import codes
 
     names = {}
     for concept in codes.CID4021.concepts.values():
-        name = _BY_CODE.get(concept.value) or _words([concept.meaning]).strip()
+        name = _BY_CODE.get(concept.value) or spaced(concept.meaning)
         names[concept.value] = names[mapping["SCT"].get(concept.value, concept.value)] = name
     return names

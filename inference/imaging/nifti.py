@@ -1,4 +1,4 @@
-"""NIfTI and NRRD files, for cohorts and for checking the reader with other tools."""
+"""Reads and writes NIfTI and NRRD files, for cohorts and for checking with other tools."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from inference.errors import InputError
 from inference.imaging.reader import MOST_VOXELS
 from inference.imaging.volume import Grid, Volume
 
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # And back
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # It is its own inverse.
 _REVERSED_AXES = [2, 1, 0, 3]
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
 def read_nifti(path: Path) -> Volume:
-    """A NIfTI or NRRD file's one volume, as float32. Raises `InputError`."""
+    """Return the one volume of a NIfTI or NRRD file, as float32. Raises `InputError`."""
     if not path.is_file():
         raise InputError(f"{path} is not a file.")
     is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
@@ -35,6 +35,7 @@ def read_nifti(path: Path) -> Volume:
 
 
 def write_nifti(volume: Volume, path: Path) -> None:
+    """Write an image or a mask as a NIfTI file, in the scanner's coordinates."""
     import nibabel
 
     array = volume.array.view(np.uint8) if volume.array.dtype == bool else volume.array
@@ -47,6 +48,7 @@ def write_nifti(volume: Volume, path: Path) -> None:
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return a NIfTI file's voxels, and its affine from (column, row, slice) to LPS."""
     import nibabel
 
     image = nibabel.load(path, mmap=False)
@@ -66,6 +68,7 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return an NRRD file's voxels, and its affine from (column, row, slice) to LPS."""
     import SimpleITK as sitk
 
     reader = sitk.ImageFileReader()
@@ -80,6 +83,7 @@ def _read_nrrd(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
+    """Raise `InputError` unless the shape is that of one 3D volume within the size limit."""
     if len(shape) < 3 or math.prod(shape[3:]) != 1:
         raise InputError(f"{path} has the shape {shape}. Give a file with one 3D volume.")
     if math.prod(shape) > MOST_VOXELS:

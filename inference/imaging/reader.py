@@ -26,11 +26,13 @@ from inference.imaging.volume import Grid, Volume
 Read = Callable[[str], Buffer]
 """Gives an instance's bytes by its SOP Instance UID."""
 
-MOST_VOXELS = 450_000_000  # 1.8 GB
+MOST_VOXELS = 450_000_000  # They take 1.8 GB as float32.
 
 
 @dataclass(frozen=True)
 class Image:
+    """Holds a volume that was read from DICOM, with the facts on where it came from."""
+
     volume: Volume  # Never sheared. Of a dynamic PET, the last frame.
     series: Series
     source: Source
@@ -40,14 +42,17 @@ class Image:
 
 
 def read_image(sop_uids: Iterable[str], read: Read, needs_suv: bool = False) -> Image:
-    """The volume that one series' instances make. Raises `Decline`.
+    """Read the instances of one series into a volume. Raises `Decline`.
 
     Unless it `needs_suv`, a PET with no SUV is read in its own units, and `pet.is_suv` is False.
     """
     instances = {uid: open_instance(read(uid)) for uid in sop_uids}
     series = _only_series([header_of(instance) for instance in instances.values()])
     if not all(uid in instances for uid in series.sop_uids):
-        raise Decline("An instance is not the one that was received. Send the series again.")
+        raise Decline(
+            "An instance is not the one that was received. Send the series again.",
+            "instance_changed",
+        )
     assert series.grid is not None
     slices = [one for stack in series.used for one in stack.slices]
     views = _views(slices, instances)
@@ -75,23 +80,28 @@ def read_image(sop_uids: Iterable[str], read: Read, needs_suv: bool = False) -> 
 
 
 def _only_series(headers: Sequence[Header]) -> Series:
+    """Return the one image series among the headers. Raises `Decline` unless it can be read."""
     found = describe(headers)
     images = [series for series in found if series.kind is SeriesKind.IMAGE]
     if len(images) != 1:
         why = found[0].reason if found and not images else ""
-        raise Decline(f"The instances are not one series of images. {why}".strip())
+        raise Decline(
+            f"The instances are not one series of images. {why}".strip(), "not_one_series"
+        )
     series = images[0]
     if series.reason:
-        raise Decline(series.reason)
+        raise Decline(series.reason, series.code)
     if (voxels := series.voxel_count * len(series.used)) > MOST_VOXELS:
         raise Decline(
             f"The series has {voxels // 10**6} million voxels, and the limit is "
-            f"{MOST_VOXELS // 10**6} million. Send a coarser reconstruction or fewer frames."
+            f"{MOST_VOXELS // 10**6} million. Send a coarser reconstruction or fewer frames.",
+            "too_many_voxels",
         )
     return series
 
 
 def _views(slices: Sequence[Slice], instances: Mapping[str, Instance]) -> list[Elements]:
+    """Return the attributes of each slice."""
     used = {one.header.sop_uid for one in slices}
     views = {uid: list(frame_views(instances[uid].elements)) for uid in used}
     return [views[one.header.sop_uid][one.number] for one in slices]
@@ -100,7 +110,7 @@ def _views(slices: Sequence[Slice], instances: Mapping[str, Instance]) -> list[E
 def _calibrate(
     views: Sequence[Elements], pet: PetParameters, frame_count: int, needs_suv: bool
 ) -> tuple[Sequence[float], PetFacts, list[tuple[float | None, float | None]]]:
-    """Each slice's factor, the facts, and each time frame's start and duration in minutes."""
+    """Return each slice's factor, the facts, and each time frame's start and duration in min."""
     timings = [read_timing(view) for view in views]
     try:
         calibration = suv_factors(views, timings, pet)
@@ -125,7 +135,7 @@ def _calibrate(
 
 
 def _scale(view: Elements, factor: float, is_pet: bool) -> tuple[float, float]:
-    """The slope and intercept from stored values to the volume's."""
+    """Return the slope and the intercept that take a frame's stored values to the volume's."""
     mapping = units_of(view)[2] if is_pet and "Units" not in view else None
     holder, prefix = (mapping, "RealWorldValue") if mapping else (view, "Rescale")
     slope, intercept = holder.number(f"{prefix}Slope"), holder.number(f"{prefix}Intercept")
@@ -142,7 +152,8 @@ def _scale(view: Elements, factor: float, is_pet: bool) -> tuple[float, float]:
 
 def _bad_scale(keyword: str) -> Decline:
     return Decline(
-        f"An image's {keyword} is missing or invalid. Send the series as the scanner wrote it."
+        f"An image's {keyword} is missing or invalid. Send the series as the scanner wrote it.",
+        "invalid_rescale",
     )
 
 
@@ -152,7 +163,7 @@ def _fill(
     scales: Sequence[tuple[float, float]],
     instances: dict[str, Instance],
 ) -> np.ndarray:
-    """One array for all the stacks that are used, written once. Empties `instances`."""
+    """Return the scaled voxels of all stacks that are used. Empties `instances` to free memory."""
     plane = slices[0].frame.plane
     array = np.empty((len(slices), plane.rows, plane.columns), np.float32)
     places: dict[str, list[int]] = defaultdict(list)
@@ -173,14 +184,14 @@ def _fill(
 
 
 def _geometric_mean(directions: np.ndarray) -> np.ndarray:
-    """The trace image of a DWI. Overwrites its argument."""
+    """Return the trace image of a DWI's directions. Overwrites its argument."""
     with np.errstate(divide="ignore"):
         np.log(np.maximum(directions, 0, out=directions), out=directions)
     return np.exp(directions.mean(axis=0))
 
 
 def _upright(volume: Volume) -> Volume:
-    """A tilted gantry's slices, each shifted in its plane so that all three axes are square."""
+    """Undo a gantry's tilt by shifting each slice in its plane, so that the axes are square."""
     grid = volume.grid
     in_plane = grid.affine[:3, 1:3]
     shift = np.linalg.lstsq(in_plane, grid.affine[:3, 0])[0]  # Pixels for each slice
@@ -190,7 +201,8 @@ def _upright(volume: Volume) -> Volume:
     if np.linalg.norm(in_plane @ shift) > 0.8 * grid.spacing_mm[0]:
         raise Decline(
             "ImagePositionPatient and ImageOrientationPatient imply a tilt of over 50°. Send the "
-            "series as the scanner wrote it."
+            "series as the scanner wrote it.",
+            "implausible_tilt",
         )
     drift = np.round(drift).astype(int)
     affine = grid.affine.copy()
@@ -201,6 +213,7 @@ def _upright(volume: Volume) -> Volume:
 
 
 def _source(grid: Grid, slices: Sequence[Slice], read: Read) -> Source:
+    """Return the record of which instance and frame each slice came from."""
     frames = [
         SourceFrame(
             header.sop_class_uid, header.sop_uid, number + 1 if header.is_enhanced else None

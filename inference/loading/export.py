@@ -18,11 +18,11 @@ from inference.imaging.volume import Grid, Volume
 from inference.loading.files import Files
 from inference.loading.inspection import Entry
 
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|]|^\.+')
+_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f\x7f-\x9f/\\:*?"<>|]|^\.+')
 _LONGEST_PART_BYTES = 100
 
 
-class _Folder:
+class _NiftiFolder:
     """Gives each volume a file of its own, whatever the headers call it."""
 
     def __init__(self, path: Path) -> None:
@@ -31,7 +31,8 @@ class _Folder:
         self._taken: set[str] = set()  # In lower case, as some file systems compare names
 
     def write(self, volume: Volume, *parts: str) -> str:
-        safe = (_UNSAFE.sub("_", part).encode()[:_LONGEST_PART_BYTES] for part in parts)
+        """Write a volume to a new file that is named after `parts`, and return the file's name."""
+        safe = (_UNSAFE_IN_NAMES.sub("_", part).encode()[:_LONGEST_PART_BYTES] for part in parts)
         stem = ".".join(part.decode(errors="ignore") for part in safe)
         names = (f"{stem}{suffix}.nii.gz" for suffix in chain([""], (f"-{n}" for n in count(2))))
         name = next(name for name in names if name.lower() not in self._taken)
@@ -41,8 +42,11 @@ class _Folder:
 
 
 def export_nifti(files: Files, entries: Mapping[Series, Entry], path: Path) -> None:
-    """Each entry is told its files, and why any could not be written."""
-    folder = _Folder(path)
+    """Write every volume and ROI into the folder `path`.
+
+    Each series' entry is given the names of its files, and notes on what could not be written.
+    """
+    folder = _NiftiFolder(path)
     grids: dict[str, dict[Series, Grid]] = defaultdict(dict)  # By study
     for series, entry in entries.items():
         if series.kind is SeriesKind.IMAGE and (grid := _write_image(files, series, entry, folder)):
@@ -52,7 +56,8 @@ def export_nifti(files: Files, entries: Mapping[Series, Entry], path: Path) -> N
             _write_contours(files, header, entry, grids[entry.study_uid], folder)
 
 
-def _write_image(files: Files, series: Series, entry: Entry, folder: _Folder) -> Grid | None:
+def _write_image(files: Files, series: Series, entry: Entry, folder: _NiftiFolder) -> Grid | None:
+    """Write a series' volume and return its grid, or note why that failed and return None."""
     try:
         image = read_image(series.sop_uids, files.read)
     except Decline as why:
@@ -67,9 +72,9 @@ def _write_image(files: Files, series: Series, entry: Entry, folder: _Folder) ->
 
 
 def _write_contours(
-    files: Files, contour: Header, entry: Entry, grids: Mapping[Series, Grid], folder: _Folder
+    files: Files, contour: Header, entry: Entry, grids: Mapping[Series, Grid], folder: _NiftiFolder
 ) -> None:
-    """On the series that it names, or else on each of its frame of reference."""
+    """Write each ROI on the series that it names, or else on each in its frame of reference."""
     under = [series for series in grids if lies_on(contour, series.header)]
     if not under:
         entry.notes.append("No NIfTI file: no volume lies in its frame of reference.")

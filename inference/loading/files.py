@@ -1,4 +1,4 @@
-"""Studies from files, folders and zips. Only headers stay in memory."""
+"""Finds the DICOM instances in files, folders and zips. Only their headers stay in memory."""
 
 from __future__ import annotations
 
@@ -21,23 +21,27 @@ if TYPE_CHECKING:
     from inference.case import Case
 
 MAX_FILE_BYTES = 2 << 30
-MAX_ZIP_BYTES = 32 << 30  # Expanded
+MAX_ZIP_BYTES = 32 << 30  # Once it is expanded
 MAX_ZIP_FILES = 200_000
 _MOST_LISTED = 20
-_INDEX = "DICOMDIR"
-_START_BYTES = 132
+_DICOMDIR = "DICOMDIR"
+_START_BYTES = 132  # The preamble and "DICM"
 _ZIP_START = b"PK"
 _READ_ERRORS = (OSError, EOFError, BadZipFile, zlib.error, NotImplementedError, UnicodeError)
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """Names a file that is not used, and says why."""
+
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
 class _Place:
+    """Locates a file on disk, or a member of the zip at `path`."""
+
     path: Path
     member: ZipInfo | None = None
 
@@ -46,35 +50,37 @@ class _Place:
 
 
 class Files:
-    """What `read_paths` found. An instance's bytes are read anew when they are asked for."""
+    """Holds the instances that `read_paths` found. Their bytes are read anew when asked for."""
 
     def __init__(self) -> None:
         self.skipped: list[Skipped] = []
         self._found: dict[str, tuple[Header, _Place]] = {}
-        self._ambiguous: set[str] = set()
+        self._ambiguous: set[str] = set()  # The UIDs that two different files have
         self._folders: set[Path] = set()
         self._zip = lru_cache(maxsize=4)(ZipFile)
 
     @property
     def headers(self) -> list[Header]:
+        """The header of every instance that can be used."""
         return [header for uid, (header, _) in self._found.items() if uid not in self._ambiguous]
 
     def read(self, sop_uid: str) -> bytes:
+        """Return an instance's bytes. Raises `InputError` if its file can no longer be read."""
         place = self._found[sop_uid][1]
         try:
-            return self._bytes(place)
+            return self._read_bytes(place)
         except _READ_ERRORS as error:
             raise InputError(f"{place} can no longer be read: {_cause(error)}.") from error
 
     def studies(self) -> dict[str, list[Header]]:
-        """Headers by Study Instance UID."""
+        """Return the headers by Study Instance UID."""
         studies = defaultdict(list)
         for header in self.headers:
             studies[header.study_uid].append(header)
         return dict(studies)
 
     def remarks(self) -> list[str]:
-        """Lines for the user on what was skipped."""
+        """Return lines that tell the user which files were skipped, and why."""
         by_reason = defaultdict(list)
         for one in self.skipped:
             by_reason[one.reason].append(one.name)
@@ -86,7 +92,7 @@ class Files:
     def decisions(
         self, settings: RoutingSettings, route: str | None = None, tracer: str | None = None
     ) -> list[Decision]:
-        """Of all studies, under `--route` and `--tracer`. With a route, no other one runs."""
+        """Route every study, as `--route` and `--tracer` ask. Given a route, no other one runs."""
         requests = parse_requests(route, tracer, self.headers)
         return [
             decision
@@ -99,10 +105,11 @@ class Files:
         ]
 
     def add(self, path: Path) -> None:
-        if path.name.upper() == _INDEX and path.is_file():
+        """Add the instances in a file or a zip, or in all files below a folder."""
+        if path.name.upper() == _DICOMDIR and path.is_file():
             path = path.parent  # It is an index of the files below it.
         if not path.is_dir():
-            self._add(_Place(path))
+            self._add_file(_Place(path))
             return
 
         def skip(error: OSError) -> None:
@@ -115,10 +122,11 @@ class Files:
                 continue
             self._folders.add(real)
             folders.sort()
-            for name in sorted(name for name in names if name.upper() != _INDEX):
-                self._add(_Place(Path(folder, name)))
+            for name in sorted(name for name in names if name.upper() != _DICOMDIR):
+                self._add_file(_Place(Path(folder, name)))
 
-    def _add(self, place: _Place) -> None:
+    def _add_file(self, place: _Place) -> None:
+        """Add an instance or a zip's members, or note why the file is skipped."""
         try:
             with self._open(place) as file:
                 start = file.read(_START_BYTES)
@@ -126,35 +134,38 @@ class Files:
             if start[128:] == b"DICM" or start[:2] in (b"\2\0", b"\x08\0"):
                 self._add_instance(place)
             elif not start.startswith(_ZIP_START):
-                raise Decline("This is not a DICOM file.")
+                raise Decline("This is not a DICOM file.", "not_dicom")
             elif place.member:
-                raise Decline("It is a zip within a zip. Unpack the outer one.")
+                raise Decline("It is a zip within a zip. Unpack the outer one.", "nested_zip")
             else:
-                for member in self._members(place.path):
-                    self._add(_Place(place.path, member))
+                for member in self._zip_members(place.path):
+                    self._add_file(_Place(place.path, member))
         except Decline as decline:
             self.skipped.append(Skipped(str(place), str(decline)))
         except _READ_ERRORS as error:
             self.skipped.append(Skipped(str(place), f"It cannot be read: {_cause(error)}."))
 
     def _add_instance(self, place: _Place) -> None:
-        data = self._bytes(place)
+        """Add a DICOM file. Raises `Decline` if another file has its SOP Instance UID."""
+        data = self._read_bytes(place)
         header = read_header(data)
         first, first_place = self._found.setdefault(header.sop_uid, (header, place))
         if first_place is place:
             return
         is_same = replace(header, transfer_syntax=first.transfer_syntax) == first
         if is_same and header.transfer_syntax == first.transfer_syntax:
-            is_same = pixel_digest(data) == pixel_digest(self._bytes(first_place))
+            is_same = pixel_digest(data) == pixel_digest(self._read_bytes(first_place))
         if is_same:
-            raise Decline("It is a copy of another file.")
+            raise Decline("It is a copy of another file.", "duplicate_file")
         self._ambiguous.add(header.sop_uid)
         raise Decline(
             f"It has the SOPInstanceUID of {first_place} but differs from it, so neither is used. "
-            "Give only one of them."
+            "Give only one of them.",
+            "conflicting_files",
         )
 
-    def _members(self, path: Path) -> Iterator[ZipInfo]:
+    def _zip_members(self, path: Path) -> Iterator[ZipInfo]:
+        """Return the files in a zip. Raises `InputError` if it is over the limits."""
         members = self._zip(path).infolist()
         if len(members) > MAX_ZIP_FILES or sum(one.file_size for one in members) > MAX_ZIP_BYTES:
             raise InputError(
@@ -162,30 +173,36 @@ class Files:
                 f"{MAX_ZIP_BYTES >> 30} GB. Unpack it, and give the folder."
             )
         names = (member.filename.rpartition("/")[2].upper() for member in members)
-        return compress(members, (name not in ("", _INDEX) for name in names))
+        return compress(members, (name not in ("", _DICOMDIR) for name in names))
 
     def _open(self, place: _Place) -> IO[bytes]:
         if place.member is None:
             if not place.path.is_file():  # To open a pipe would wait for ever.
-                raise Decline("It is no regular file, or a link that leads nowhere.")
+                raise Decline("It is no regular file, or a link that leads nowhere.", "not_a_file")
             return place.path.open("rb")
         # zipfile bounds what a read expands to only for these two methods.
         if place.member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-            raise Decline("The zip compresses it by another method than Deflate. Unpack the zip.")
+            raise Decline(
+                "The zip compresses it by another method than Deflate. Unpack the zip.",
+                "unsupported_zip",
+            )
         if place.member.flag_bits & 1:
-            raise Decline("It is encrypted. Unpack the zip with its password.")
+            raise Decline("It is encrypted. Unpack the zip with its password.", "encrypted_zip")
         return self._zip(place.path).open(place.member)
 
-    def _bytes(self, place: _Place) -> bytes:
+    def _read_bytes(self, place: _Place) -> bytes:
         size = place.member.file_size if place.member else place.path.stat().st_size
         if size > MAX_FILE_BYTES:
-            raise Decline(f"It is larger than the limit of {MAX_FILE_BYTES >> 30} GB for a file.")
+            raise Decline(
+                f"It is larger than the limit of {MAX_FILE_BYTES >> 30} GB for a file.",
+                "file_too_large",
+            )
         with self._open(place) as file:
             return file.read(size)
 
 
 def read_paths(paths: Iterable[str | Path]) -> Files:
-    """Each path is a file, a folder or a zip. What is no DICOM, or is damaged, is only listed."""
+    """Find the instances in files, folders and zips. Other files are listed as skipped."""
     files = Files()
     for path in map(Path, paths):
         if not path.exists():
@@ -197,7 +214,7 @@ def read_paths(paths: Iterable[str | Path]) -> Files:
 def case_from_files(
     paths: Sequence[str | Path], route: str, tracer: str | None, settings: RoutingSettings
 ) -> Case:
-    """A cohort's member, routed and loaded as the node would. Raises `Decline`."""
+    """Route and load one member of a cohort, as the node would. Raises `Decline`."""
     from inference.loading.load import load_case
 
     files = read_paths(paths)
@@ -206,18 +223,23 @@ def case_from_files(
     if len(manifests) > 1:
         raise Decline(
             f"The files make {len(manifests)} cases for the route {route}. Give each study, or "
-            "each contoured region of one, a row of its own."
+            "each contoured region of one, a row of its own.",
+            "several_cases",
         )
     if not manifests:
-        reasons = [one.reason for one in decisions if one.action is Action.DECLINE]
-        raise Decline(reasons[0] if reasons else "There is no DICOM image among the files.")
+        for decision in decisions:
+            if decision.action is Action.DECLINE:
+                raise Decline(decision.reason, decision.code)
+        raise Decline("There is no DICOM image among the files.", "no_images")
     return load_case(manifests[0], files.read, settings.lesion_names)[0]
 
 
 def shortened(names: list[str]) -> list[str]:
+    """Return the first few names, and a count of the rest if there are many."""
     rest = len(names) - _MOST_LISTED
     return [*names[:_MOST_LISTED], f"and {rest} more"] if rest > 1 else names
 
 
 def _cause(error: Exception) -> str:
+    """Return the cause of an error in reading a file or a zip, as a clause."""
     return getattr(error, "strerror", None) or "the zip is damaged or incomplete"

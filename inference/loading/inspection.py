@@ -1,4 +1,4 @@
-"""What `inspect` says of each series in some files."""
+"""Works out what `inspect` says of each series in some files."""
 
 from __future__ import annotations
 
@@ -13,13 +13,15 @@ from inference.routing.mr import sequence_of
 
 @dataclass(frozen=True)
 class RoiEntry:
+    """Names one ROI of a contour object, and says whether it counts as a lesion."""
+
     name: str
     is_lesion: bool
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An object of `inspect --json`."""
+    """Holds what `inspect` says of one series. `inspect --json` prints these fields."""
 
     series_uid: str
     study_uid: str
@@ -43,13 +45,13 @@ class Entry:
 def inspect_files(
     files: Files, settings: RoutingSettings, route: str | None, tracer: str | None
 ) -> dict[Series, Entry]:
-    """Study by study, in the order of series numbers."""
+    """Route the files and return an entry for each series, study by study, by series number."""
     decisions = files.decisions(settings, route, tracer)
     # A series can be in several decisions, and the one that does most speaks for it.
     decisions.sort(key=lambda one: (one.action is Action.RUN, one.action is Action.DECLINE))
     by_series = {uid: one for one in decisions for uid in one.series_uids}
     entries = {
-        series: _entry(series, by_series[series.uid], settings)
+        series: _entry_for(series, by_series[series.uid], settings)
         for headers in files.studies().values()
         for series in describe(headers)
     }
@@ -63,7 +65,8 @@ def inspect_files(
     return entries
 
 
-def _entry(series: Series, decision: Decision, settings: RoutingSettings) -> Entry:
+def _entry_for(series: Series, decision: Decision, settings: RoutingSettings) -> Entry:
+    """Return the entry for a series, given the decision that speaks for it."""
     header, grid, manifest = series.header, series.grid, decision.manifest
     is_mr = series.kind is SeriesKind.IMAGE and series.modality == "MR"
     recognition = sequence_of(series, settings) if is_mr else None
@@ -80,7 +83,7 @@ def _entry(series: Series, decision: Decision, settings: RoutingSettings) -> Ent
         tracer=series.tracer or (manifest.tracer if manifest and header.pet else None),
         sequence=recognition.name if recognition else None,
         sequence_basis=recognition.basis if recognition else None,
-        contours=_rois(series, settings.lesion_names),
+        contours=_roi_entries(series, settings.lesion_names),
         action=decision.action,
         route=decision.route,
         reason=decision.reason,
@@ -88,7 +91,8 @@ def _entry(series: Series, decision: Decision, settings: RoutingSettings) -> Ent
     )
 
 
-def _rois(series: Series, lesion_names: Sequence[str]) -> tuple[RoiEntry, ...]:
+def _roi_entries(series: Series, lesion_names: Sequence[str]) -> tuple[RoiEntry, ...]:
+    """Return an entry for each ROI in a series of contour objects."""
     entries = []
     for facts in filter(None, (header.contour for header in series.headers)):
         lesions = set(facts.lesions(lesion_names))

@@ -1,4 +1,4 @@
-"""Builds a `Case`: from a manifest's instances, or from a cohort's NIfTI files."""
+"""Builds a `Case` from a manifest's instances, or from a cohort's NIfTI files."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from inference.routing.manifest import Manifest
 def load_case(
     manifest: Manifest, read: Read, lesion_names: Sequence[str] = ()
 ) -> tuple[Case, Mapping[str, Source]]:
-    """The case, and where each of its volumes came from. Raises `Decline`."""
+    """Return a manifest's case, and the source of each of its volumes. Raises `Decline`."""
     route = all_routes()[manifest.route]
     identity_data = read(manifest.identity_uid)
     identity = read_header(identity_data)
@@ -38,7 +38,7 @@ def load_case(
     contours, contour_checks = read_contours(manifest, images, read, identity, lesion_names)
     if route.contours is Need.REQUIRED and not contours:
         reasons = " ".join(check.detail for check in contour_checks)
-        raise Decline(f"There is no usable lesion contour. {reasons}".strip())
+        raise Decline(f"There is no usable lesion contour. {reasons}".strip(), "no_usable_contour")
     case = Case(
         route=route.name,
         volumes={key: image.volume for key, image in images.items()},
@@ -57,6 +57,7 @@ def load_case(
 def _read_images(
     manifest: Manifest, route: Route, read: Read
 ) -> tuple[dict[str, Image], list[Check]]:
+    """Read a manifest's volumes. A backdrop that cannot be read becomes a failed check."""
     images: dict[str, Image] = {}
     checks = []
     for key in sorted(manifest.volumes, key=lambda key: key not in manifest.measured):
@@ -80,32 +81,45 @@ def _read_images(
 
 
 def _check_aligned(ct: Header, pet: Header) -> None:
+    """Raise `Decline` unless the CT shares the PET's frame of reference."""
     if ct.frame_of_reference_uid != pet.frame_of_reference_uid:
-        raise Decline("Its FrameOfReferenceUID is not the PET's, so the two may not line up.")
+        raise Decline(
+            "Its FrameOfReferenceUID is not the PET's, so the two may not line up.",
+            "other_frame_of_reference",
+        )
 
 
 def _check_pet(image: Image, route: Route, tracer: str | None) -> None:
+    """Raise `Decline` unless the PET is of a kind that the route takes, with plausible values."""
     pet, acquisition = image.series.header.pet, image.series.acquisition
     if pet is None or not pet.corrected:
-        raise Decline("The series is not a PET that is corrected for attenuation. Send that one.")
+        raise Decline(
+            "The series is not a PET that is corrected for attenuation. Send that one.",
+            "not_attenuation_corrected",
+        )
     if tracer and pet.nuclide and not fits_nuclide(tracer, pet.nuclide):
         raise Decline(
             f"The header's nuclide is {pet.nuclide.capitalize()}, which is not that of {tracer}. "
-            "Name the tracer that was injected."
+            "Name the tracer that was injected.",
+            "wrong_nuclide",
         )
     if acquisition is Acquisition.GATED or (image.frames and not route.takes_dynamic):
-        raise Decline(f"The PET is {acquisition}. Send a static reconstruction.")
+        raise Decline(f"The PET is {acquisition}. Send a static reconstruction.", "not_static")
     if route.needs_suv and not looks_like_suv(image.volume):
         raise Decline(
             "The SUVs are impossibly high: Units (0054,1001), RescaleSlope or the dose is wrong. "
-            "Send the series as the scanner wrote it."
+            "Send the series as the scanner wrote it.",
+            "implausible_suv",
         )
 
 
 def case_from_nifti(
     route: str, images: Mapping[str, Path], masks: Sequence[Path], tracer: str | None
 ) -> Case:
-    """From NIfTI or NRRD files, with PET in SUVbw. Each label in a mask is a lesion."""
+    """Build a case from NIfTI or NRRD files, with PET in SUVbw. Raises `InputError`.
+
+    Each label in each of `masks` is a lesion.
+    """
     if not images:
         raise InputError("No image file was given.")
     volumes = {key: read_nifti(path) for key, path in images.items()}

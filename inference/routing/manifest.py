@@ -1,4 +1,4 @@
-"""What routing hands to a job: which instances play which part."""
+"""Defines what routing hands to a job: which instances play which part."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from inference.pipeline import all_routes
 
 @dataclass(frozen=True)
 class ContourObject:
-    """A SEG or an RTSTRUCT."""
+    """Names a SEG or an RTSTRUCT that a job is to read."""
 
     sop_uid: str
     requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
@@ -18,6 +18,8 @@ class ContourObject:
 
 @dataclass(frozen=True)
 class Manifest:
+    """Lists the instances that one job reads, and the part that each of them plays."""
+
     route: str
     identity_uid: str  # The instance whose patient and study the results take
     volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Case key to instances
@@ -33,6 +35,7 @@ class Manifest:
 
     @property
     def sop_uids(self) -> tuple[str, ...]:
+        """The UIDs of all instances that the job reads, each of them once."""
         images = (uid for uids in self.volumes.values() for uid in uids)
         contours = (contour.sop_uid for contour in self.contours)
         return tuple(dict.fromkeys((self.identity_uid, *images, *contours)))

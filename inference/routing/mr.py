@@ -1,4 +1,4 @@
-"""Routes that join MR sequences with the contours drawn on them."""
+"""Decides for the routes that join MR sequences with the contours drawn on them."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from inference.routing.regions import MrRegion, find_regions
 from inference.routing.settings import RoutingSettings
 from inference.routing.study import (
     PatientStudy,
-    Turn,
-    frame_of,
+    RouteTurn,
+    frame_of_reference,
     ignore,
     listed,
     series_uids,
@@ -32,47 +32,50 @@ _OTHER = "other"
 
 
 def sequence_of(series: Series, settings: RoutingSettings) -> Recognition:
+    """Return an MR series' sequence: from the site's list, or else as it is recognised."""
     header = series.header
     if phrase := longest_in(header.series_description, settings.sequences):
         return Recognition(settings.sequences[phrase], "the site's list")
     return recognise(header.mr or MrParameters(), header.series_description)
 
 
-def decide(turn: Turn) -> list[Decision]:
+def decide(turn: RouteTurn) -> list[Decision]:
+    """Return an MR route's decisions: one for each contoured region and each unused series."""
     images = turn.study.images("MR")
     if not (images or turn.requested):
         return []
     names = {series: str(sequence_of(series, turn.study.settings).name) for series in images}
     regions = find_regions(turn, names)
     if not regions:
-        return [_lack(turn, names.values(), series_uids(images), has_contour=False)]
+        return [_wait_for_missing(turn, names.values(), series_uids(images), has_contour=False)]
     # The first keeps the route's own slot, so that its report supersedes an earlier decline.
     decisions = [_decide_region(turn, regions[0], names)]
     for region in regions[1:]:
         slot = slot_name(turn.slot, region.frame, *series_uids(region.drawn_on.values())[:1])
         decisions.append(_decide_region(replace(turn, slot=slot), region, names))
-    return [*decisions, *_pass_over(turn, decisions, names)]
+    return [*decisions, *_explain_unused(turn, decisions, names)]
 
 
-def _decide_region(turn: Turn, region: MrRegion, names: Mapping[Series, str]) -> Decision:
+def _decide_region(turn: RouteTurn, region: MrRegion, names: Mapping[Series, str]) -> Decision:
+    """Choose one series of each sequence for a region, and run, wait or decline."""
     study, needed = turn.study, turn.route.sequences
-    in_frame = [series for series in names if frame_of(series) == region.frame]
+    in_frame = [series for series in names if frame_of_reference(series) == region.frame]
     wanted = set(needed) or {names[series] for series in in_frame} - {_OTHER}
     if not (wanted or region.drawn_on):
         wanted = {_OTHER}
     rivals = [one for one in in_frame if names[one] in wanted and names[one] not in region.drawn_on]
     candidates = [*region.drawn_on.values(), *rivals]
     uids = series_uids(candidates, region.contours)
-    if waiting := _wait(turn, region, candidates, uids):
+    if waiting := _wait_for_arrivals(turn, region, candidates, uids):
         return waiting
 
-    volumes = region.drawn_on | _best_of_each(turn, rivals, region, names)
+    volumes = region.drawn_on | _best_of_each_sequence(turn, rivals, region, names)
     failed = {name: one for name, one in volumes.items() if study.progress(one).has_failed}
     for name, series in failed.items():
         if name in needed or name in region.drawn_on or len(failed) == len(volumes):
-            return turn.hold(series, uids)
+            return turn.wait_for_series(series, uids)
     if not set(needed) <= set(volumes):
-        return _lack(turn, volumes, uids, has_contour=True)
+        return _wait_for_missing(turn, volumes, uids, has_contour=True)
 
     volumes = {
         name: volumes[name] for name in SEQUENCE_NAMES if name in volumes and name not in failed
@@ -87,13 +90,14 @@ def _decide_region(turn: Turn, region: MrRegion, names: Mapping[Series, str]) ->
     return turn.run(volumes, region.contours, reason, notes)
 
 
-def _wait(
-    turn: Turn, region: MrRegion, candidates: Sequence[Series], uids: tuple[str, ...]
+def _wait_for_arrivals(
+    turn: RouteTurn, region: MrRegion, candidates: Sequence[Series], uids: tuple[str, ...]
 ) -> Decision | None:
+    """Return a decision to wait if more of a region's series or contours may come, or else None."""
     study = turn.study
     for series in candidates:
         if study.progress(series).is_arriving:
-            return turn.hold(series, uids)
+            return turn.wait_for_series(series, uids)
     idle_s = idle_time_s(uids, study.timing)
     if idle_s < study.settings.gap_s and _names_absent_series(region, study):
         reason = "Waits for the series on which a contour was drawn."
@@ -106,13 +110,15 @@ def _wait(
 
 
 def _names_absent_series(region: MrRegion, study: PatientStudy) -> bool:
+    """Return whether one of a region's contours refers to a series that the study lacks."""
     facts = filter(None, (header.contour for header in region.contours))
     return not all(study.series_uids.issuperset(one.referenced_series_uids) for one in facts)
 
 
-def _best_of_each(
-    turn: Turn, rivals: Sequence[Series], region: MrRegion, names: Mapping[Series, str]
+def _best_of_each_sequence(
+    turn: RouteTurn, rivals: Sequence[Series], region: MrRegion, names: Mapping[Series, str]
 ) -> dict[str, Series]:
+    """Return the best of `rivals` for each sequence, among those that overlap the region."""
     anchor = next(iter(region.drawn_on.values()), None)
     shares = {one: covered_share(anchor, one) if anchor else 1.0 for one in rivals}
 
@@ -132,7 +138,10 @@ def _best_of_each(
     return best
 
 
-def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour: bool) -> Decision:
+def _wait_for_missing(
+    turn: RouteTurn, present: Iterable[str], uids: tuple[str, ...], has_contour: bool
+) -> Decision:
+    """Wait for the sequences or the contour that the route lacks, naming each and its cure."""
     there = set(present)
     lacking = [sequence_phrase(name) for name in turn.route.sequences if name not in there]
     whats, cures = [], []
@@ -153,32 +162,35 @@ def _lack(turn: Turn, present: Iterable[str], uids: tuple[str, ...], has_contour
             'Send a contour with "lesion" or "GTV" in its name, or add its name to '
             "routing.lesion_names."
         )
-    return turn.lack(", and ".join(whats), " ".join(cures), uids)
+    code = "missing_sequence" if lacking or not there else "no_contour"
+    return turn.wait_for_input(", and ".join(whats), " ".join(cures), code, uids)
 
 
 def _unknown_rois(study: PatientStudy) -> list[Roi]:
+    """Return the ROIs of those contour objects in which nothing is named as a lesion."""
     objects = (header.contour for series in study.series for header in series.headers)
     names = study.settings.lesion_names
     return [roi for one in objects if one and not one.has_lesion(names) for roi in one.rois]
 
 
-def _pass_over(
-    turn: Turn, decisions: Sequence[Decision], names: Mapping[Series, str]
+def _explain_unused(
+    turn: RouteTurn, decisions: Sequence[Decision], names: Mapping[Series, str]
 ) -> Iterator[Decision]:
-    """Why each other series of a region's frame of reference is not used."""
+    """Yield a decision to ignore each unused series in a region's frame of reference."""
     covered = {uid for one in decisions for uid in one.series_uids}
     running = {uid for one in decisions if one.action is Action.RUN for uid in one.series_uids}
     used: dict[str, dict[str, Series]] = defaultdict(dict)  # By frame, then by sequence
     for series, name in names.items():
         if series.uid in running:
-            used[frame_of(series)].setdefault(name, series)
-    frames = {frame_of(series) for series in names if series.uid in covered}
+            used[frame_of_reference(series)].setdefault(name, series)
+    frames = {frame_of_reference(series) for series in names if series.uid in covered}
     for series, name in names.items():
-        if series.uid not in covered and frame_of(series) in frames:
-            yield ignore(series, _why_unused(turn, series, name, used[frame_of(series)]))
+        if series.uid not in covered and frame_of_reference(series) in frames:
+            yield ignore(series, _why_unused(turn, series, name, used[frame_of_reference(series)]))
 
 
-def _why_unused(turn: Turn, series: Series, name: str, volumes: Mapping[str, Series]) -> str:
+def _why_unused(turn: RouteTurn, series: Series, name: str, volumes: Mapping[str, Series]) -> str:
+    """Return why a series of the sequence `name` is not among a job's `volumes`."""
     state = turn.study.progress(series)
     if name == _OTHER:
         return "It is no T1, T2, DWI or ADC sequence, and no lesion is drawn on it."

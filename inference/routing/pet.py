@@ -1,4 +1,4 @@
-"""Routes that analyse one PET series (or one CT), perhaps with a CT and contours beside it."""
+"""Decides for the routes that analyse a PET (or a CT), perhaps with a CT and contours beside it."""
 
 from __future__ import annotations
 
@@ -16,17 +16,18 @@ from inference.routing.decision import Decision
 from inference.routing.overlap import covered_share
 from inference.routing.reconstruction import advantage, ranked
 from inference.routing.requests import known_tracers
-from inference.routing.study import Turn, frame_of, ignore, series_uids
+from inference.routing.study import RouteTurn, frame_of_reference, ignore, series_uids
 from inference.routing.tracers import asked_tracer, is_taken, spelled, tracer_of, why_not_taken
 
 
-def decide(turn: Turn) -> list[Decision]:
+def decide(turn: RouteTurn) -> list[Decision]:
+    """Return a PET or CT route's decisions. There are none if the study has nothing for it."""
     study, route = turn.study, turn.route
     images = study.images(route.modality)
     usable = [series for series in images if not why_unusable(series, route)]
     candidates = [series for series in usable if is_taken(tracer_of(series, study), route)]
     if candidates:
-        return _choose(turn, candidates)
+        return _run_best(turn, candidates)
     if refused := [series for series in usable if turn.requested or _is_contested(turn, series)]:
         return [_refuse_tracer(turn, refused)]
     if not turn.requested:
@@ -34,10 +35,11 @@ def decide(turn: Turn) -> list[Decision]:
     reasons = [f"{label(series)}: {why_unusable(series, route)}" for series in images[:3]]
     kind = "an attenuation-corrected PET" if route.modality == "PT" else f"a {route.modality}"
     cure = " ".join([*reasons, f"Send the {modality_name(route.modality)} to the same AE title."])
-    return [turn.lack(f"{kind} series", cure, ())]
+    return [turn.wait_for_input(f"{kind} series", cure, "no_images", ())]
 
 
 def why_unusable(series: Series, route: Route) -> str:
+    """Return why a route cannot take a series of this kind, whatever its tracer, or else ""."""
     if series.header.pet and not series.corrected:
         return "It is not corrected for attenuation (NAC)."
     if series.acquisition is Acquisition.GATED:
@@ -47,8 +49,8 @@ def why_unusable(series: Series, route: Route) -> str:
     return ""
 
 
-def _is_contested(turn: Turn, series: Series) -> bool:
-    """Whether it falls to this automatic route to report a contradiction about the tracer."""
+def _is_contested(turn: RouteTurn, series: Series) -> bool:
+    """Return whether it falls to this automatic route to report a conflict about the tracer."""
     routes, study = all_routes(), turn.study
     if any(routes[name].modality == series.modality for name in study.requests.routes):
         return False  # The route that was asked for does.
@@ -57,15 +59,18 @@ def _is_contested(turn: Turn, series: Series) -> bool:
     return bool(tracer.conflict) and name in turn.route.tracers
 
 
-def _refuse_tracer(turn: Turn, refused: Sequence[Series]) -> Decision:
+def _refuse_tracer(turn: RouteTurn, refused: Sequence[Series]) -> Decision:
+    """Decline series whose tracer the route does not take, once they have stopped arriving."""
     for series in refused:
         if turn.study.progress(series).is_arriving:
-            return turn.hold(series, series_uids(refused))
-    reason = why_not_taken(tracer_of(refused[0], turn.study), turn.route)
-    return turn.decline(reason, refused[0], series_uids(refused))
+            return turn.wait_for_series(series, series_uids(refused))
+    tracer = tracer_of(refused[0], turn.study)
+    code = "tracer_conflict" if tracer.conflict else "other_tracer" if tracer.name else "no_tracer"
+    return turn.decline(why_not_taken(tracer, turn.route), code, refused[0], series_uids(refused))
 
 
-def _choose(turn: Turn, candidates: Sequence[Series]) -> list[Decision]:
+def _run_best(turn: RouteTurn, candidates: Sequence[Series]) -> list[Decision]:
+    """Run the best of the candidates, or wait for it, and say why each other one is passed over."""
     study, settings = turn.study, turn.study.settings
     ranks = ranked(candidates, turn)
     best, *others = ranks
@@ -75,7 +80,7 @@ def _choose(turn: Turn, candidates: Sequence[Series]) -> list[Decision]:
         for other, why in advantages.items()
     ]
     if not study.progress(best).is_ready:
-        return [turn.hold(best, (best.uid,)), *passed_over]
+        return [turn.wait_for_series(best, (best.uid,)), *passed_over]
     left_s = settings.reconstruction_s - idle_time_s([one.uid for one in ranks], study.timing)
     if ranks[best].preference and left_s > 0 and not any(r.has_failed for r in ranks.values()):
         reason = f"Waits for the preferred reconstruction, {settings.reconstructions[0]}."
@@ -84,16 +89,17 @@ def _choose(turn: Turn, candidates: Sequence[Series]) -> list[Decision]:
         f"{label(best)} was preferred to {label(other)}, since {advantages[other]}."
         for other in others[:3]
     ]
-    return [*_join(turn, best, notes), *passed_over]
+    return [*_run_with_companions(turn, best, notes), *passed_over]
 
 
-def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
-    """Add the contours and the CT of the series' frame of reference."""
+def _run_with_companions(turn: RouteTurn, series: Series, notes: list[str]) -> list[Decision]:
+    """Run a series together with the contours and the CT of its frame of reference."""
     study, route = turn.study, turn.route
     offered = study.contours if route.contours is not Need.NONE else []
     contours = [contour for contour in offered if lies_on(contour, series.header)]
     if route.contours is Need.REQUIRED and not contours:
-        return [turn.lack("a lesion contour", "Send a SEG or an RTSTRUCT.", (series.uid,))]
+        cure = "Send a SEG or an RTSTRUCT."
+        return [turn.wait_for_input("a lesion contour", cure, "no_contour", (series.uid,))]
 
     tracer = tracer_of(series, study)
     volumes = {PET if series.header.pet else CT: series}
@@ -103,19 +109,21 @@ def _join(turn: Turn, series: Series, notes: list[str]) -> list[Decision]:
         if tracer.name != series.tracer:
             notes.append(f"The header names no tracer: {spelled(tracer.name)} is {tracer.source}.")
     cts = [
-        ct for ct in study.images("CT") if CT in route.inputs and frame_of(ct) == frame_of(series)
+        ct
+        for ct in study.images("CT")
+        if CT in route.inputs and frame_of_reference(ct) == frame_of_reference(series)
     ]
-    if backdrop := _backdrop(turn, series, cts):
+    if backdrop := _best_ct(turn, series, cts):
         volumes[CT] = backdrop
         reason += f", with {label(backdrop)}"
     if contours:
         reason += f", with {counted(len(contours), 'contour object')}"
-    unused = [_set_aside(turn, ct, backdrop) for ct in cts if ct is not backdrop]
+    unused = [_explain_unused_ct(turn, ct, backdrop) for ct in cts if ct is not backdrop]
     return [turn.run(volumes, contours, f"{reason}.", notes, tracer.name), *unused]
 
 
-def _backdrop(turn: Turn, pet: Series, cts: Sequence[Series]) -> Series | None:
-    """The complete CT that covers most of the PET, and of such the quickest to read."""
+def _best_ct(turn: RouteTurn, pet: Series, cts: Sequence[Series]) -> Series | None:
+    """Return the smallest of the complete CTs that cover about as much of the PET as any does."""
     shares = {
         ct: covered_share(pet, ct)
         for ct in cts
@@ -126,7 +134,8 @@ def _backdrop(turn: Turn, pet: Series, cts: Sequence[Series]) -> Series | None:
     return min(widest, key=lambda ct: ct.voxel_count, default=None)
 
 
-def _set_aside(turn: Turn, ct: Series, backdrop: Series | None) -> Decision:
+def _explain_unused_ct(turn: RouteTurn, ct: Series, backdrop: Series | None) -> Decision:
+    """Return the decision for a CT that the job does not use, with the reason why."""
     state = turn.study.progress(ct)
     if state.is_arriving:
         reason = f"{state.reason} The job does not wait for it."

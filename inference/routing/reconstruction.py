@@ -1,4 +1,4 @@
-"""Which of several PET series to analyse."""
+"""Ranks a study's PET series, to choose the one to analyse."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from inference.dicom.pet import Acquisition
 from inference.dicom.series import Series
-from inference.routing.study import Turn
+from inference.routing.study import RouteTurn
 from inference.text.words import longest_in
 
 _TRUNK_MM = 600  # Longer than two bed positions, shorter than an adult's skull base to thigh
-_SAME_ACQUISITION_S = 20 * 60
+_SAME_ACQUISITION_S = 20 * 60  # Series that start further apart are different passes.
 _LEGS = ("leg", "legs", "lower extremit*", "lower limb*", "beine", "jambes", "piernas", "gambe")
 
 
 class Rank(NamedTuple):
-    """Lower is better, and the first field that differs decides."""
+    """Is a sort key for a PET series: lower is better, and the first field that differs decides."""
 
     other_region: bool
     other_time: bool
@@ -42,16 +42,16 @@ _ADVANTAGES = {
 }
 
 
-def ranked(candidates: Sequence[Series], turn: Turn) -> dict[Series, Rank]:
-    """Best first. A series that is still arriving ranks as what it may become."""
+def ranked(candidates: Sequence[Series], turn: RouteTurn) -> dict[Series, Rank]:
+    """Return the candidates' ranks, best first. An unfinished one ranks as what it may become."""
     extents_mm = [_expected_extent_mm(series, turn) for series in candidates]
     times_s = [_acquisition_times_s(series) for series in candidates]
     if not all(map(all, times_s)):  # Some series gives no time, so none can be compared.
         times_s = [[0.0]] * len(candidates)
-    if turn.route.takes_dynamic:  # One field of view, in the late phase
+    if turn.route.takes_dynamic:  # It wants one field of view, in the late phase.
         other_region = [extent >= _TRUNK_MM for extent in extents_mm]
         delays_s = [-max(times) for times in times_s]
-    else:  # The trunk, before any delayed view
+    else:  # It wants the trunk, before any delayed view.
         enough_mm = min(0.8 * max(extents_mm), _TRUNK_MM)
         other_region = [
             extent < enough_mm or bool(longest_in(series.header.series_description, _LEGS))
@@ -64,7 +64,7 @@ def ranked(candidates: Sequence[Series], turn: Turn) -> dict[Series, Rank]:
             other_region=elsewhere,
             other_time=delay_s - usual_s > _SAME_ACQUISITION_S,
             has_failed=turn.study.progress(series).has_failed,
-            preference=_preference(series, turn.study.settings.reconstructions),
+            preference=_place_in_preferences(series, turn.study.settings.reconstructions),
             is_unscaled=bool(series.header.pet and series.header.pet.units not in ("BQML", "GML")),
             is_dynamic=series.acquisition is Acquisition.DYNAMIC,
             is_derived="DERIVED" in series.header.image_type,
@@ -77,16 +77,19 @@ def ranked(candidates: Sequence[Series], turn: Turn) -> dict[Series, Rank]:
 
 
 def advantage(best: Rank, other: Rank) -> str:
+    """Return why one rank is better than another, as a clause for the report."""
     deciding = next(name for name in Rank._fields if getattr(best, name) != getattr(other, name))
     return _ADVANTAGES[deciding]
 
 
-def _preference(series: Series, phrases: tuple[str, ...]) -> int:
+def _place_in_preferences(series: Series, phrases: tuple[str, ...]) -> int:
+    """Return the index of the phrase that names a series' reconstruction, or one past the last."""
     phrase = longest_in(series.reconstruction, phrases)
     return phrases.index(phrase) if phrase else len(phrases)
 
 
-def _expected_extent_mm(series: Series, turn: Turn) -> float:
+def _expected_extent_mm(series: Series, turn: RouteTurn) -> float:
+    """Return how long a series is, or is likely to be once all of its slices have come."""
     header, state = series.header, turn.study.progress(series)
     count = header.pet.frame_count if header.pet else None
     thickness_mm = header.frames[0].plane.thickness_mm
@@ -98,4 +101,4 @@ def _expected_extent_mm(series: Series, turn: Turn) -> float:
 
 
 def _acquisition_times_s(series: Series) -> list[float]:
-    return [frame.time[2] for header in series.headers for frame in header.frames]
+    return [frame.acquired_s for header in series.headers for frame in header.frames]

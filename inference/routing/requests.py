@@ -1,4 +1,4 @@
-"""What has been asked for, and the AE titles by which to ask."""
+"""Defines what can be asked for a study, and the AE titles by which to ask."""
 
 from __future__ import annotations
 
@@ -13,23 +13,25 @@ from inference.pipeline import all_routes
 
 @dataclass(frozen=True)
 class Requests:
+    """Holds the routes and the tracer that have been asked for a study."""
+
     routes: tuple[str, ...] = ()  # Oldest first
     tracer: str | None = None
-    default_tracer: str | None = None  # The sender's
+    default_tracer: str | None = None  # The tracer that the configuration gives for the sender
     contours: frozenset[str] = frozenset()  # Instances that were themselves sent to a route's title
 
 
 def request_for_title(called_ae: str) -> Requests | None:
-    """What it means to send a study to this AE title, or None if it asks for nothing."""
+    """Return what is asked for by sending a study to this AE title, or None if nothing is."""
     return _requests_by_title().get(called_ae.strip().upper())
 
 
 def parse_requests(
     route: str | None, tracer: str | None, headers: Iterable[Header] = ()
 ) -> Requests:
-    """What a user means by a route and a tracer. Raises `InputError` for an unknown name.
+    """Return the requests for a user's route and tracer. Raises `InputError` for an unknown name.
 
-    The contours among `headers` were given with the route.
+    The contours among `headers` count as sent to that route.
     """
     for what, name, known in (("route", route, all_routes()), ("tracer", tracer, known_tracers())):
         if name is not None and name.lower() not in known:
@@ -40,17 +42,18 @@ def parse_requests(
 
 
 def titles() -> tuple[str, ...]:
-    """The AE titles that make a request: the names of the routes and of their tracers."""
+    """Return the AE titles that make a request: the names of the routes and of their tracers."""
     return tuple(_requests_by_title())
 
 
 def known_tracers() -> tuple[str, ...]:
-    """The tracers that some route takes."""
+    """Return the tracers that some route takes."""
     return tuple(dict.fromkeys(name for route in all_routes().values() for name in route.tracers))
 
 
 @cache
 def _requests_by_title() -> Mapping[str, Requests]:
+    """Return the request that each AE title makes. A route with one tracer states it too."""
     routes = all_routes().values()
     by_name = {
         tracer: Requests((route.name,), tracer)

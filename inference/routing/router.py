@@ -1,4 +1,4 @@
-"""The one function by which `serve`, `inspect` and `analyze` decide what to do with a study."""
+"""Decides what to do with a study. `serve`, `inspect` and `analyze` all call `route_study`."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from inference.routing import mr, pet
 from inference.routing.decision import Action, ArrivalTiming, Decision
 from inference.routing.requests import Requests
 from inference.routing.settings import OrderRule, RoutingSettings
-from inference.routing.study import Patient, PatientStudy, Turn, ignore, slot_name
+from inference.routing.study import Patient, PatientStudy, RouteTurn, ignore, slot_name
 from inference.routing.tracers import is_taken, tracer_of, why_not_taken
 from inference.text.words import contains, longest_in
 
-_OURS = "It is one of this node's own results."
+_OWN_RESULT = "It is one of this node's own results."
 
 
 def route_study(
@@ -27,28 +27,31 @@ def route_study(
     settings: RoutingSettings,
     timing: ArrivalTiming | None,
 ) -> list[Decision]:
-    """A decision for each route that has something to say, and for each series that none takes.
+    """Return a decision for each route that has something to say, and each series none takes.
 
-    `timing` is None for files: all has come, and nothing waits.
+    `timing` is None for files: all of them are there, so nothing waits.
     """
     described = describe(headers)
     has_images = any(series.header.is_image for series in described)
     decisions = []
-    for patient, series in _by_patient(described).items():
+    for patient, series in _group_by_patient(described).items():
         study = PatientStudy(
-            patient, series, _meant_for(series, requests, described), settings, timing
+            patient, series, _requests_for_patient(series, requests, described), settings, timing
         )
         if has_images and not any(one.header.is_image for one in series):
             reason = "Its PatientID or IssuerOfPatientID differs from that of the study's images."
-            decisions += [ignore(one, _OURS if one.header.is_ours else reason) for one in series]
+            decisions += [
+                ignore(one, _OWN_RESULT if one.header.is_ours else reason) for one in series
+            ]
         elif reason := _why_skipped(study):
             decisions += [ignore(one, reason) for one in series]
         else:
-            decisions += _decide(study)
+            decisions += _decide_for_patient(study)
     return decisions
 
 
-def _by_patient(described: Sequence[Series]) -> dict[Patient, list[Series]]:
+def _group_by_patient(described: Sequence[Series]) -> dict[Patient, list[Series]]:
+    """Sort a study's series by patient, since a study can wrongly hold two."""
     patients: dict[Patient, list[Series]] = defaultdict(list)
     for series in described:
         if series.header.is_image:
@@ -69,17 +72,20 @@ def _by_patient(described: Sequence[Series]) -> dict[Patient, list[Series]]:
     return patients
 
 
-def _meant_for(own: Sequence[Series], requests: Requests, everyones: Sequence[Series]) -> Requests:
-    """Without the routes whose images are another patient's, or that are no longer installed."""
+def _requests_for_patient(
+    own: Sequence[Series], requests: Requests, everyones: Sequence[Series]
+) -> Requests:
+    """Drop the requested routes that are not installed, or whose images are another patient's."""
     elsewhere = {one.modality for one in everyones} - {one.modality for one in own}
     installed = filter(None, map(all_routes().get, requests.routes))
     return replace(requests, routes=tuple(r.name for r in installed if r.modality not in elsewhere))
 
 
 def _why_skipped(study: PatientStudy) -> str:
+    """Return why no route may look at a study, such as a phantom or an old prior, or else ""."""
     settings, age_days = study.settings, study.timing and study.timing.study_age_days
     if all(series.header.is_ours for series in study.series):
-        return _OURS
+        return _OWN_RESULT
     if study.requests.routes or study.requests.tracer:
         return ""
     header = study.series[0].header
@@ -94,10 +100,11 @@ def _why_skipped(study: PatientStudy) -> str:
     return ""
 
 
-def _decide(study: PatientStudy) -> list[Decision]:
+def _decide_for_patient(study: PatientStudy) -> list[Decision]:
+    """Give each route its turn at one patient's series, then explain those that none took."""
     answers = [
         decision
-        for turn in _turns(study)
+        for turn in _route_turns(study)
         for decision in (mr if turn.route.modality == "MR" else pet).decide(turn)
     ]
     decisions = [decision for decision in answers if decision.action is not Action.IGNORE]
@@ -108,22 +115,30 @@ def _decide(study: PatientStudy) -> list[Decision]:
     for series in study.series:
         if series.uid not in covered:
             known = ignored.get(series.uid)
-            decisions.append(ignore(series, known.reason) if known else _untaken(series, study))
+            decisions.append(
+                ignore(series, known.reason) if known else _explain_untaken(series, study)
+            )
     return decisions
 
 
-def _turns(study: PatientStudy) -> Iterator[Turn]:
-    """In each slot: the newest request, else the first rule that fits, else the automatic route."""
+def _route_turns(study: PatientStudy) -> Iterator[RouteTurn]:
+    """Yield a turn for one route of each family.
+
+    That is the newest request, or else the first order rule that fits, or else the automatic route.
+    """
     routes = all_routes()
-    ruled = [rule.route for rule in reversed(study.settings.order_rules) if _fits(rule, study)]
+    ruled = [rule.route for rule in reversed(study.settings.order_rules) if _rule_fits(rule, study)]
     asked = {routes[name].family: routes[name] for name in (*ruled, *study.requests.routes)}
     automatic = {route.name: route for route in routes.values() if route.automatic}
     for slot, route in (automatic | asked).items():
-        yield Turn(study, route, slot_name(slot, *study.patient), requested=slot in asked)
+        yield RouteTurn(study, route, slot_name(slot, *study.patient), requested=slot in asked)
 
 
-def _fits(rule: OrderRule, study: PatientStudy) -> bool:
-    """A rule on "lymphoma" is not meant for that patient's CT or ultrasound."""
+def _rule_fits(rule: OrderRule, study: PatientStudy) -> bool:
+    """Return whether a rule fits the order text on the images of its route's modality.
+
+    Other images don't count: a rule on "lymphoma" is not meant for that patient's ultrasound.
+    """
     texts = {series.header.order_text for series in study.images(all_routes()[rule.route].modality)}
     text = " ".join(sorted(texts))
     return all(contains(text, phrase) for phrase in rule.all_of) and not longest_in(
@@ -131,13 +146,14 @@ def _fits(rule: OrderRule, study: PatientStudy) -> bool:
     )
 
 
-def _untaken(series: Series, study: PatientStudy) -> Decision:
+def _explain_untaken(series: Series, study: PatientStudy) -> Decision:
+    """Return the decision for a series that no route took, with the reason why."""
     if series.header.is_ours:
-        return ignore(series, _OURS)
+        return ignore(series, _OWN_RESULT)
     if series.kind is SeriesKind.OTHER:
         return ignore(series, series.reason)
     if series.kind is SeriesKind.CONTOUR:
-        return _untaken_contour(series, study)
+        return _explain_untaken_contour(series, study)
     if series.modality == "PT":
         return ignore(series, _why_no_pet_route(series, study))
     if series.modality == "CT":
@@ -148,6 +164,7 @@ def _untaken(series: Series, study: PatientStudy) -> Decision:
 
 
 def _why_no_pet_route(series: Series, study: PatientStudy) -> str:
+    """Return why no route took a PET series: its kind, or its tracer."""
     tracer = tracer_of(series, study)
     routes = [route for route in all_routes().values() if route.modality == series.modality]
     takers = [route for route in routes if is_taken(tracer, route)]
@@ -157,7 +174,8 @@ def _why_no_pet_route(series: Series, study: PatientStudy) -> str:
     return faults[0] if faults and all(faults) else why_not_taken(tracer)
 
 
-def _untaken_contour(series: Series, study: PatientStudy) -> Decision:
+def _explain_untaken_contour(series: Series, study: PatientStudy) -> Decision:
+    """Return the decision for contours that no route took. They wait if their images may come."""
     contours = [header for header in study.contours if header.series_uid == series.uid]
     if not contours:
         return ignore(

@@ -1,4 +1,4 @@
-"""The `[routing]` table of the configuration file."""
+"""Defines the `[routing]` table of the configuration file."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ Phrase = Annotated[str, StringConstraints(pattern=r"[^\W_]")]
 
 
 class OrderRule(Settings):
+    """Asks for a route when certain words stand in a study's order text."""
+
     route: str = Field(description="The route that the rule asks for.")
     all_of: tuple[Phrase, ...] = Field(
         min_length=1, description="Words or phrases that must all stand in the order text."
@@ -29,6 +31,8 @@ class OrderRule(Settings):
 
 
 class RoutingSettings(Settings):
+    """Holds a site's choices of what to wait for, what to prefer and what to skip."""
+
     quiet_s: float = Field(
         default=5,
         ge=0,

@@ -1,4 +1,4 @@
-"""One patient's part of a study, and one route's turn at it."""
+"""Holds one patient's part of a study, and makes the decisions of one route about it."""
 
 from __future__ import annotations
 
@@ -22,17 +22,22 @@ _DAY_S = 86_400
 
 
 class Patient(NamedTuple):
+    """Identifies a patient by an ID and its issuer."""
+
     id: str
     issuer: str
 
     @classmethod
     def of(cls, header: Header) -> Patient:
+        """Return the patient whom a header names."""
         # Some anonymisers empty the ID, and leave a pseudonym as the name.
         return cls(header.patient_id or header.patient_name, header.issuer)
 
 
 @dataclass(frozen=True)
 class PatientStudy:
+    """Holds one patient's series of a study, with all else that routing decides by."""
+
     patient: Patient
     series: Sequence[Series]
     requests: Requests
@@ -40,17 +45,19 @@ class PatientStudy:
     timing: ArrivalTiming | None
 
     def images(self, modality: str) -> list[Series]:
+        """Return the image series of one modality, whether or not they are complete."""
         return [
             one for one in self.series if one.kind is SeriesKind.IMAGE and one.modality == modality
         ]
 
     @cached_property
     def series_uids(self) -> frozenset[str]:
+        """The UIDs of all its series."""
         return frozenset(one.uid for one in self.series)
 
     @cached_property
     def contours(self) -> list[Header]:
-        """The objects that hold a lesion, oldest first."""
+        """The SEG and RTSTRUCT objects that hold a lesion, oldest first."""
         dated = [
             (header.contour.created, header)
             for one in self.series
@@ -60,10 +67,11 @@ class PatientStudy:
         return [header for _, header in sorted(dated, key=itemgetter(0))]
 
     def progress(self, series: Series) -> Progress:
+        """Return whether a series is ready, is still arriving, or has failed."""
         return progress(series, self.settings, self.timing)
 
     def wait_in_silence(self, route: str | None, lack: str, uids: tuple[str, ...]) -> Decision:
-        """Wait for what may take days, and then give up without a word to the PACS."""
+        """Wait for `lack`, which may take days to come, then give up without telling the PACS."""
         left_s = self.settings.contour_days * _DAY_S - idle_time_s(uids, self.timing)
         if left_s > 0:
             return Decision(Action.WAIT, route, f"Waits for {lack}.", uids, wait_s=left_s)
@@ -73,7 +81,9 @@ class PatientStudy:
 
 
 @dataclass(frozen=True)
-class Turn:
+class RouteTurn:
+    """Is one route's turn to decide about a study. Its methods make that route's decisions."""
+
     study: PatientStudy
     route: Route
     slot: str
@@ -87,7 +97,7 @@ class Turn:
         notes: Iterable[str],
         tracer: str | None = None,
     ) -> Decision:
-        """The first of `volumes` gives the results their identity."""
+        """Decide to run the route. The first of `volumes` gives the results their identity."""
         patient, sent_to_title = self.study.patient, self.study.requests.contours
         manifest = Manifest(
             self.route.name,
@@ -105,21 +115,25 @@ class Turn:
         return Decision(Action.RUN, self.route.name, reason, uids, self.slot, manifest)
 
     def wait(self, reason: str, wait_s: float | None, uids: tuple[str, ...]) -> Decision:
+        """Decide to wait, and to look again after `wait_s` if nothing arrives."""
         return Decision(Action.WAIT, self.route.name, reason, uids, self.slot, wait_s=wait_s)
 
-    def decline(self, reason: str, identity: Series, uids: tuple[str, ...]) -> Decision:
+    def decline(self, reason: str, code: str, identity: Series, uids: tuple[str, ...]) -> Decision:
+        """Decide to decline, with a page that is filed under the patient of `identity`."""
         manifest = Manifest(self.route.name, identity.header.sop_uid, requested=self.requested)
-        return Decision(Action.DECLINE, self.route.name, reason, uids, self.slot, manifest)
+        return Decision(
+            Action.DECLINE, self.route.name, reason, uids, self.slot, manifest, code=code
+        )
 
-    def hold(self, series: Series, uids: tuple[str, ...]) -> Decision:
+    def wait_for_series(self, series: Series, uids: tuple[str, ...]) -> Decision:
         """Wait for a series that is not ready, or decline once it has had its time."""
         state = self.study.progress(series)
         if state.is_arriving:
             return self.wait(state.reason, state.wait_s, uids)
-        return replace(self.decline(state.reason, series, uids), is_incomplete=True)
+        return replace(self.decline(state.reason, state.code, series, uids), is_incomplete=True)
 
-    def lack(self, what: str, cure: str, uids: tuple[str, ...]) -> Decision:
-        """Wait for an input. Only a route that was asked for is answered when time is up."""
+    def wait_for_input(self, what: str, cure: str, code: str, uids: tuple[str, ...]) -> Decision:
+        """Wait for a missing input. When time is up, only a route that was asked for declines."""
         study, timing = self.study, self.study.timing
         if not self.requested:
             return study.wait_in_silence(self.route.name, what, uids)
@@ -129,28 +143,32 @@ class Turn:
         if waited_s < study.settings.request_s:
             return self.wait(f"Waits for {what}.", study.settings.request_s - waited_s, uids)
         identity = min(study.series, key=lambda one: (one.header.is_ours, not one.header.is_image))
-        return self.decline(f"The route {self.route.name} lacks {what}. {cure}", identity, uids)
+        reason = f"The route {self.route.name} lacks {what}. {cure}"
+        return self.decline(reason, code, identity, uids)
 
 
 def ignore(series: Series, reason: str) -> Decision:
+    """Decide that a series is not used, for this reason."""
     return Decision(Action.IGNORE, None, reason, (series.uid,))
 
 
-def frame_of(series: Series) -> str:
-    """A series that names no frame of reference shares one with no other."""
+def frame_of_reference(series: Series) -> str:
+    """Return a series' frame of reference. One that names none shares it with no other series."""
     return series.header.frame_of_reference_uid or series.uid
 
 
 def series_uids(series: Iterable[Series], contours: Iterable[Header] = ()) -> tuple[str, ...]:
+    """Return the series UIDs of some series and contour objects, each of them once."""
     uids = [one.uid for one in series] + [one.series_uid for one in contours]
     return tuple(dict.fromkeys(uids))
 
 
 def slot_name(base: str, *parts: str) -> str:
-    """The parts enter as a hash, since a slot's name may reach a log."""
+    """Return `base` with a hash of `parts`. They are hashed because a slot may reach a log."""
     return f"{base}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:12]}"
 
 
 def listed(items: Iterable[str]) -> str:
+    """Join words as a sentence does: "a, b and c"."""
     *first, last = items
     return f"{', '.join(first)} and {last}" if first else last

@@ -1,4 +1,4 @@
-"""A PET's tracer: its header's, else the one that was asked for, else the sender's default."""
+"""Chooses a PET's tracer: its header's, or else the request's, or else the sender's default."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ from inference.routing.study import PatientStudy, listed
 
 @dataclass(frozen=True)
 class TracerChoice:
+    """Names a series' tracer, and says where the name came from and whether it is disputed."""
+
     name: str | None
     source: str = "its header"
     conflict: str = ""  # How the header contradicts what was stated
 
 
 def tracer_of(series: Series, study: PatientStudy) -> TracerChoice:
+    """Return a series' tracer, weighing its header against the request and the sender's default."""
     asked = asked_tracer(study)
     stated = asked or study.requests.default_tracer
     if stated is None:
@@ -43,17 +46,18 @@ def tracer_of(series: Series, study: PatientStudy) -> TracerChoice:
 
 
 def asked_tracer(study: PatientStudy) -> str | None:
-    """A route that takes only one tracer states it, however it was asked for."""
+    """Return the tracer that was asked for, by its name or by a route that takes only that one."""
     requests = [study.requests, *map(request_for_title, reversed(study.requests.routes))]
     return next((request.tracer for request in requests if request and request.tracer), None)
 
 
 def is_taken(tracer: TracerChoice, route: Route) -> bool:
+    """Return whether a route takes this tracer. A route that lists no tracers takes any."""
     return not route.tracers or (tracer.name in route.tracers and not tracer.conflict)
 
 
 def why_not_taken(tracer: TracerChoice, route: Route | None = None) -> str:
-    """By this route, or by any."""
+    """Return why `route` does not take a tracer, or with no `route` why none does."""
     taken = route.tracers if route else known_tracers()
     if tracer.conflict:
         return tracer.conflict
@@ -68,6 +72,7 @@ def why_not_taken(tracer: TracerChoice, route: Route | None = None) -> str:
 
 
 def spelled(tracer: str) -> str:
+    """Return a tracer's name as it is written in a sentence: "FDG", but "florbetaben"."""
     if tracer == AMBIGUOUS:
         return "one of two different ones"
     is_abbreviation = len(tracer) <= 5 or not tracer.replace(" ", "").isalpha()

@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pydicom import uid
 from pydicom.datadict import keyword_for_tag
 
 from inference.dicom.header import Header, pixel_digest, read_header
 from inference.dicom.instance import open_instance
-from inference.errors import Decline
+from inference.errors import UNSPECIFIED, Decline
 from inference.imaging.volume import Grid, Volume
 from tests.imaging.phantom import LESION_ML, encode, enhanced, lesion, load, phantom, study
 
@@ -37,6 +37,7 @@ def assert_measures_right(case):
         assert np.array_equal(contour.mask.array, hot)
 
 
+@seed(1)
 @settings(max_examples=30)
 @given(
     axes=st.permutations(range(3)),
@@ -94,9 +95,11 @@ def outcome(files):
         return load({"pet": images}, contours) if images else "No image arrived."
     except Decline as why:
         assert "Demo" not in str(why) and "DEMO" not in str(why)
+        assert why.code != UNSPECIFIED
         return str(why)
 
 
+@seed(1)
 @settings(max_examples=100)
 @given(STUDIES, st.randoms(use_true_random=True))
 def test_a_file_that_is_lost_or_cut_short_never_changes_a_number(files, random):
@@ -153,6 +156,7 @@ def test_any_attribute_that_is_blank_or_garbled_never_changes_a_number(filler, i
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@seed(1)
 @settings(max_examples=300)
 @given(STUDIES, st.randoms(use_true_random=True))
 def test_random_bytes_never_end_in_a_traceback(files, random):

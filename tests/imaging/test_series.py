@@ -31,6 +31,12 @@ def test_a_first_part_with_no_gap_is_incomplete_by_its_count():
     assert series_of(slices).completeness is Completeness.COMPLETE
 
 
+def test_an_incomplete_series_has_one_code_however_many_slices_have_come():
+    slices = study()
+    for some in (slices[:1], slices[:5], slices[::2], slices[:2] + slices[7:], dynamic()[:13]):
+        assert series_of(some).code == "incomplete_series"
+
+
 def test_only_number_of_slices_is_a_count():
     slices = change(study(key="ct")[:6], ImagesInAcquisition=6)
     assert series_of(slices).completeness is Completeness.NO_COUNT

@@ -5,6 +5,7 @@ from io import BytesIO
 from pydicom import Dataset, FileMetaDataset, dcmwrite, uid
 
 from inference.dicom.header import read_header
+from inference.errors import UNSPECIFIED
 from inference.routing import Action, ArrivalTiming, Requests, RoutingSettings, route_study
 
 STUDY, FRAME = "1.2.3", "1.2.3.900"
@@ -156,6 +157,7 @@ def route(instances, requests=None, idle_s=None, timing=None, **settings):
         assert "4711" not in one.reason + one.slot
         assert "Example" not in one.reason
         assert (one.manifest is not None) == (one.action in (Action.RUN, Action.DECLINE))
+        assert (one.code != UNSPECIFIED) == (one.action is Action.DECLINE)
         assert (one.wait_s is not None and one.wait_s > 0) == (one.action is Action.WAIT)
     return decisions
 

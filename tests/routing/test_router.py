@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, seed
 from hypothesis import strategies as st
 from pydantic import ValidationError
 from pydicom import uid
@@ -148,6 +148,7 @@ POOL = [
 ]
 
 
+@seed(1)
 @given(
     st.permutations(range(len(POOL))),
     st.integers(1, len(POOL)),

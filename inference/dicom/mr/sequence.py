@@ -1,4 +1,4 @@
-"""Which MR sequence a series is: by its acquisition parameters, then by its description."""
+"""Recognises an MR series' sequence: by its acquisition parameters, then by its description."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from inference.dicom.mr.names import SequenceName
 
 
 def _read_from(*keywords: str, default: Any = None) -> Any:
+    """Declare a field of `MrParameters` with the DICOM attributes that it is read from."""
     return field(default=default, metadata={"keywords": keywords})
 
 
 @dataclass(frozen=True)
 class MrParameters:
-    """What one instance says of its acquisition: only texts and numbers, so that JSON holds it.
+    """Holds what one instance says of its acquisition, as texts and numbers that JSON can hold.
 
     A field's `metadata["keywords"]` names its attributes, the classic one first and then those of
     Enhanced MR, which may stand in the functional groups. A number is the first that is present. A
@@ -44,8 +45,10 @@ class MrParameters:
 
 @dataclass(frozen=True)
 class Recognition:
+    """Names a series' sequence, and says how it was recognised."""
+
     name: SequenceName
-    basis: str  # What decided, in words
+    basis: str  # What decided it, such as "its description"
 
 
 # Values of ImageType (PS3.3 C.8.3.1.1.1 and C.8.13.1.1.1, and the vendors' own)
@@ -67,14 +70,14 @@ _NO_AGENT = re.compile(r"\W*(n|no|none|non|nein|kein\w*|n/?a|0+|without.*|)\W*",
 _DIFFUSION_SEQUENCE = re.compile(r"(ep|re)_b\d|dwi|dti", re.IGNORECASE)
 # Echo planar, and Siemens' TrueFISP, CISS, MEDIC, SWI and field map
 _OTHER_SEQUENCE = re.compile(r"epi|epfid|epse|^\W*(tfi|ci|me|swi|fm)[23]d", re.IGNORECASE)
-_TISSUE_T1_MS = 1000
+_TISSUE_T1_MS = 1000  # A round figure for soft tissue, from which the Ernst angle is computed
 
 
 @lru_cache(maxsize=4096)
 def recognise(parameters: MrParameters, description: str) -> Recognition:
-    """The sequence of a series, or "other" where neither its parameters nor its words tell."""
+    """Return a series' sequence, which is "other" if neither its parameters nor its words tell."""
     words = read_description(description or parameters.protocol_name)
-    types = _values(parameters.image_type)
+    types = _split_values(parameters.image_type)
     if types & _BY_PRODUCT_TYPES:
         return Recognition("other", "its image type")
     # What is computed from a sequence inherits its parameters, so these must come first.
@@ -86,20 +89,25 @@ def recognise(parameters: MrParameters, description: str) -> Recognition:
     if words.weighting is Weighting.ADC and not is_weighted:
         return Recognition("adc", "its description")
     if weighting := _measured_weighting(parameters, words):
-        return Recognition(_name(weighting, parameters, words), "its acquisition parameters")
+        return Recognition(
+            _sequence_name(weighting, parameters, words), "its acquisition parameters"
+        )
     # Gadolinium is given for T1-weighted images, so "AX POST" is one.
     if weighting := words.weighting or (
         Weighting.T1 if words.contrast is ContrastPhase.AFTER else None
     ):
-        return Recognition(_name(weighting, parameters, words), "its description")
+        return Recognition(_sequence_name(weighting, parameters, words), "its description")
     return Recognition("other", "the lack of telling parameters or words")
 
 
-def _values(text: str) -> frozenset[str]:
+def _split_values(text: str) -> frozenset[str]:
     return frozenset(value.strip() for value in text.upper().split("\\"))
 
 
-def _name(weighting: Weighting, parameters: MrParameters, words: Description) -> SequenceName:
+def _sequence_name(
+    weighting: Weighting, parameters: MrParameters, words: Description
+) -> SequenceName:
+    """Return the sequence with this weighting, given its fat suppression and contrast agent."""
     if weighting is Weighting.T2:
         return "t2fs" if words.is_fat_suppressed or _suppresses_fat(parameters) else "t2"
     if weighting is not Weighting.T1:
@@ -111,25 +119,29 @@ def _name(weighting: Weighting, parameters: MrParameters, words: Description) ->
 
 
 def _suppresses_fat(parameters: MrParameters) -> bool:
+    """Return whether the acquisition parameters show any kind of fat suppression."""
     return bool(
-        _values(parameters.scan_options) & _FAT_SUPPRESSION
-        or _values(parameters.image_type) & {"W", "WATER"}  # Of a Dixon sequence
+        _split_values(parameters.scan_options) & _FAT_SUPPRESSION
+        or _split_values(parameters.image_type) & {"W", "WATER"}  # Of a Dixon sequence
         or parameters.acquisition_contrast == "STIR"
         or _nulls_fat(parameters)
     )
 
 
 def _nulls_fat(parameters: MrParameters) -> bool:
-    """Fat crosses zero about 100 ms after an inversion at 0.3 T, and 230 ms after it at 3 T."""
+    """Return whether the inversion time is one that suppresses fat, as in STIR.
+
+    Fat crosses zero about 100 ms after an inversion at 0.3 T, and 230 ms after it at 3 T.
+    """
     return 80 <= (parameters.inversion_ms or 0) <= 280
 
 
 def _measured_weighting(parameters: MrParameters, words: Description) -> Weighting | None:
-    """None where the parameters are absent or lie between two weightings."""
-    kinds = _values(parameters.scanning_sequence)
+    """Return the weighting that the parameters imply, or None if they are absent or in between."""
+    kinds = _split_values(parameters.scanning_sequence)
     if (
         (parameters.b_value or 0) >= 50
-        or _values(parameters.image_type) & _DIFFUSION_TYPES
+        or _split_values(parameters.image_type) & _DIFFUSION_TYPES
         or parameters.acquisition_contrast == "DIFFUSION"
         or _DIFFUSION_SEQUENCE.search(parameters.sequence_name)
     ):
@@ -144,13 +156,17 @@ def _measured_weighting(parameters: MrParameters, words: Description) -> Weighti
         return _STATED_WEIGHTINGS.get(parameters.acquisition_contrast)
     is_spin_echo = bool(kinds & {"SE", "SPIN"}) or "se" in parameters.sequence_name.lower()
     if kinds & {"GR", "GRADIENT"} or (not is_spin_echo and (tr_ms < 250 or te_ms < 5)):
-        return _gradient_echo(parameters, tr_ms, te_ms, words)
-    return _spin_echo(tr_ms, te_ms, parameters, is_spin_echo)
+        return _gradient_echo_weighting(parameters, tr_ms, te_ms, words)
+    return _spin_echo_weighting(tr_ms, te_ms, parameters, is_spin_echo)
 
 
-def _spin_echo(
+def _spin_echo_weighting(
     tr_ms: float, te_ms: float, parameters: MrParameters, is_certain: bool
 ) -> Weighting | None:
+    """Return the weighting of a spin echo with these times, or None if they are in between.
+
+    `is_certain` is whether the header says that it is a spin echo. Short echoes count only then.
+    """
     ti_ms = parameters.inversion_ms or 0
     if _nulls_fat(parameters) and tr_ms >= 1200 and te_ms >= 15:
         return Weighting.T2
@@ -163,9 +179,10 @@ def _spin_echo(
     return None
 
 
-def _gradient_echo(
+def _gradient_echo_weighting(
     parameters: MrParameters, tr_ms: float, te_ms: float, words: Description
 ) -> Weighting | None:
+    """Return the weighting of a gradient echo with these times, or None if it is unclear."""
     flip_deg = parameters.flip_deg or 0
     is_balanced = tr_ms < 10 and flip_deg >= 40
     if te_ms > 10 or is_balanced or words.weighting is Weighting.OTHER:

@@ -1,4 +1,4 @@
-"""When a PET was injected and acquired, and to which time its values are corrected for decay.
+"""Finds when a PET was injected and acquired, and to which time it is corrected for decay.
 
 The rules are those of the manual of IBSI's SUV reference objects
 (https://github.com/oncoray/suv_computation).
@@ -13,30 +13,36 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from inference.dicom.elements import Elements, depends_on, parse_date, parse_time
-from inference.dicom.frames import acquired
+from inference.dicom.frames import acquisition_start
 from inference.dicom.pet import PetParameters
 from inference.dicom.tracer import NUCLIDES
 from inference.errors import Decline
 
 CURE = "Correct it at the scanner or in the PACS, and send the series again."
 _DAY_S, _HOUR_S = 86_400, 3600
-_LONGEST_HALF_LIFE_WITHOUT_DATES_S = 41_400
-_MOST_HALF_LIVES = 5
-_SAME_TIME_S = 2
-_MOST_SPREAD_S = 60  # 0.6% of an SUV, with F-18
+_LONGEST_HALF_LIFE_WITHOUT_DATES_S = 41_400  # From the manual; just under Cu-64's
+_MOST_HALF_LIVES = 5  # Only 3% of the dose is left by then.
+_SAME_TIME_S = 2  # Scanners round the same moment differently in different attributes.
+_MOST_SPREAD_S = 60  # With F-18, this changes an SUV by 0.6%.
 _GE_SCAN_TIME, _SIEMENS_DECAY_TIME = 0x0009100D, 0x00711022
 _INJECTION = "RadiopharmaceuticalStartTime (0018,1072)"
 
 
 class Moment(NamedTuple):
-    day: int | None
+    """Holds a time of day, with its day if the header gives one."""
+
+    day: int | None  # As a date's ordinal
     seconds: float  # From that day's midnight
 
     def plus(self, seconds: float) -> Moment:
+        """Return the moment that is so many seconds later."""
         return Moment(self.day, self.seconds + seconds)
 
     def after(self, other: Moment) -> float:
-        """By the clock alone, for moments of one scan: anonymisers shift only some dates."""
+        """Return the seconds from `other` to this moment, taking them to be within 12 hours.
+
+        The days are ignored, since anonymisers shift only some of a scan's dates.
+        """
         return (self.seconds - other.seconds + _DAY_S / 2) % _DAY_S - _DAY_S / 2
 
     def __str__(self) -> str:
@@ -46,13 +52,13 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class SliceTiming:
-    """What one slice says of time."""
+    """Holds the times that one slice's header gives."""
 
     correction: str  # START, ADMIN or NONE
     series: Moment | None
     acquired: Moment | None
     stated: Moment | None  # The time that it is corrected to, where the scanner says so
-    stated_by: str
+    stated_by: str  # The attribute that gives `stated`, in words
     frame_reference_s: float | None
     duration_s: float | None
     is_ge: bool
@@ -66,6 +72,7 @@ class SliceTiming:
     *("FrameAcquisitionDuration", "TimezoneOffsetFromUTC", _GE_SCAN_TIME, _SIEMENS_DECAY_TIME),
 )
 def read_timing(view: Elements) -> SliceTiming:
+    """Return the times of a PET frame, from standard attributes or the vendor's private ones."""
     maker, zone = view.text("Manufacturer").upper(), view.text("TimezoneOffsetFromUTC")
     is_ge = maker.startswith("GE")
     stated, stated_by = view.text("DecayCorrectionDateTime"), "DecayCorrectionDateTime"
@@ -79,7 +86,7 @@ def read_timing(view: Elements) -> SliceTiming:
     return SliceTiming(
         correction=view.text("DecayCorrection").upper() or enhanced,
         series=_moment(view.text("SeriesDate"), view.text("SeriesTime"), zone),
-        acquired=_moment(*acquired(view), zone),
+        acquired=_moment(*acquisition_start(view), zone),
         stated=_moment(stated[:8], stated[8:], zone),
         stated_by=stated_by,
         frame_reference_s=None if reference_ms is None else reference_ms / 1000,
@@ -104,26 +111,33 @@ def _zone_s(text: str) -> int | None:
 
 
 def half_life_of(pet: PetParameters) -> float:
+    """Return the header's half-life in seconds. Raises `Decline` if missing or implausible."""
     half_life_s = pet.half_life_s
     if not half_life_s:
-        raise Decline(f"RadionuclideHalfLife (0018,1075) is missing or zero. {CURE}")
+        raise Decline(
+            f"RadionuclideHalfLife (0018,1075) is missing or zero. {CURE}", "no_half_life"
+        )
     known = NUCLIDES.get(pet.nuclide or "")
     if not (known.has_half_life(half_life_s) if known else 60 < half_life_s < 1e9):
         nuclide = known.name.capitalize() if known else "a PET nuclide"
         raise Decline(
             f"RadionuclideHalfLife (0018,1075) is {half_life_s:g} s, which is not that of "
-            f"{nuclide}. {CURE}"
+            f"{nuclide}. {CURE}",
+            "implausible_half_life",
         )
     return half_life_s
 
 
 def injection_of(pet: PetParameters, zone: str) -> Moment:
+    """Return the moment of injection. Raises `Decline` if it is missing or contradictory."""
     date_time, time = pet.injected
     # Midnight sharp is what an unfilled field holds.
     moments = (_moment(date_time[:8], date_time[8:], zone), _moment("", time, zone))
     given = [moment for moment in moments if moment and moment.seconds]
     if not given:
-        raise Decline(f"The injection time, {_INJECTION}, is missing or zero. {CURE}")
+        raise Decline(
+            f"The injection time, {_INJECTION}, is missing or zero. {CURE}", "no_injection_time"
+        )
     apart_s = given[-1].after(given[0])
     # The time alone is on the scanner's clock, like the scan's times; the other may be in UTC.
     is_other_zone = _zone_s(date_time) is not None and _zone_s(zone) is None
@@ -132,12 +146,17 @@ def injection_of(pet: PetParameters, zone: str) -> Moment:
     if abs(apart_s) > _MOST_SPREAD_S:
         raise Decline(
             f"{_INJECTION} is {given[1]}, but RadiopharmaceuticalStartDateTime (0018,1078) is "
-            f"{given[0]}. {CURE}"
+            f"{given[0]}. {CURE}",
+            "injection_times_disagree",
         )
     return given[0]
 
 
 def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> float:
+    """Return the seconds from the injection to `moment`. Raises `Decline` if implausible.
+
+    The dates count only if they give a plausible answer. Otherwise the times of day do.
+    """
     elapsed = moment.seconds - injection.seconds
     if moment.day and injection.day:
         dated = elapsed + (moment.day - injection.day) * _DAY_S
@@ -146,19 +165,21 @@ def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> 
     if half_life_s >= _LONGEST_HALF_LIFE_WITHOUT_DATES_S:
         raise Decline(
             "RadiopharmaceuticalStartDateTime (0018,1078) gives no plausible day of injection, "
-            f"which a nuclide with so long a half-life needs. {CURE}"
+            f"which a nuclide with so long a half-life needs. {CURE}",
+            "no_injection_date",
         )
     elapsed = (elapsed + _HOUR_S) % _DAY_S - _HOUR_S
     if elapsed > _MOST_HALF_LIVES * half_life_s:
         raise Decline(
             f"{_INJECTION} is {injection} and the scan is at {moment}: an uptake time of "
-            f"{elapsed / _HOUR_S:.1f} h is implausible. {CURE}"
+            f"{elapsed / _HOUR_S:.1f} h is implausible. {CURE}",
+            "implausible_injection_time",
         )
     return elapsed
 
 
 def reference_times(timings: Sequence[SliceTiming], half_life_s: float) -> tuple[list[Moment], str]:
-    """The time for which each slice gives the activity, and how that was found, in words."""
+    """Return the moment for which each slice gives the activity, and words on how it was found."""
     if timings[0].correction == "NONE":
         moments = [_mean_activity_time(timing, half_life_s) for timing in timings]
         return moments, "each slice's own AcquisitionTime"
@@ -170,21 +191,24 @@ def reference_times(timings: Sequence[SliceTiming], half_life_s: float) -> tuple
 
 
 def _mean_activity_time(timing: SliceTiming, half_life_s: float) -> Moment:
+    """Return the moment for which a slice without decay correction gives the activity."""
     if timing.acquired is None or timing.duration_s is None:
         raise Decline(
             "The PET is not corrected for decay, and AcquisitionTime (0008,0032) or "
-            f"ActualFrameDuration (0018,1242) is missing. {CURE}"
+            f"ActualFrameDuration (0018,1242) is missing. {CURE}",
+            "no_acquisition_time",
         )
     return timing.acquired.plus(mean_delay_s(timing.duration_s, half_life_s))
 
 
 def mean_delay_s(duration_s: float, half_life_s: float) -> float:
-    """How long after a frame's start the activity equals its mean over the frame."""
+    """Return how long after a frame's start the activity equals its mean over the frame."""
     rate = math.log(2) / half_life_s
     return math.log(rate * duration_s / -math.expm1(-rate * duration_s)) / rate
 
 
 def _series_start(timings: Sequence[SliceTiming], half_life_s: float) -> tuple[Moment, str]:
+    """Return the start of the scan, and words on how it was found. Raises `Decline` if unknown."""
     # Post-processing and anonymisers overwrite SeriesTime, so a slice must bear it out.
     distinct = list(dict.fromkeys(timings))
     for one in distinct:
@@ -202,11 +226,13 @@ def _series_start(timings: Sequence[SliceTiming], half_life_s: float) -> tuple[M
     raise Decline(
         "The time to which the PET is corrected for decay is unknown: SeriesTime (0008,0031) "
         "matches no slice's AcquisitionTime (0008,0032), and FrameReferenceTime (0054,1300) "
-        "gives no single time either. Send the series as the scanner wrote it."
+        "gives no single time either. Send the series as the scanner wrote it.",
+        "no_decay_reference",
     )
 
 
 def _start_by_frame(timing: SliceTiming, half_life_s: float) -> Moment | None:
+    """Return the start of the scan that a slice's FrameReferenceTime implies, if it has one."""
     reference_s = timing.frame_reference_s
     if timing.acquired is None or reference_s is None or not 0 <= reference_s < _DAY_S / 2:
         return None
@@ -218,7 +244,7 @@ def _start_by_frame(timing: SliceTiming, half_life_s: float) -> Moment | None:
 
 
 def acquisition_starts_s(timings: Sequence[SliceTiming], pet: PetParameters) -> list[float] | None:
-    """When each slice's acquisition started, after the injection. None if that is unknown."""
+    """Return the seconds from the injection to each slice's acquisition, or None if unknown."""
     moments = [timing.acquired for timing in timings if timing.acquired]
     if len(moments) < len(timings):
         return None

@@ -1,4 +1,4 @@
-"""The factor that takes each slice of a PET to SUV by body weight, in g/mL.
+"""Computes the factor that takes each slice of a PET to SUV by body weight, in g/mL.
 
 The rules are those of the manual of IBSI's SUV reference objects
 (https://github.com/oncoray/suv_computation).
@@ -24,6 +24,7 @@ from inference.imaging.pet.decay import (
 )
 from inference.imaging.volume import Volume
 
+# The least and the most that are plausible
 WEIGHT_KG = (2, 400)
 HEIGHT_CM = (40, 250)
 DOSE_MBQ = (3, 5000)
@@ -32,14 +33,16 @@ _PHILIPS_TO_SUV, _PHILIPS_TO_BQML = 0x70531000, 0x70531009
 
 @dataclass(frozen=True)
 class SuvScaling:
-    factors: Sequence[float]  # For each slice's rescaled values
+    """Says how a PET's slices are scaled to SUV, and from which inputs."""
+
+    factors: Sequence[float]  # Each slice's rescaled values are multiplied by its factor.
     basis: str  # The reference time, dose and weight, in words
 
 
 def suv_factors(
     views: Sequence[Elements], timings: Sequence[SliceTiming], pet: PetParameters
 ) -> SuvScaling:
-    """Raises `Decline`, naming the attribute that is missing or implausible."""
+    """Return each slice's factor to SUV. Raises `Decline`, naming the attribute at fault."""
     units, suv_type, _ = units_of(views[0])
     if units == "BQML":
         return _from_activity(timings, pet)
@@ -51,12 +54,13 @@ def suv_factors(
         return _from_other_suv(views, pet, "BSA" if units == "CM2ML" else suv_type)
     raise Decline(
         f"Units (0054,1001) is {units[:16] or 'missing'}, from which no SUV follows. Send the "
-        "attenuation-corrected series, in Bq/mL."
+        "attenuation-corrected series, in Bq/mL.",
+        "unusable_units",
     )
 
 
 def proportional_factors(timings: Sequence[SliceTiming], pet: PetParameters) -> list[float]:
-    """Without an SUV, slices need only be comparable: corrected for decay to one time."""
+    """Return factors that correct all slices for decay to one time, for a PET with no SUV."""
     if timings[0].correction != "NONE" or len({timing.acquired for timing in timings}) == 1:
         return [1.0] * len(timings)
     half_life_s = half_life_of(pet)
@@ -65,21 +69,26 @@ def proportional_factors(timings: Sequence[SliceTiming], pet: PetParameters) -> 
 
 
 def looks_like_suv(pet: Volume) -> bool:
-    """No patient has a litre at an SUV over 100, and nearly every scan in Bq/mL has."""
+    """Return whether a PET's values can be SUVs.
+
+    No patient has a litre at an SUV over 100, and nearly every scan in Bq/mL has.
+    """
     sample = pet.crop((slice(None, None, 3),) * 3)
     hot = int((sample.array > 100).sum())
     return hot * sample.grid.voxel_ml < 1000 and hot < 0.1 * sample.array.size
 
 
 def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvScaling:
+    """Return the scaling of a PET in Bq/mL: the weight over the decayed dose."""
     weight_kg = _weight_kg(pet)
     dose_mbq = (pet.dose_bq or 0) / 1e6
     if 0 < dose_mbq < 1e-3:
         raise Decline(
             f"RadionuclideTotalDose (0018,1074) is {pet.dose_bq:g}, which may be mCi or MBq. It "
-            f"must be in Bq. {CURE}"
+            f"must be in Bq. {CURE}",
+            "ambiguous_dose",
         )
-    _require(dose_mbq, DOSE_MBQ, "RadionuclideTotalDose (0018,1074)", "MBq")
+    _require_plausible(dose_mbq, DOSE_MBQ, "RadionuclideTotalDose (0018,1074)", "MBq", "dose")
     undecayed = weight_kg / dose_mbq / 1000
     basis = f"SUVbw from {weight_kg:g} kg and {dose_mbq:.1f} MBq"
     corrections = {timing.correction for timing in timings}
@@ -88,7 +97,8 @@ def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvSca
     if corrections not in ({"START"}, {"NONE"}):
         raise Decline(
             "DecayCorrection (0054,1102) is missing, or is not one of START, ADMIN and NONE "
-            f"throughout. {CURE}"
+            f"throughout. {CURE}",
+            "no_decay_correction",
         )
     half_life_s, injection = half_life_of(pet), injection_of(pet, timings[0].zone)
     moments, reference = reference_times(timings, half_life_s)
@@ -97,7 +107,8 @@ def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvSca
     if max(acquisition_starts_s(timings, pet) or elapsed_s.values()) <= 0:
         raise Decline(
             f"RadiopharmaceuticalStartTime (0018,1072) is {injection}, which is not before the "
-            f"scan. {CURE}"
+            f"scan. {CURE}",
+            "injection_after_scan",
         )
     return SuvScaling(
         [undecayed * 2 ** (elapsed_s[moment] / half_life_s) for moment in moments],
@@ -108,6 +119,7 @@ def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvSca
 def _from_philips_counts(
     views: Sequence[Elements], timings: Sequence[SliceTiming], pet: PetParameters, suv_type: str
 ) -> SuvScaling:
+    """Return the scaling of a PET in counts, from Philips' private factor to SUV or to Bq/mL."""
     to_suv = [view.number(_PHILIPS_TO_SUV) or 0 for view in views]
     if min(to_suv) > 0 and suv_type in ("", "BW"):
         return SuvScaling(to_suv, "SUVbw by the scanner's own factor (7053,1000)")
@@ -115,7 +127,8 @@ def _from_philips_counts(
     if min(to_bqml) <= 0:
         raise Decline(
             "Units (0054,1001) is CNTS, and Philips' scale factors (7053,1000) and (7053,1009) are "
-            "missing or zero. Send the series with its private attributes, or in Bq/mL."
+            "missing or zero. Send the series with its private attributes, or in Bq/mL.",
+            "no_counts_factor",
         )
     activity = _from_activity(timings, pet)
     factors = [a * b for a, b in zip(to_bqml, activity.factors, strict=True)]
@@ -123,22 +136,25 @@ def _from_philips_counts(
 
 
 def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str) -> SuvScaling:
+    """Return the scaling of a PET that holds SUV by lean mass, ideal mass or surface area."""
     weight_kg, size = _weight_kg(pet), views[0].number("PatientSize") or 0
     height_cm = size if size > 3 else size * 100
-    _require(height_cm, HEIGHT_CM, "PatientSize (0010,1020)", "cm")
+    _require_plausible(height_cm, HEIGHT_CM, "PatientSize (0010,1020)", "cm", "height")
     if suv_type == "BSA":
         area_cm2 = 1e4 * 0.007184 * height_cm**0.725 * weight_kg**0.425  # Du Bois
         factor = 1000 * weight_kg / area_cm2
     else:
-        factor = weight_kg / _norm_kg(suv_type, weight_kg, height_cm, views[0].text("PatientSex"))
+        factor = weight_kg / _reference_mass_kg(
+            suv_type, weight_kg, height_cm, views[0].text("PatientSex")
+        )
     basis = (
         f"SUVbw from the scanner's SUV{suv_type.lower()}, {weight_kg:g} kg and {height_cm:.0f} cm"
     )
     return SuvScaling([factor] * len(views), basis)
 
 
-def _norm_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> float:
-    """The lean or ideal mass by which the scanner divided (PS3.3, section C.8.9.1.1.3)."""
+def _reference_mass_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> float:
+    """Return the lean or ideal mass by which the scanner divided (PS3.3, section C.8.9.1.1.3)."""
     squared = (weight_kg / height_cm) ** 2
     bmi = weight_kg / (height_cm / 100) ** 2
     james_female = 1.07 * weight_kg - 148 * squared
@@ -149,26 +165,45 @@ def _norm_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> flo
         "IBW": (48 + 1.06 * (height_cm - 152), 45.5 + 0.91 * (height_cm - 152)),
     }
     if suv_type not in by_type:
-        raise Decline(f"SUVType (0054,1006) is {suv_type[:16]}, which is unknown. Send Bq/mL.")
+        raise Decline(
+            f"SUVType (0054,1006) is {suv_type[:16]}, which is unknown. Send Bq/mL.",
+            "unknown_suv_type",
+        )
     male, female = by_type[suv_type]
     norm_kg = {"M": male, "F": female, "O": mean((male, female))}.get(sex.upper())
     if norm_kg is None:
-        raise Decline(f"PatientSex (0010,0040) is missing, and SUVType {suv_type} needs it. {CURE}")
+        raise Decline(
+            f"PatientSex (0010,0040) is missing, and SUVType {suv_type} needs it. {CURE}", "no_sex"
+        )
     if norm_kg < 1:
-        raise Decline(f"PatientWeight and PatientSize give no {suv_type} above zero. Send Bq/mL.")
+        raise Decline(
+            f"PatientWeight and PatientSize give no {suv_type} above zero. Send Bq/mL.",
+            "implausible_lean_mass",
+        )
     return norm_kg
 
 
 def _weight_kg(pet: PetParameters) -> float:
-    return _require(pet.weight_kg or 0, WEIGHT_KG, "PatientWeight (0010,1030)", "kg")
+    return _require_plausible(
+        pet.weight_kg or 0, WEIGHT_KG, "PatientWeight (0010,1030)", "kg", "weight"
+    )
 
 
-def _require(value: float, limits: tuple[float, float], attribute: str, unit: str) -> float:
+def _require_plausible(
+    value: float, limits: tuple[float, float], attribute: str, unit: str, quantity: str
+) -> float:
+    """Return `value`, or raise `Decline` if it is zero or outside `limits`.
+
+    `attribute` and `unit` stand in the message, and `quantity` in the reason code.
+    """
     if not value:
-        raise Decline(f"{attribute} is missing or zero, so there is no SUV. {CURE}")
+        raise Decline(
+            f"{attribute} is missing or zero, so there is no SUV. {CURE}", f"no_{quantity}"
+        )
     if not limits[0] <= value <= limits[1]:
         raise Decline(
             f"{attribute} gives {value:g} {unit}, outside the plausible {limits[0]} to "
-            f"{limits[1]} {unit}, so there is no SUV. {CURE}"
+            f"{limits[1]} {unit}, so there is no SUV. {CURE}",
+            f"implausible_{quantity}",
         )
     return value
