@@ -1,28 +1,26 @@
-"""The time from findings to DICOM objects, and the SEG beside highdicom's own."""
+"""Measures the time from findings to DICOM objects."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
-from io import BytesIO
 from pathlib import Path
 
-import highdicom
 import numpy as np
-from pydicom import dcmread
 
 import reporting
 from benchmarks.harness import Row, side_by_side
 from inference.case import PET
 from inference.dicom.header import read_header
+from inference.figures import Role
+from inference.findings import Segment
+from inference.imaging.volume import Grid, Volume
 from inference.loading.load import load_case
 from inference.pipeline import all_routes
 from inference.routing.manifest import Manifest
-from reporting.dicom.envelope import Envelope
-from reporting.dicom.identity import patient_and_study
-from reporting.dicom.references import SourceSeries
-from reporting.dicom.seg import segmentation
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Yield the time to write a real scan's report, and the same with a hundred segments."""
     files = [path.read_bytes() for path in (testdata / "body-pet-sarcoma" / "PT").iterdir()]
     by_uid = {read_header(data).sop_uid: data for data in files}
     uids, route = tuple(by_uid), all_routes()["fdg"]
@@ -31,28 +29,20 @@ def rows(testdata: Path) -> Iterator[Row]:
     (findings,) = route.run(case, route.settings(), ())
     source, identity = sources[PET], sources[PET].dataset(uids[0])
     issue = reporting.Issue("", 1, datetime.now(), "0", "2.25.1", reporting.SeriesStyle())
-    envelope = Envelope(findings, issue, patient_and_study(identity))
+    crowded = replace(findings, segments=tuple(_cubes(source.grid, count=100, side=6)))
 
-    def our_seg() -> bytes:
-        result = segmentation(envelope, SourceSeries.of(source))
-        assert result
-        return result.data
-
-    descriptions = highdicom.seg.segread(BytesIO(our_seg())).SegmentSequence
-    masks = [each.mask.on(source.grid).array for each in findings.segments]
-    pixels = np.stack([mask for mask in masks if mask.any()], axis=-1)
-    images = [dcmread(BytesIO(by_uid[frame.sop_uid])) for frame in source.frames]
-    for image in images:
-        image.update(envelope.identity)
-    arguments = envelope.arguments("seg")
-    del arguments["study_instance_uid"]
-
-    def their_seg() -> None:
-        seg = highdicom.seg.Segmentation(images, pixels, "BINARY", descriptions, **arguments)
-        seg.save_as(BytesIO())
-
-    whole, ours, theirs = side_by_side(
-        lambda: reporting.build(findings, identity, source, issue), our_seg, their_seg
+    usual_s, crowded_s = side_by_side(
+        lambda: reporting.build(findings, identity, source, issue),
+        lambda: reporting.build(crowded, identity, source, issue),
     )
-    yield Row("Capture, SR and SEG of a whole-body PET", whole, target=0.2)
-    yield Row("SEG of a whole-body PET", ours, "highdicom", theirs)
+    yield Row("Capture, SR and SEG of a whole-body PET", usual_s, target=0.2)
+    yield Row("The same with 100 segments", crowded_s)
+
+
+def _cubes(grid: Grid, count: int, side: int) -> Iterator[Segment]:
+    """Yield segments at seeded places, each a cube of `side` voxels."""
+    corners = np.random.default_rng(0).integers(0, np.subtract(grid.shape, side), (count, 3))
+    for number, corner in enumerate(corners, 1):
+        box = tuple(slice(start, start + side) for start in corner)
+        cube = Volume(np.ones((side,) * 3, bool), grid.crop(box))
+        yield Segment(f"Lesion {number}", Role.LESION, cube)

@@ -36,6 +36,6 @@ def build(
 
 def warm_up() -> None:
     """Load what the first report would otherwise wait for."""
-    from reporting.rehearsal import rehearse
+    from reporting.warming import build_sample_report
 
-    rehearse()
+    build_sample_report()

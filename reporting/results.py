@@ -13,6 +13,7 @@ from reporting.dicom.identity import patient_and_study
 from reporting.dicom.references import SourceSeries, UnusableSource
 from reporting.dicom.sc import secondary_captures
 from reporting.dicom.seg import segmentation
+from reporting.dicom.segments import place_segments
 from reporting.dicom.sr import structured_report
 from reporting.summary import reportable
 from reporting.values import Issue, Result
@@ -29,14 +30,15 @@ def build(
         series = seg = None
         try:
             series = SourceSeries.of(source) if source else None
-            seg = segmentation(envelope, series) if series else None
+            if series and (segments := place_segments(envelope.findings.segments, series.grid)):
+                seg = segmentation(envelope, series, segments)
         except Exception as error:  # Whatever the source's tags hold, the numbers are still sent.
-            envelope = _with_failure(envelope, error)
+            envelope = _with_overlay_failure(envelope, error)
         report = structured_report(envelope, series, str(identity.get("Modality")))
         return [*secondary_captures(envelope, fused_only), report, *filter(None, [seg])]
 
 
-def _with_failure(envelope: Envelope, error: Exception) -> Envelope:
+def _with_overlay_failure(envelope: Envelope, error: Exception) -> Envelope:
     """Of another's error only the type is told, since its message may quote the patient."""
     cause = str(error) if isinstance(error, UnusableSource) else type(error).__name__
     check = Check("Overlay", False, f"no SEG could be made ({cause}); the numbers are unaffected")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Kind = Literal["capture", "sr", "seg"]
 
 PRODUCT = "dicom-node"
-"""The ManufacturerModelName by which our own results are recognised when they come back."""
+"""The ManufacturerModelName, by which our results are recognised when they come back."""
 DISCLAIMER = "Automatic, not reviewed; research use, not a medical device"
 DEMONSTRATION = "DEMONSTRATION: a model trained on synthetic data; no clinical meaning"
 

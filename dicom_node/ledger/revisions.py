@@ -38,12 +38,12 @@ def object_of(ledger: Ledger, study_id: int, object_id: int) -> Row | None:
     )
 
 
-def is_own_mask(ledger: Ledger, study_id: int, sop_uid: str, digest: str) -> bool:
-    """Whether a SEG is one that we sent, unchanged. Of a copy, the job compares the masks."""
+def is_own_mask(ledger: Ledger, study_id: int, sop_uid: str | None, digest: str) -> bool:
+    """Return whether release 0.1.0 sent a SEG with these pixels and UID. None is any UID."""
     return bool(
         ledger.value(
             """SELECT 1 FROM revisions r JOIN objects o ON o.revision_id = r.id
-               WHERE r.study_id = ? AND o.sop_uid = ? AND o.mask_digest = ?""",
+               WHERE r.study_id = ? AND o.sop_uid = coalesce(?, o.sop_uid) AND o.mask_digest = ?""",
             study_id,
             sop_uid,
             digest,

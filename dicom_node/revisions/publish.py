@@ -12,7 +12,6 @@ from dicom_node.ledger.outbox import Sent
 from dicom_node.ledger.studies import State
 from dicom_node.revisions import returning
 from dicom_node.runtime.disk import write_file
-from inference.dicom.header import pixel_digest
 from inference.routing.manifest import Manifest
 from reporting import Reference
 
@@ -97,7 +96,6 @@ def _enter_objects(
             sop_class_uid=result.sop_class_uid,
             sop_uid=result.sop_uid,
             series_uid=result.series_uid,
-            mask_digest=pixel_digest(result.data) if result.kind == "seg" else None,
             file=file,
             start=start,
             size=len(result.data),

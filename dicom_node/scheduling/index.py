@@ -12,6 +12,7 @@ from dicom_node.revisions import keys
 from dicom_node.runtime import logs
 from dicom_node.spool.arrival import Arrival, Closed, identify
 from dicom_node.spool.segments import FOLDER, Label, Spool
+from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header
 from inference.errors import Decline
 from inference.routing import Requests, request_for_title
@@ -97,9 +98,12 @@ def _note_segments(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> No
 
 def _is_own(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
     """Our results, sent back, are not kept and ask for nothing. An edited SEG is input."""
-    if arrival.mask_digest is None:
-        return arrival.header.is_ours
-    return revisions.is_own_mask(ledger, study_id, arrival.header.sop_uid, arrival.mask_digest)
+    header = arrival.header
+    if arrival.mask_digest is None or header.authorship is Authorship.OURS:
+        return header.is_ours
+    # Release 0.1.0 put no digest into a SEG. Unless its tags rule out a renaming, the UID must fit.
+    sop_uid = None if header.authorship is Authorship.PERHAPS_OURS else header.sop_uid
+    return revisions.is_own_mask(ledger, study_id, sop_uid, arrival.mask_digest)
 
 
 def _replace_instance(ledger: Ledger, study_id: int, arrival: Arrival) -> str | None:

@@ -12,7 +12,7 @@ class Arrival:
 
     record: SpoolRecord
     header: Header
-    mask_digest: str | None  # Only for a SEG that bears our name; shows whether it was edited.
+    mask_digest: str | None  # Only for a SEG with our tags. It identifies those of release 0.1.0.
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import xxhash
 from pydantic import TypeAdapter
 from pydicom import uid
 
+from inference.dicom.authorship import OUR_MODEL_NAME, Authorship, authorship_of
 from inference.dicom.elements import Buffer, Elements, depends_on, parse_date
 from inference.dicom.frames import Frame, frame_views, read_frame
 from inference.dicom.instance import Instance, open_instance
@@ -18,7 +19,6 @@ from inference.dicom.pet import PetParameters, read_pet_parameters
 from inference.dicom.roi import ContourFacts, read_rtstruct_facts, read_seg_facts
 from inference.errors import Decline
 
-OUR_MODEL_NAME = "dicom-node"
 UNPLACED = "an image with no valid ImagePositionPatient, ImageOrientationPatient or PixelSpacing"
 IMAGE_CLASSES: dict[str, str] = {
     uid.PositronEmissionTomographyImageStorage: "PT",
@@ -79,7 +79,8 @@ class Header:
     image_type: tuple[str, ...] = ()
     instance_number: int | None = None
     series_size: int | None = None  # How many instances the headers say that the series has
-    is_ours: bool = False  # This software made the object.
+    is_ours: bool = False  # It has our tags, which an edited contour may have too.
+    authorship: Authorship = Authorship.READER  # Whose work a contour is
     is_lossy: bool = False
     frames: tuple[Frame, ...] = ()  # The slices that a PET, CT or MR image holds
     not_a_slice: str = ""  # What an image without `frames` is instead, such as "a localizer"
@@ -149,6 +150,8 @@ def header_of(instance: Instance) -> Header:
         contour = (read_seg_facts if modality == "SEG" else read_rtstruct_facts)(elements)
         frame_of_reference = next(iter(contour.frame_of_reference_uids), "")
         values.update(contour=contour, frame_of_reference_uid=frame_of_reference, series_size=1)
+        values["authorship"] = authorship_of(instance)
+        values["is_ours"] |= values["authorship"] is Authorship.OURS
     values["modality"] = modality or values["modality"]
     return Header(
         transfer_syntax=instance.transfer_syntax,

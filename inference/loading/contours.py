@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from inference.case import LESION_LABEL, PET, Contour
+from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header, read_header
 from inference.dicom.roi import Meaning, quoted
 from inference.errors import Decline, InputError
 from inference.findings import Check
+from inference.imaging.contours.first_release import is_automatic_mask
 from inference.imaging.contours.masks import Target, lies_on, read_rois
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
@@ -66,6 +68,10 @@ def _lesions(
         )
     lesions = header.contour.lesions(lesion_names)
     targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
+    if header.authorship is Authorship.PERHAPS_OURS and keys == [PET]:
+        masks = {each.roi.label: each.mask for each in read_rois(data, targets)}
+        if is_automatic_mask(masks, images[PET].volume):
+            return
     for outcome in read_rois(data, targets, lesions):
         name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
         if outcome.is_blank and key == PET and name == LESION_LABEL:  # A reader erased them all.

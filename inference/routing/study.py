@@ -9,6 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
+from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header
 from inference.dicom.series import Series, SeriesKind
 from inference.pipeline import Route
@@ -57,12 +58,13 @@ class PatientStudy:
 
     @cached_property
     def contours(self) -> list[Header]:
-        """The SEG and RTSTRUCT objects that hold a lesion, oldest first."""
+        """The objects in which a reader has drawn a lesion, oldest first."""
         dated = [
             (header.contour.created, header)
             for one in self.series
             for header in one.headers
             if header.contour and header.contour.has_lesion(self.settings.lesion_names)
+            if header.authorship is not Authorship.OURS
         ]
         return [header for _, header in sorted(dated, key=itemgetter(0))]
 

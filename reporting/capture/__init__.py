@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BytesIO
 
 import numpy as np
 from PIL import Image
@@ -12,7 +13,6 @@ from inference.figures import Page
 from inference.findings import Findings
 from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.layout import FULL, Sheet, lay_out
-from reporting.capture.png import encode_png
 from reporting.capture.rows import Cell, PageRow, cells, height, paint_rows
 from reporting.summary import reportable
 from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
@@ -32,7 +32,9 @@ class Capture:
 
     @property
     def png(self) -> bytes:
-        return encode_png(self.pixels)
+        file = BytesIO()
+        Image.fromarray(self.pixels).save(file, "PNG", compress_level=1)  # The quickest level
+        return file.getvalue()
 
 
 def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:

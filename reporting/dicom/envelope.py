@@ -13,6 +13,8 @@ from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.uid import ExplicitVRLittleEndian
 
+from inference.dicom.authorship import BLANK_LABEL, digest_label
+from inference.dicom.instance import open_instance
 from inference.findings import Findings
 from reporting.dicom import codes
 from reporting.dicom.encoding import code, item, set_sequence
@@ -90,6 +92,9 @@ class Envelope:
         dataset.set_original_encoding(False, True, convert_encodings(_UTF_8))
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)
+        data = file.getvalue()
+        if kind == "seg":  # The digest is taken from the bytes, as it will be when they come back.
+            data = data.replace(BLANK_LABEL.encode(), digest_label(open_instance(data)).encode(), 1)
         uids = (dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID)
         sop_class_uid, sop_uid, series_uid = map(str.__str__, uids)
-        return Result(kind, sop_class_uid, sop_uid, series_uid, file.getvalue(), png)
+        return Result(kind, sop_class_uid, sop_uid, series_uid, data, png)

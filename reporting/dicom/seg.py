@@ -1,167 +1,166 @@
-"""Segments as a BINARY Segmentation on the source's grid (PS3.3 A.51)."""
+"""Writes segments as a BINARY Segmentation on the grid of their source series (PS3.3 A.51)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 from highdicom import AlgorithmIdentificationSequence
 from highdicom.color import CIELabColor
-from highdicom.seg import SegmentDescription
+from highdicom.seg import Segmentation, SegmentDescription
 from highdicom.sr import CodedConcept
 from pydicom import Dataset
-from pydicom.datadict import dictionary_description
-from pydicom.tag import Tag
-from pydicom.uid import SegmentationStorage
+from pydicom.uid import PositronEmissionTomographyImageStorage
 
-from inference.figures import Role
-from inference.findings import Segment
-from inference.imaging.volume import Grid, PlacedMask, place
+from inference.dicom.authorship import BLANK_LABEL
+from inference.findings import AlgorithmType
+from inference.imaging.volume import Grid, PlacedMask
 from reporting.colours import ROLE_COLOURS
 from reporting.dicom import codes
-from reporting.dicom.encoding import code, decimal, item, set_sequence
+from reporting.dicom.encoding import decimal, set_sequence
 from reporting.dicom.envelope import Envelope
-from reporting.dicom.references import SourceSeries, frame_item, series_items
+from reporting.dicom.references import SourceSeries, series_items
+from reporting.dicom.segments import PlacedSegment
 from reporting.strings import bounded
 from reporting.values import DISCLAIMER, PRODUCT, Result
 
-Frame = tuple[int, int]  # A segment's place from 0, and a slice of the source
-
-_DIMENSIONS = {  # What frames are ordered by, and in which functional group it stands
-    "ReferencedSegmentNumber": "SegmentIdentificationSequence",
-    "ImagePositionPatient": "PlanePositionSequence",
-}
-_CONSTANTS = {
-    "ImageType": ["DERIVED", "PRIMARY"],
-    "SegmentationType": "BINARY",
-    "ContentLabel": "SEGMENTATION",
-    "ContentDescription": DISCLAIMER,
-    "ContentCreatorName": None,
-    "BurnedInAnnotation": "NO",
-    "SamplesPerPixel": 1,
-    "PhotometricInterpretation": "MONOCHROME2",
-    "PixelRepresentation": 0,
-    "BitsAllocated": 1,
-    "BitsStored": 1,
-    "HighBit": 0,
-}
+_STAND_IN_UID = "2.25.1"
+# highdicom requires these of a source image. `Envelope.seal` writes the true values.
+_IDENTITY_KEYWORDS = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+)
+_LEAST_COLUMNS = 8  # highdicom packs a frame's bits only if they fill a byte.
 
 
-def segmentation(envelope: Envelope, series: SourceSeries) -> Result | None:
-    """None if every segment is empty."""
-    placed = [(each, place(each.mask, series.grid)) for each in envelope.findings.segments]
-    segments = [segment for segment, mask in placed if mask.slices]
-    masks = [mask for _, mask in placed if mask.slices]
-    if not masks:
-        return None
+def segmentation(
+    envelope: Envelope, series: SourceSeries, segments: Sequence[PlacedSegment]
+) -> Result:
+    """Return the SEG of at least one segment.
 
-    seg = envelope.start("seg", SegmentationStorage, _CONSTANTS)
-    # Anonymisers drop this. The references to source images then place the frames (PS3.3 A.51.4).
-    if series.frame_of_reference_uid:
-        seg.FrameOfReferenceUID = series.frame_of_reference_uid
-        seg.PositionReferenceIndicator = None
-    seg.LossyImageCompression = "01" if series.is_lossy else "00"
-    seg.SegmentSequence = [
-        _description(number, segment, envelope.version)
-        for number, segment in enumerate(segments, 1)
-    ]
-    seg.SegmentsOverlap = "YES" if any(a.overlaps(b) for a, b in combinations(masks, 2)) else "NO"
-    _add_dimensions(seg, envelope.issue.uid("dimensions"))
-    instances = series_items(series.instances, "ReferencedInstanceSequence")
-    set_sequence(seg, "ReferencedSeriesSequence", instances)
-    set_sequence(seg, "SharedFunctionalGroupsSequence", [_shared_groups(series.grid)])
-
-    is_descending = _slice_step_mm(series.grid) < 0
-    order = sorted({k for mask in masks for k in mask.slices}, reverse=is_descending)
-    frames = [(n, k) for n, mask in enumerate(masks) for k in order if k in mask.slices]
-    set_sequence(seg, "PerFrameFunctionalGroupsSequence", _frame_groups(frames, order, series))
-    seg.NumberOfFrames = len(frames)
+    highdicom compares every pixel of every slice with every segment, which takes seconds for a
+    whole body with many lesions. So it gets only the slices that hold a segment, each shrunk to
+    one pixel for each segment, and the true pixels replace those once it has laid out the frames.
+    """
+    slices = sorted({index for each in segments for index in each.mask.slices})
+    present = np.zeros((len(slices), 1, max(len(segments), _LEAST_COLUMNS)), np.uint16)
+    for each in segments:
+        present[np.isin(slices, list(each.mask.slices)), 0, each.number - 1] = each.number
+    arguments = envelope.arguments("seg")
+    del arguments["study_instance_uid"]
+    seg = Segmentation(
+        _stand_ins(series.grid, slices, present.shape[2]),
+        present,
+        "BINARY",
+        [_description(each, envelope) for each in segments],
+        content_label=BLANK_LABEL,
+        content_description=DISCLAIMER,
+        **arguments,
+    )
+    frames = _frames(seg)
+    _refer_to_source(seg, frames, series)
     seg.Rows, seg.Columns = map(int, series.grid.shape[1:])
-    seg.add_new("PixelData", "OB", _packed(frames, masks))
+    seg.add_new("PixelData", "OB", _packed([(segments[n - 1].mask, k) for n, k in frames]))
+    seg.BurnedInAnnotation = "NO"
+    for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
+        item.DimensionOrganizationUID = envelope.issue.uid("dimensions")  # highdicom's is random.
     return envelope.seal("seg", seg)
 
 
-def _description(number: int, segment: Segment, version: str) -> Dataset:
-    is_lesion = segment.role in (Role.LESION, Role.DOUBTFUL)
-    family = CodedConcept(*codes.ARTIFICIAL_INTELLIGENCE)
-    algorithm = AlgorithmIdentificationSequence(PRODUCT, family, version)
-    return SegmentDescription(
-        number,
-        bounded(segment.label) or segment.role.value,
-        CodedConcept(*(codes.ABNORMAL_STRUCTURE if is_lesion else codes.TISSUE)),
-        CodedConcept(*(codes.LESION if is_lesion else codes.TISSUE)),
-        algorithm_type="AUTOMATIC" if segment.automatic else "MANUAL",
-        algorithm_identification=algorithm if segment.automatic else None,
-        display_color=CIELabColor.from_rgb(*ROLE_COLOURS[segment.role]),
+def _stand_ins(grid: Grid, slices: Sequence[int], columns: int) -> list[Dataset]:
+    """Return an image for each slice, which has its geometry and whose UID ends with its index.
+
+    The real images would cost time to parse, and highdicom refuses many that scanners write.
+    """
+    cosines = (grid.affine[:3, :3] / grid.spacing_mm).T[[2, 1]]
+    # Under gantry tilt, the slices' normal is not the direction in which they are stacked.
+    step_mm = decimal(abs(np.cross(*cosines) @ grid.affine[:3, 0]))
+    common = Dataset()
+    for keyword in _IDENTITY_KEYWORDS:
+        setattr(common, keyword, "")
+    common.SOPClassUID, common.Modality = PositronEmissionTomographyImageStorage, "PT"
+    common.StudyInstanceUID = common.SeriesInstanceUID = common.FrameOfReferenceUID = _STAND_IN_UID
+    common.Rows, common.Columns = 1, columns
+    common.ImageOrientationPatient = [decimal(value) for value in cosines.ravel()]
+    common.PixelSpacing = [decimal(mm) for mm in grid.spacing_mm[1:]]
+    common.SliceThickness = common.SpacingBetweenSlices = step_mm
+    images = []
+    for index in slices:
+        image = Dataset(dict(common.items()))
+        image.SOPInstanceUID = f"{_STAND_IN_UID}.{index}"
+        image.ImagePositionPatient = [decimal(mm) for mm in grid.to_patient((index, 0, 0))]
+        images.append(image)
+    return images
+
+
+def _description(placed: PlacedSegment, envelope: Envelope) -> SegmentDescription:
+    """Describe a segment: its name, what it outlines, its colour and how it was made."""
+    algorithm = placed.segment.algorithm
+    identification = AlgorithmIdentificationSequence(
+        bounded(algorithm.name) or PRODUCT,
+        CodedConcept(*(algorithm.family or codes.UNKNOWN)),
+        (bounded(algorithm.version) or "unknown") if algorithm.name else envelope.version,
     )
-
-
-def _add_dimensions(seg: Dataset, uid: str) -> None:
-    indices = [
-        item(
-            DimensionOrganizationUID=uid,
-            DimensionIndexPointer=divmod(Tag(keyword), 0x10000),
-            FunctionalGroupPointer=divmod(Tag(group), 0x10000),
-            DimensionDescriptionLabel=dictionary_description(keyword),
-        )
-        for keyword, group in _DIMENSIONS.items()
-    ]
-    set_sequence(seg, "DimensionIndexSequence", indices)
-    set_sequence(seg, "DimensionOrganizationSequence", [item(DimensionOrganizationUID=uid)])
-
-
-def _cosines(grid: Grid) -> np.ndarray:
-    """Along a row, then down a column."""
-    return (grid.affine[:3, :3] / grid.spacing_mm).T[[2, 1]]
-
-
-def _slice_step_mm(grid: Grid) -> float:
-    """Along the slices' normal, which under gantry tilt is not the direction of the stack."""
-    return float(np.cross(*_cosines(grid)) @ grid.affine[:3, 0])
-
-
-def _decimals(values: np.ndarray) -> str:
-    return "\\".join(map(decimal, values.ravel().tolist()))
-
-
-def _shared_groups(grid: Grid) -> bytes:
-    step_mm = decimal(abs(_slice_step_mm(grid)))
-    return item(
-        PlaneOrientationSequence=item(ImageOrientationPatient=_decimals(_cosines(grid))),
-        PixelMeasuresSequence=item(
-            PixelSpacing=_decimals(grid.spacing_mm[1:]),
-            SliceThickness=step_mm,
-            SpacingBetweenSlices=step_mm,
-        ),
+    is_manual = algorithm.type is AlgorithmType.MANUAL or not placed.segment.automatic
+    category, property_type = placed.category_and_type
+    description = SegmentDescription(
+        placed.number,
+        placed.label,
+        CodedConcept(*category),
+        CodedConcept(*property_type),
+        algorithm_type="MANUAL" if is_manual else algorithm.type.value,
+        algorithm_identification=None if is_manual else identification,
+        display_color=CIELabColor.from_rgb(*ROLE_COLOURS[placed.segment.role]),
     )
+    if not algorithm.family:  # The sequence is optional, but would have to name a family.
+        description.pop("SegmentationAlgorithmIdentificationSequence", None)
+    return description
 
 
-def _frame_groups(
-    frames: Sequence[Frame], order: Sequence[int], series: SourceSeries
-) -> list[bytes]:
-    ranks = {k: rank for rank, k in enumerate(order, 1)}
-    positions = series.grid.to_patient([(k, 0, 0) for k in range(len(series.frames))])
-    return [
-        item(
-            DerivationImageSequence=item(
-                DerivationCodeSequence=code(codes.SEGMENTATION),
-                SourceImageSequence=frame_item(
-                    series.frames[k],
-                    PurposeOfReferenceCodeSequence=code(codes.SOURCE_IMAGE),
-                    SpatialLocationsPreserved="YES",
-                ),
-            ),
-            FrameContentSequence=item(DimensionIndexValues=(n + 1, ranks[k])),
-            PlanePositionSequence=item(ImagePositionPatient=_decimals(positions[k])),
-            SegmentIdentificationSequence=item(ReferencedSegmentNumber=n + 1),
-        )
-        for n, k in frames
-    ]
+def _source_image(frame: Dataset) -> Dataset:
+    return frame.DerivationImageSequence[0].SourceImageSequence[0]
 
 
-def _packed(frames: Sequence[Frame], masks: Sequence[PlacedMask]) -> bytes:
-    """Frames follow each other with no padding (PS3.5 8.1.1), and eight always end on a byte."""
+def _frames(seg: Dataset) -> list[tuple[int, int]]:
+    """Return the segment's number and the slice's index of each frame that highdicom made."""
+    shared = seg.SharedFunctionalGroupsSequence[0]
+    # highdicom names a lone segment once for all frames, but simple readers look in each frame.
+    lone = shared.pop("SegmentIdentificationSequence", None)
+    frames = []
+    for frame in seg.PerFrameFunctionalGroupsSequence:
+        if lone:
+            frame.add(lone)
+        number = frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+        index = _source_image(frame).ReferencedSOPInstanceUID.rpartition(".")[2]
+        frames.append((number, int(index)))
+    return frames
+
+
+def _refer_to_source(seg: Dataset, frames: Sequence[tuple[int, int]], series: SourceSeries) -> None:
+    """Replace each reference to a stand-in with one to the real image, or frame of an image."""
+    for frame, (_, index) in zip(seg.PerFrameFunctionalGroupsSequence, frames, strict=True):
+        reference, image = _source_image(frame), series.frames[index]
+        reference.add_new("ReferencedSOPClassUID", "UI", image.sop_class_uid)
+        reference.add_new("ReferencedSOPInstanceUID", "UI", image.sop_uid)
+        if image.frame_number:
+            reference.ReferencedFrameNumber = image.frame_number
+    del seg.SourceImageSequence
+    instances = series_items(series.instances, "ReferencedInstanceSequence")
+    set_sequence(seg, "ReferencedSeriesSequence", instances)
+    seg.LossyImageCompression = "01" if series.is_lossy else "00"
+    # Some anonymisers drop this UID. The references alone then place the frames (PS3.3 A.51.4).
+    del seg.FrameOfReferenceUID
+    if series.frame_of_reference_uid:
+        seg.FrameOfReferenceUID = series.frame_of_reference_uid
+    else:
+        del seg.PositionReferenceIndicator
+
+
+def _packed(frames: Sequence[tuple[PlacedMask, int]]) -> bytes:
+    """Return the PixelData of frames, each of which is given as a mask and a slice's index.
+
+    Frames follow each other with no padding (PS3.5 8.1.1), but eight always end on a whole byte.
+    """
     eights = (frames[start : start + 8] for start in range(0, len(frames), 8))
-    planes = ([masks[n].plane(k) for n, k in eight] for eight in eights)
+    planes = ([mask.plane(index) for mask, index in eight] for eight in eights)
     return b"".join(np.packbits(each, bitorder="little").tobytes() for each in planes)

@@ -12,7 +12,7 @@ import reporting
 from inference.case import LESION_LABEL
 from inference.dicom.instance import open_instance
 from inference.figures import Role
-from inference.findings import Segment
+from inference.findings import Algorithm, AlgorithmType, Segment
 from inference.imaging.contours.layers import paint
 from inference.imaging.contours.segmentation import SegFrames
 from inference.imaging.volume import Grid, Volume
@@ -20,6 +20,7 @@ from reporting.dicom.envelope import Envelope
 from reporting.dicom.identity import patient_and_study
 from reporting.dicom.references import SourceSeries
 from reporting.dicom.seg import segmentation
+from reporting.dicom.segments import place_segments
 from tests.reporting.samples import (
     GRID,
     ISSUE,
@@ -36,7 +37,8 @@ from tests.reporting.samples import (
 
 def seg_of(*segments, grid=GRID, enhanced=False):
     envelope = Envelope(findings_on(segments=segments), ISSUE, patient_and_study(image()))
-    return segmentation(envelope, SourceSeries.of(source_of(image(grid), grid, enhanced)))
+    series = SourceSeries.of(source_of(image(grid), grid, enhanced))
+    return segmentation(envelope, series, place_segments(segments, grid))
 
 
 def lesion(mask, label=LESION_LABEL):
@@ -64,17 +66,18 @@ def assert_same_points(ours, expected):
     assert np.linalg.norm(ours[:, None] - expected, axis=2).min(axis=0).max() < 1e-4
 
 
-def test_segments_come_back_by_their_source_images_and_empty_ones_are_left_out():
+def test_segments_come_back_by_their_source_images_without_overlaps_or_empty_ones():
     first = blob()
     second = first.with_array(np.random.default_rng(1).random(GRID.shape) < 0.3)
     result = seg_of(
         lesion(first),
         Segment("Nothing", Role.DOUBTFUL, first.with_array(np.zeros(GRID.shape, bool))),
-        Segment("Drawn", Role.SET_ASIDE, second, automatic=False),
+        Segment("Drawn", Role.SET_ASIDE, second, Algorithm(AlgorithmType.MANUAL)),
     )
-    assert np.array_equal(by_reference(result), np.stack([first.array, second.array], axis=-1))
+    expected = np.stack([first.array, second.array & ~first.array], axis=-1)
+    assert np.array_equal(by_reference(result), expected)
     seg = read(result)
-    assert (seg.SegmentationType, seg.SegmentsOverlap, seg.NumberOfFrames) == ("BINARY", "YES", 12)
+    assert (seg.SegmentationType, seg.SegmentsOverlap, seg.NumberOfFrames) == ("BINARY", "NO", 12)
     assert [
         (s.SegmentNumber, s.SegmentLabel, s.SegmentAlgorithmType) for s in seg.SegmentSequence
     ] == [

@@ -18,12 +18,12 @@ from reporting.values import Issue
 _UID = "2.25.1"
 
 
-def rehearse() -> None:
+def build_sample_report() -> None:
     mask = Volume(np.eye(8, dtype=bool)[None], Grid.axial((1, 8, 8), (1, 1, 1)))
     plane = mask.array[0]
     picture = Picture(plane, (1, 1), Scale(0, 1), printable, "RLAP", (Outline(plane, Role.LESION),))
     findings = Findings(
-        "rehearsal",
+        "sample",
         printable,
         measurements=(Measurement("digits", "Digits", 123456789.0, headline=True),),
         checks=(Check(printable, False),),
