@@ -16,7 +16,7 @@ from dicom_node.demo.bundles import phantom
 from dicom_node.demo.writer import to_dicom
 from inference.case import CT
 from inference.tabular.tables import Value, read_table, write_table
-from inference.training.recipes.networks_options import NETWORK_RECIPES
+from inference.training.recipes.book import find_recipe
 
 TRAINING_CASES, TEST_CASES = 36, 18
 LEAST_AUC = 0.9
@@ -51,7 +51,7 @@ def trial(recipe: str, table: Path) -> bool:
     card = json.loads(_run(folder, "models", "show", recipe, "--json"))["card"]
 
     case = read_table(folder / "validation" / "predictions.csv").rows[0]
-    route = NETWORK_RECIPES[recipe].route
+    route = find_recipe(recipe)[0].name
     _run(folder, "analyze", table.parent / case["id"], "--route", route, "--out", "served")
     (findings,) = json.loads((folder / "served" / "findings.json").read_text())
     served, validated = findings["predictions"][0]["value"], case.value(f"predicted_{recipe}")
@@ -81,7 +81,7 @@ def _run(folder: Path, *arguments: str | Path) -> str:
 
 if __name__ == "__main__":
     root, recipes = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(SHORT)
-    routes = {recipe: NETWORK_RECIPES[recipe].route for recipe in recipes}
+    routes = {recipe: find_recipe(recipe)[0].name for recipe in recipes}
     tables = {route: features(route, root / route) for route in dict.fromkeys(routes.values())}
     passed = [trial(recipe, tables[route]) for recipe, route in routes.items()]
     sys.exit(not all(passed))

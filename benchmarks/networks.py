@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from benchmarks.harness import Row, side_by_side
-from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.architectures import inception3d, mip_cnn, resnet3d, vgg3d
 from inference.models.networks.module import NetworkModule
 from inference.models.networks.serving import ServedNetwork
 
 
 def rows(testdata: Path) -> Iterator[Row]:
     """The weights are random: they change no time."""
-    for build in ARCHITECTURES.values():
+    for build in (mip_cnn, inception3d, resnet3d, vgg3d):
         network = build()
         random = np.random.default_rng(0)
         arrays = {one.name: random.random(one.shape, np.float32) for one in network.inputs}

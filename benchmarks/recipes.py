@@ -12,6 +12,7 @@ import numpy as np
 
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.cohorts.columns import feature_columns, read_features
+from inference.training.recipes.book import find_recipe
 from inference.training.recipes.logistic import train_logistic
 from inference.training.recipes.samples import Samples
 
@@ -19,7 +20,7 @@ SHUFFLES = 5
 
 
 def read_samples(table: Path) -> Samples:
-    cohort = read_cohort(table, id_column="ID", label_column="Target")
+    cohort = read_cohort(table, "mr", id_column="ID", label_column="Target")
     features = read_features(cohort, feature_columns(cohort))
     return Samples.of(list(features.values()), [member.label or 0 for member in cohort.members])
 
@@ -28,11 +29,14 @@ def main(testdata: Path, seed: int) -> None:
     random = np.random.default_rng(seed)
     for table, recipe in product(("WORC-Lipo", "WORC-Desmoid"), ("spine-mr", "sinonasal-mr")):
         samples = read_samples(testdata / "feature-tables" / f"{table}.csv")
-        card = train_logistic(recipe, samples, seed).bundle.card
+        card = train_logistic(*find_recipe(recipe), samples, seed).bundle.card
         shuffled = (
             replace(samples, labels=random.permutation(samples.labels)) for _ in range(SHUFFLES)
         )
-        chance = [train_logistic(recipe, one, seed, 1).bundle.card.cv_auc or 0 for one in shuffled]
+        chance = [
+            train_logistic(*find_recipe(recipe), one, seed, 1).bundle.card.cv_auc or 0
+            for one in shuffled
+        ]
         print(
             f"{table}, {recipe}: AUC {card.cv_auc:.3f} ± {card.cv_auc_sd:.3f}; shuffled "
             f"{np.mean(chance):.3f} ({min(chance):.2f} to {max(chance):.2f})",

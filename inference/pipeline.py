@@ -11,12 +11,14 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+
+from inference.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from inference.findings import Findings
     from inference.imaging.volume import Volume
     from inference.models.bundle import Bundle
+    from inference.training.recipes.book import RecipeBook
 
 _Value = TypeVar("_Value")
 
@@ -37,15 +40,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def pinned(self) -> dict[str, Any]:
-        """The settings that model inputs depend on. A bundle keeps them as `preprocessing`."""
+        """Return the settings that model inputs depend on, which a bundle keeps."""
         return {}
 
     def contour_labels(self) -> tuple[str, ...]:
-        """Names of contours that the pipeline wants, which routing then knows as lesions."""
+        """Return the names of contours that routing should know as lesions for this pipeline."""
         return ()
 
 
 class Need(Enum):
+    """Whether a route takes a reader's contours, and whether it can do without them."""
+
     NONE = auto()
     OPTIONAL = auto()
     REQUIRED = auto()
@@ -83,7 +88,23 @@ class ModelInputs:
 
 
 @dataclass(frozen=True)
+class RouteOutcome:
+    """What a route's models predict, unless a bundle names an outcome of its own."""
+
+    label: str  # Completes "probability of": "progression within 2 years"
+    positive: str  # The class at or above a model's threshold
+    negative: str
+    assumption: str = ""  # Stands beside each answer.
+    positive_words: tuple[str, ...] = ()  # How a cohort's labels may spell the classes
+    negative_words: tuple[str, ...] = ()
+    is_differential: bool = False  # The classes are two diseases, so either may be called positive.
+    horizon_months: float | None = None  # If set, the outcome is progression within this time.
+
+
+@dataclass(frozen=True)
 class Route:
+    """One question that the node answers, with all that other code needs to know of it."""
+
     name: str
     title: str
     modality: str
@@ -102,6 +123,9 @@ class Route:
     inputs: Mapping[str, InputRole] = field(default_factory=dict, hash=False)
     body_region: BodyRegion = BodyRegion.ANY
     method_version: int = 1  # Raise it whenever the same input would give other numbers.
+    outcome: RouteOutcome | None = None
+    recipes: str = ""  # Where its `RecipeBook` is, as "package.module:NAME"
+    applies_bundles: bool = False  # Its `run` does. If not, each is applied to `extract`'s inputs.
 
     def role_of(self, name: str) -> InputRole:
         """Return the role of the input `name`. An input that is not declared is measured."""
@@ -117,16 +141,30 @@ class Route:
 
     @property
     def family(self) -> str:
-        """Of the routes of one family, a patient's study takes one at a time."""
+        """Return the name of the route's family. A study takes one route of each family."""
         return self.replaces or self.name
 
     def run(self, case: Case, settings: Settings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
-        """One `Findings`, or one for each lesion. Raises `Decline`."""
-        return self._function("run")(case, settings, bundles)
+        """Analyse a case, and return one `Findings` or one for each lesion. Raises `Decline`."""
+        findings = self._function("run")(case, settings, bundles)
+        if self.applies_bundles or not bundles:
+            return findings
+        from inference.models.predict import with_answers
+
+        return with_answers(findings, bundles, lambda bundle: self.extract(case, settings, bundle))
 
     def extract(self, case: Case, settings: Settings, bundle: Bundle | None = None) -> ModelInputs:
-        """All model inputs, or those of `bundle` as it pins them. Raises `Decline`."""
+        """Return all model inputs, or those of `bundle` with its settings. Raises `Decline`."""
         return self._function("extract")(case, settings, bundle)
+
+    @property
+    def takes_models(self) -> bool:
+        """Return whether a model can run on this route. This imports the pipeline."""
+        return self.applies_bundles or hasattr(import_module(self.module), "extract")
+
+    def recipe_book(self) -> RecipeBook:
+        """Import and return the route's recipes. The receiving process never calls this."""
+        return resolve_name(self.recipes or "inference.training.recipes.book:NO_RECIPES")
 
     def warm_up(self) -> None:
         """Load what the first job would otherwise wait for."""
@@ -138,7 +176,58 @@ class Route:
 
 @cache
 def all_routes() -> Mapping[str, Route]:
+    """Return the built-in routes and those of installed packages, by name.
+
+    Raises `InputError` if a package's routes cannot be loaded, or clash with others.
+    """
     folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/route.py"))
-    declared = [import_module(f"inference.{folder}.route").ROUTES for folder in folders]
-    declared += [point.load() for point in entry_points(group="dicom_node.routes")]
-    return {route.name: route for routes in declared for route in routes}
+    modules = (import_module(f"inference.{folder}.route") for folder in folders)
+    routes = {route.name: route for module in modules for route in module.ROUTES}
+    owners = dict.fromkeys(routes, "dicom-node")
+    for point in entry_points(group="dicom_node.routes"):
+        package = point.dist.name if point.dist else point.module
+        for route in _plug_in_routes(point, package):
+            _check_no_clash(route, package, routes, owners)
+            routes[route.name], owners[route.name] = route, package
+    return routes
+
+
+def route_named(name: str) -> Route:
+    """Return the route that a user named. Raises `InputError`, which lists those there are."""
+    if name not in all_routes():
+        raise InputError(f"There is no route {name}. There is: {', '.join(all_routes())}.")
+    return all_routes()[name]
+
+
+def _plug_in_routes(point: EntryPoint, package: str) -> Sequence[Route]:
+    """Import the routes that an outside package declares under one entry point."""
+    try:
+        routes = point.load()
+        if not isinstance(routes, tuple | list) or not all(isinstance(r, Route) for r in routes):
+            raise TypeError("it is not a tuple of `Route`")
+        for route in routes:
+            route.settings()  # The configuration needs a default for each key.
+    except Exception as error:  # Importing outside code can raise anything.
+        raise InputError(
+            f"The routes of the package {package} ({point.value}) cannot be loaded: "
+            f"{type(error).__name__}: {error}. Repair the package, or remove it with "
+            f"`pip uninstall {package}`."
+        ) from error
+    return routes
+
+
+def _check_no_clash(
+    route: Route, package: str, routes: Mapping[str, Route], owners: Mapping[str, str]
+) -> None:
+    """Raise `InputError` if a plug-in's route takes the name or settings table of another."""
+    for other in routes.values():
+        if other.name.upper() == route.name.upper():  # A route's AE title is its name in capitals.
+            taken = f"the route {route.name}"
+        elif other.section == route.section and other.settings is not route.settings:
+            taken = f"the settings [pipelines.{route.section}]"
+        else:
+            continue
+        raise InputError(
+            f"The package {package} declares {taken}, and so does {owners[other.name]}. "
+            f"Rename that in {package}, or remove the package with `pip uninstall {package}`."
+        )

@@ -87,7 +87,6 @@ def add(
 ) -> None:
     """Check a model and install it. A running node uses it from the next job on."""
     from dicom_node.config import load_config
-    from dicom_node.demo.bundles import PHANTOMS, complete_case
     from inference.errors import Decline
     from inference.models import install
 
@@ -98,11 +97,9 @@ def add(
         route = install.route_of(bundle)
         install.check_weights(bundle)
         try:
-            if route.name in PHANTOMS:
-                case = complete_case(route.name, bundle.tracer)
-                install.check_inputs(bundle, case, site.settings_for(route))
+            install.check_inputs(bundle, site.settings_for(route))
         except Decline as reason:
-            typer.echo(f"Its inputs could not be tried on a synthetic study: {reason}", err=True)
+            typer.echo(f"Its inputs could not be tried on a made-up case: {reason}", err=True)
         bundle = install.install(bundle, site.models_dir, replace)
     _print_description(bundle)
     typer.echo(f"\nInstalled in {bundle.path}.")

@@ -58,17 +58,18 @@ def train(
     from dicom_node.config import load_config
     from dicom_node.tasks.measuring import measure, progress_bar
     from inference.models.bundle import check_destination, find_bundle, save_bundle
-    from inference.pipeline import all_routes
     from inference.training.cohorts.cohort import read_cohort
     from inference.training.extraction.measured import with_inputs
     from inference.training.extraction.table import cases_folder
-    from inference.training.recipes.logistic import RECIPES
-    from inference.training.recipes.networks_options import NETWORK_RECIPES, NetworkOptions
-    from inference.training.recipes.train import fit_logistic_recipe, fit_network_recipe, route_of
+    from inference.training.recipes.book import find_recipe
+    from inference.training.recipes.logistic import LogisticRecipe
+    from inference.training.recipes.networks_options import NetworkOptions, NetworkRecipe
+    from inference.training.recipes.train import fit_logistic_recipe, fit_network_recipe
     from inference.training.reports.document import check_folder, write_document
     from inference.training.reports.training import training_document
 
-    route, logistic = route_of(recipe), RECIPES.get(recipe)
+    declaring, chosen = find_recipe(recipe)
+    route, logistic = declaring.name, chosen if isinstance(chosen, LogisticRecipe) else None
     options = NetworkOptions(
         seed, epochs, lesion_epochs, folds, subsets, batch_size, learning_rate, device
     )
@@ -76,16 +77,14 @@ def train(
         raise InputError(f"The recipe {recipe} is no network, so it takes no network options.")
     if (repeats and not logistic) or (untransformed and not (logistic and logistic.forms)):
         raise InputError("--repeats is for logistic recipes, and --untransformed for PET models.")
-    if not logistic:
-        NETWORK_RECIPES[recipe].with_options(options)
+    if isinstance(chosen, NetworkRecipe):
+        chosen.with_options(options)
     out = out.resolve()
     report_folder = out.with_name(f"{out.name}.report")
     check_destination(out)
     check_folder(report_folder)
     site = load_config(config)
-    about = _identity(name, version, out) | {
-        "preprocessing": site.settings_for(all_routes()[route]).pinned()
-    }
+    about = _identity(name, version, out) | {"preprocessing": site.settings_for(declaring).pinned()}
     base = find_bundle(fine_tune, site.models_dir) if fine_tune else None
 
     measured = with_inputs(
@@ -104,9 +103,14 @@ def train(
 
         if logistic:
             logistic = logistic.untransformed() if untransformed else logistic
-            training = fit_logistic_recipe(logistic, measured, seed, repeats, progress, **about)
+            training = fit_logistic_recipe(
+                declaring, logistic, measured, seed, repeats, progress, **about
+            )
         else:
-            training = fit_network_recipe(recipe, measured, options, base, progress, **about)
+            assert isinstance(chosen, NetworkRecipe)
+            training = fit_network_recipe(
+                declaring, chosen, measured, options, base, progress, **about
+            )
     shared.tell_exclusions(c for c in training.measured.excluded if c not in measured.excluded)
 
     bundle = save_bundle(training.bundle, out, training.weights)

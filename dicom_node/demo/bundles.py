@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import get_args
 
-from inference.case import Case, Clinical
+from inference.case import Case
 from inference.errors import Decline
 from inference.models.bundle import Bundle, save_bundle
-from inference.pipeline import ModelInputs, Route, Settings, all_routes
+from inference.pipeline import ModelInputs, Route, Settings
 
 PHANTOMS = {
     "fdg": "body",
@@ -37,27 +35,16 @@ def phantom(route: str, seed: int, positive: bool = True) -> Case:
     return resolve_name(f"dicom_node.demo.{PHANTOMS[route]}:case")(route, seed, positive)
 
 
-def complete_case(route: str, tracer: str | None) -> Case:
-    """A synthetic patient of whom all is known, and who has every sequence."""
-    from inference.radiomics.route import Sequences
-
-    case = phantom(route, 0)
-    volumes = dict(case.volumes)
-    if all_routes()[route].modality == "MR":
-        volumes = dict.fromkeys(get_args(get_args(Sequences)[0]), volumes["t1"]) | volumes
-    clinical = Clinical(65, "F", 3, 1, ldh_raised=True, extranodal_sites=1, baseline_confirmed=True)
-    pet = replace(case.pet, uptake_min=None) if tracer != case.tracer else case.pet
-    return replace(case, volumes=volumes, tracer=tracer, clinical=clinical, pet=pet)
-
-
 def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
-    from inference.training.recipes.logistic import LEAST_PATIENTS, RECIPES, train_logistic
+    from inference.training.recipes.book import find_recipe
+    from inference.training.recipes.logistic import LEAST_PATIENTS, LogisticRecipe, train_logistic
     from inference.training.recipes.samples import Samples
 
-    route = all_routes()[RECIPES[name].route]
+    route, recipe = find_recipe(name)
+    assert isinstance(recipe, LogisticRecipe)
     settings = route.settings.model_validate(_QUICK.get(route.section, {}))
-    candidates = RECIPES[name].forms or _MR_FEATURES
-    count = LEAST_PATIENTS if RECIPES[name].forms else _MR_PATIENTS
+    candidates = recipe.forms or _MR_FEATURES
+    count = LEAST_PATIENTS if recipe.forms else _MR_PATIENTS
     features = [
         {key: value for key, value in inputs.features.items() if key.endswith(tuple(candidates))}
         for positive in (True, False)
@@ -65,7 +52,8 @@ def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
     ]
     labels = [1] * count + [0] * count
     trained = train_logistic(
-        name,
+        route,
+        recipe,
         Samples.of(features, labels),
         repeats=1,
         name=f"demo-{name}",

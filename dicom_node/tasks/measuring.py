@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from dicom_node.config.model import Config
 from inference.errors import InputError
 from inference.models.bundle import Bundle
-from inference.pipeline import all_routes
+from inference.pipeline import route_named
 from inference.training.cohorts.cohort import IMAGES, Cohort
 from inference.training.extraction.case import CohortMethod
 from inference.training.extraction.extract import CohortInputs, extract_cohort
@@ -25,9 +25,9 @@ def measure(
     bundle: Bundle | None = None,
     workers: int | None = None,
 ) -> CohortInputs:
-    route = all_routes().get(route_name)
-    if route is None:
-        raise InputError(f"There is no route {route_name}. There is: {', '.join(all_routes())}.")
+    route = route_named(route_name)
+    if not route.takes_models:
+        raise InputError(f"The route {route.name} gives no features: it has no `extract`.")
     if bundle and bundle.route != route.name:
         raise InputError(f"{bundle.name} is for the route {bundle.route}, not {route.name}.")
     if tracer and tracer.lower() not in route.tracers:

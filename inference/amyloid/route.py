@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from inference.amyloid.centiloid import TRACERS
 from inference.errors import InputError
-from inference.pipeline import BodyRegion, Route, Settings
+from inference.pipeline import BodyRegion, Route, RouteOutcome, Settings
 
 SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
 
@@ -76,5 +76,8 @@ ROUTES = (
         tracers=tuple(TRACERS),
         takes_dynamic=True,
         body_region=BodyRegion.HEAD,
+        outcome=RouteOutcome("amyloid positivity", "positive", "negative"),
+        recipes="inference.amyloid.recipes:BOOK",
+        applies_bundles=True,
     ),
 )

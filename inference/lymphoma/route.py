@@ -8,7 +8,7 @@ from pydantic import Field
 
 from inference.burden.settings import FdgSettings, Thresholds
 from inference.case import CT
-from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route
+from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route, RouteOutcome
 
 
 class Preprocessing(Thresholds):
@@ -84,5 +84,16 @@ LYMPHOMA = _route(
     replaces="fdg",
     takes_clinical=True,
     inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
+    outcome=RouteOutcome(
+        label="progression within 2 years",
+        positive="high risk",
+        negative="low risk",
+        assumption="assumes untreated DLBCL",
+        positive_words=("progression", "progressed", "relapse"),
+        negative_words=("no progression", "remission"),
+        horizon_months=24,
+    ),
+    recipes="inference.lymphoma.recipes:BOOK",
+    applies_bundles=True,
 )
 ROUTES = (FDG, LYMPHOMA)

@@ -27,6 +27,8 @@ from inference.models.record import BundleTable, explain
 if TYPE_CHECKING:
     import numpy as np
 
+    from inference.pipeline import RouteOutcome
+
 FORMAT = 1
 DESCRIPTION_FILE = "bundle.toml"
 WEIGHTS_FILE = "weights.safetensors"
@@ -38,6 +40,11 @@ class Outcome(BundleTable):
     label: str = Field(min_length=1)  # Completes "probability of": "progression within 2 years"
     positive: str = Field(min_length=1)  # The class at or above the threshold
     negative: str = Field(min_length=1)
+
+    @classmethod
+    def of(cls, declared: RouteOutcome) -> Outcome:
+        """Return what a bundle stores of the outcome that its route declares."""
+        return cls(label=declared.label, positive=declared.positive, negative=declared.negative)
 
 
 class ProbabilityCalibration(BundleTable):

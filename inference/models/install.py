@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 from pydantic import ValidationError
 
-from inference.case import Case
 from inference.errors import Decline, InputError
 from inference.models.bundle import (
     DESCRIPTION_FILE,
@@ -64,8 +63,8 @@ def route_of(bundle: Bundle) -> Route:
     route = all_routes().get(bundle.route)
     if route is None:
         raise InputError(f"{bundle.name} is for the route {bundle.route}, which is not installed.")
-    if route.name == "fdg":
-        raise InputError("The route fdg runs no models. Those of FDG PET are for lymphoma.")
+    if not route.takes_models:
+        raise InputError(f"The route {route.name} runs no models: its pipeline has no `extract`.")
     if bundle.tracer not in (route.tracers or [None]):
         tracers = ", ".join(route.tracers) or "none"
         raise InputError(f"{bundle.name} must name its tracer. Its route takes: {tracers}.")
@@ -88,14 +87,18 @@ def check_weights(bundle: Bundle) -> None:
         raise InputError(f"Some weights of {bundle.name} are not finite numbers.")
 
 
-def check_inputs(bundle: Bundle, case: Case, settings: Settings) -> None:
-    """Raises `InputError` unless `case`, which lacks nothing, gives all the bundle's inputs.
+def check_inputs(bundle: Bundle, settings: Settings) -> None:
+    """Raise `InputError` if the bundle takes an input that its route never gives.
 
-    Raises `Decline` if the case cannot be measured as the bundle pins it.
+    This measures the route's made-up example, if it has one. Raises `Decline` if that example
+    cannot be measured with the bundle's settings.
     """
     route = route_of(bundle)
+    example_inputs = route.recipe_book().example_inputs
+    if example_inputs is None:
+        return
     try:
-        inputs = route.extract(case, settings, bundle)
+        inputs = example_inputs(route, settings, bundle)
     except Decline as decline:
         if isinstance(decline.__cause__, ValidationError):  # Then no other case can be, either.
             raise InputError(
@@ -103,7 +106,7 @@ def check_inputs(bundle: Bundle, case: Case, settings: Settings) -> None:
             ) from None
         raise
     if missing := missing_inputs(bundle, inputs):
-        every = route.extract(case, settings)
+        every = example_inputs(route, settings, None)
         names = every.arrays if bundle.is_network else every.features
         close = get_close_matches(missing[0], [name for name in names if name not in missing], n=1)
         hint = f"Did you mean {close[0]}?" if close else "`dicom-node features` shows what it has."

@@ -82,7 +82,8 @@ class Term(BundleTable):
             transformed = self.transform.apply(value, self.cutoff)
         except ValueError:
             raise Decline(
-                f"The model takes the {self.transform} of {self.feature}, which is {value:g} here."
+                f"The model takes the {self.transform} of {self.feature}, which is {value:g} here.",
+                "model_input_out_of_domain",
             ) from None
         return self.coefficient * (transformed - self.centre) / self.scale
 

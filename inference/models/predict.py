@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from inference.errors import Decline
-from inference.findings import Prediction
+from inference.findings import Check, Findings, Prediction
 from inference.models.bundle import Bundle, ProbabilityCalibration
 from inference.pipeline import ModelInputs
 
@@ -13,7 +15,10 @@ from inference.pipeline import ModelInputs
 def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
     """Raises `Decline` if an input is missing or the model cannot take it."""
     if missing := missing_inputs(bundle, inputs):
-        raise Decline(f"The model {bundle.name} needs {', '.join(missing)}, which this case lacks.")
+        raise Decline(
+            f"The model {bundle.name} needs {', '.join(missing)}, which this case lacks.",
+            "model_input_missing",
+        )
     if bundle.logistic:
         contributions = bundle.logistic.contributions(inputs.features)
         log_odds = bundle.logistic.intercept + sum(contributions.values())
@@ -23,7 +28,9 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
 
         log_odds, contributions, warnings = served(bundle).log_odds(inputs.arrays), {}, ()
     if not math.isfinite(log_odds):
-        raise Decline(f"The model {bundle.name} gives no finite answer for this case.")
+        raise Decline(
+            f"The model {bundle.name} gives no finite answer for this case.", "model_not_finite"
+        )
     calibration = bundle.calibration or ProbabilityCalibration()
     value = probability(calibration.slope * log_odds + calibration.intercept)
     return Prediction(
@@ -38,6 +45,29 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
         warnings=warnings + _mask_warnings(bundle, inputs),
         contributions={name: calibration.slope * part for name, part in contributions.items()},
     )
+
+
+def with_answers(
+    findings: Sequence[Findings],
+    bundles: Sequence[Bundle],
+    inputs_for: Callable[[Bundle], ModelInputs],
+) -> list[Findings]:
+    """Add to the first of a case's findings the answer of each bundle that has given none.
+
+    A bundle that declines the case adds a failed check with its reason.
+    """
+    if not findings or findings[0].declined:
+        return list(findings)
+    first = findings[0]
+    answered = {prediction.model for part in findings for prediction in part.predictions}
+    for bundle in (bundle for bundle in bundles if bundle.name not in answered):
+        try:
+            prediction = predict(bundle, inputs_for(bundle))
+            first = replace(first, predictions=(*first.predictions, prediction))
+        except Decline as reason:
+            check = Check(f"Model {bundle.name}", False, str(reason))
+            first = replace(first, checks=(*first.checks, check))
+    return [first, *findings[1:]]
 
 
 def missing_inputs(bundle: Bundle, inputs: ModelInputs) -> list[str]:

@@ -11,19 +11,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, ProbabilityCalibration, read_toml
+from inference.models.bundle import Bundle, Outcome, ProbabilityCalibration, read_toml
 from inference.models.logistic import Logistic, Term
-from inference.models.networks.architectures import BRAIN, MIPS
 from inference.models.networks.graph import Input, Network
 from inference.models.networks.keras_file import keras_inputs, read_keras
-from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
 from inference.models.record import explain
-from inference.pipeline import all_routes
+from inference.pipeline import Route, all_routes
 
 Weights = dict[str, np.ndarray]
 
-_USUAL_INPUTS = {"lymphoma": MIPS, "amyloid": BRAIN}
-_ONE_MEANING = ("lymphoma", "amyloid")  # Elsewhere a paper may have made either class positive.
 _UNSTATED = "The scaling and orientation of the inputs were assumed, not stated by the source."
 
 
@@ -34,7 +30,18 @@ def from_toml(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | N
 
 def from_keras(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | None]:
     """A Keras file alone. Its inputs tell the route, and its own decision is at 0.5."""
-    route = "lymphoma" if len(keras_inputs(path)[0][1]) == 3 else "amyloid"
+    axes = len(keras_inputs(path)[0][1]) - 1
+    takers = [
+        route.name
+        for route in all_routes().values()
+        if any(len(image.shape) == axes for image in route.recipe_book().network_inputs)
+    ]
+    if len(takers) != 1:
+        raise InputError(
+            f"{len(takers)} routes take a network of {axes}D images. Add a TOML file that names "
+            f'the route, with keras = "{path.name}".'
+        )
+    route = takers[0]
     known = {"name": _name_of(path), "route": route, "source": path.name, "threshold": 0.5}
     return _described(path, known | {"keras": path.name} | dict(given))
 
@@ -45,9 +52,10 @@ def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None
         raise InputError(f"{path.name}: route must be one of {', '.join(all_routes())}.")
     if ("keras" in keys) == ("coefficients" in keys):
         raise InputError(f'{path.name} needs either [coefficients] or keras = "FILE.h5".')
-    usual: dict[str, Any] = {"assumption": ASSUMPTIONS.get(route.name, "")}
-    if route.name in _ONE_MEANING:
-        usual["outcome"] = OUTCOMES[route.name]
+    usual: dict[str, Any] = {"assumption": route.outcome.assumption if route.outcome else ""}
+    # Of two diseases, a paper may have made either the positive class, so the file must say.
+    if route.outcome and not route.outcome.is_differential:
+        usual["outcome"] = Outcome.of(route.outcome)
     if len(route.tracers) == 1:
         usual["tracer"] = route.tracers[0]
     weights = None
@@ -55,7 +63,7 @@ def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None
         if "keras" in keys:
             if "inputs" not in keys:
                 usual["card"] = {"notes": [_UNSTATED]}
-            usual["network"], weights = _network(path.parent / str(keys.pop("keras")), keys)
+            usual["network"], weights = _network(path.parent / str(keys.pop("keras")), route, keys)
         else:
             usual |= {"logistic": _logistic(path, keys), "calibration": ProbabilityCalibration()}
         return Bundle.model_validate(usual | keys), weights
@@ -82,10 +90,10 @@ def _logistic(path: Path, keys: dict[str, Any]) -> Logistic:
     return Logistic.model_validate({"terms": terms} | intercept)
 
 
-def _network(path: Path, keys: dict[str, Any]) -> tuple[Network, Weights]:
-    usual = {array.name: array for array in _USUAL_INPUTS.get(keys["route"], ())}
+def _network(path: Path, route: Route, keys: dict[str, Any]) -> tuple[Network, Weights]:
+    usual = {array.name: array for array in route.recipe_book().network_inputs}
     if not usual:
-        raise InputError(f"The route {keys['route']} has no images for a network.")
+        raise InputError(f"The route {route.name} has no images for a network.")
     stated = keys.pop("inputs", None) or _assumed_inputs(path, usual)
     if not isinstance(stated, list) or not all(isinstance(table, dict) for table in stated):
         raise InputError("Describe each of the network's inputs in a table [[inputs]].")

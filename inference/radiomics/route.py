@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from inference.dicom.mr.names import SequenceName
-from inference.pipeline import BodyRegion, Need, Route, Settings
+from inference.pipeline import BodyRegion, Need, Route, RouteOutcome, Settings
 
 MAX_GREY_LEVELS = 1024
 
@@ -137,7 +137,33 @@ def table_of(route: str) -> str:
     return route.removesuffix("-mr")
 
 
-def _route(name: str, title: str, region: BodyRegion, sequences: tuple[str, ...] = ()) -> Route:
+_MYELOMA = RouteOutcome(
+    label="myeloma",
+    positive="myeloma",
+    negative="metastasis",
+    assumption="assumes that the lesion is myeloma or a metastasis",
+    positive_words=("myeloma", "multiple myeloma", "MM"),
+    negative_words=("metastasis", "metastases", "met", "mets"),
+    is_differential=True,
+)
+_MELANOMA = RouteOutcome(
+    label="melanoma",
+    positive="melanoma",
+    negative="lymphoma",
+    assumption="assumes that the lesion is melanoma or lymphoma",
+    positive_words=("melanoma", "mucosal melanoma", "SNMM"),
+    negative_words=("lymphoma", "SNL"),
+    is_differential=True,
+)
+
+
+def _route(
+    name: str,
+    title: str,
+    region: BodyRegion,
+    sequences: tuple[str, ...] = (),
+    outcome: RouteOutcome | None = None,
+) -> Route:
     """Return an MR route. One that needs certain sequences runs only when it is asked for."""
     return Route(
         name=name,
@@ -151,11 +177,20 @@ def _route(name: str, title: str, region: BodyRegion, sequences: tuple[str, ...]
         sequences=sequences,
         contours=Need.REQUIRED,
         body_region=region,
+        outcome=outcome,
+        recipes=f"inference.radiomics.recipes:{table_of(name).upper()}",
+        applies_bundles=True,
     )
 
 
 ROUTES = (
     _route("mr", "MRI radiomics", BodyRegion.ANY),
-    _route("spine-mr", "Spine MRI radiomics", BodyRegion.SPINE, ("t1", "t2fs")),
-    _route("sinonasal-mr", "Sinonasal MRI radiomics", BodyRegion.HEAD, ("t1", "t2", "t1c", "dwi")),
+    _route("spine-mr", "Spine MRI radiomics", BodyRegion.SPINE, ("t1", "t2fs"), _MYELOMA),
+    _route(
+        "sinonasal-mr",
+        "Sinonasal MRI radiomics",
+        BodyRegion.HEAD,
+        ("t1", "t2", "t1c", "dwi"),
+        _MELANOMA,
+    ),
 )

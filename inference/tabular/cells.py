@@ -26,16 +26,6 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-def fold(name: str) -> str:
-    """A heading or word without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def words(heading: str) -> list[str]:
-    """Those of "FollowUp_days2" are follow, up, days and 2."""
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", heading)]
-
-
 def is_blank(text: str) -> bool:
     return text.strip().casefold() in _BLANKS
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from inference.case import Clinical
 from inference.errors import InputError
-from inference.tabular.cells import fold, is_blank, parse_count, parse_flag, parse_number, yes_or_no
+from inference.tabular.cells import is_blank, parse_count, parse_flag, parse_number, yes_or_no
 from inference.tabular.tables import Sheet, SheetRow, read_table
+from inference.text.words import compact
 
 MAX_BYTES = 16 * 2**20
 
@@ -45,7 +46,9 @@ def _age(text: str) -> float:
 
 def _sex(text: str) -> str | None:
     """A site's own codes, such as 1 and 2, are left unread: no result depends on this cell."""
-    return {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"}.get(fold(text))
+    return {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"}.get(
+        compact(text)
+    )
 
 
 def _stage(text: str) -> int:
@@ -57,7 +60,7 @@ def _stage(text: str) -> int:
 
 def _ldh_raised(text: str) -> bool:
     words = {"raised": True, "elevated": True, "high": True, "normal": False, "low": False}
-    raised = words.get(fold(text), yes_or_no(text))
+    raised = words.get(compact(text), yes_or_no(text))
     if raised is None:
         raise ValueError("does not say if LDH is above your laboratory's limit. Write yes or no.")
     return raised
@@ -69,7 +72,7 @@ _PARSERS: Mapping[str, Callable[[str], Any]] = {
     "stage": _stage,
     "performance_status": lambda text: parse_count(re.sub(r"(?i)^(ecog|who|ps)", "", text), 4),
     "ldh_raised": _ldh_raised,
-    "extranodal_sites": lambda text: 0 if fold(text) == "none" else parse_count(text, 30),
+    "extranodal_sites": lambda text: 0 if compact(text) == "none" else parse_count(text, 30),
     "baseline_confirmed": parse_flag,
 }
 
@@ -82,10 +85,10 @@ class ClinicalFile(dict[str, Clinical]):
 
 def parse_clinical(values: Mapping[str, str]) -> Clinical:
     """Keys are `Clinical`'s fields or their usual headings; others are passed over."""
-    given = {fold(key): text for key, text in values.items() if not is_blank(text)}
+    given = {compact(key): text for key, text in values.items() if not is_blank(text)}
     fields = {}
     for field, headings in HEADINGS.items():
-        if text := next((given[fold(name)] for name in headings if fold(name) in given), ""):
+        if text := next((given[compact(name)] for name in headings if compact(name) in given), ""):
             try:
                 fields[field] = _PARSERS[field](text.strip())
             except ValueError as error:

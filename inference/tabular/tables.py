@@ -21,10 +21,10 @@ from inference.errors import InputError
 from inference.tabular.cells import (
     THOUSANDS_OR_DECIMAL,
     decimal_marks,
-    fold,
     is_blank,
     parse_number,
 )
+from inference.text.words import compact
 
 MAX_BYTES = 256 * 2**20
 MAX_CELLS = 10_000_000
@@ -99,7 +99,7 @@ class Sheet:
         self.columns = tuple(name for name in header.cells if name)
         self._folded: dict[str, list[str]] = defaultdict(list)
         for name in self.columns:
-            self._folded[fold(name)].append(name)
+            self._folded[compact(name)].append(name)
         self._marks: dict[str, set[str]] = {}
         if len(body) * len(header.cells) > MAX_CELLS:
             raise _too_many_cells(path)
@@ -110,7 +110,7 @@ class Sheet:
     def find(self, *names: str) -> str | None:
         """The heading of the first name that is there, whatever its case, spaces or dashes."""
         for name in names:
-            alike = self._folded.get(fold(name), [])
+            alike = self._folded.get(compact(name), [])
             found = [column for column in alike if column == name] or alike
             if len(found) > 1:
                 raise InputError(f'{self.path.name} has two columns "{found[0]}". Rename one.')
@@ -138,7 +138,7 @@ class Sheet:
 
 def read_table(path: Path, headings: Collection[str] = (), max_bytes: int = MAX_BYTES) -> Sheet:
     """Read a CSV or xlsx file. Any of `headings` marks the row of headings, below any title."""
-    wanted = {fold(name) for name in headings}
+    wanted = {compact(name) for name in headings}
     try:
         _check_size(path, path.stat().st_size, max_bytes)
         data = path.read_bytes()
@@ -291,7 +291,7 @@ def _within_limit(path: Path, lines: Iterable[_Line]) -> list[_Line]:
 
 
 def _matches(line: _Line, wanted: set[str]) -> int:
-    return len(wanted.intersection(map(fold, line.cells))) if wanted else 0
+    return len(wanted.intersection(map(compact, line.cells))) if wanted else 0
 
 
 def _best_match(lines: Sequence[_Line], wanted: set[str]) -> int:
@@ -311,4 +311,4 @@ def _header_index(lines: Sequence[_Line], wanted: set[str]) -> int:
 
 def _is_furniture(line: _Line, header: _Line) -> bool:
     """Repeated headings and a row of totals."""
-    return line.cells == header.cells or fold(next(filter(None, line.cells))) in _TOTALS
+    return line.cells == header.cells or compact(next(filter(None, line.cells))) in _TOTALS

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from inference.models.networks.architectures import ARCHITECTURES
+from inference.models.networks.architectures import inception3d, mip_cnn, resnet3d, vgg3d
 from inference.models.networks.module import NetworkModule, batch
 from inference.models.networks.serving import ServedNetwork
 from inference.models.networks.shapes import parameter_count
 
+ARCHITECTURES = {build.__name__: build for build in (mip_cnn, inception3d, resnet3d, vgg3d)}
 CPU = torch.device("cpu")
 
 

@@ -102,7 +102,6 @@ def test_add_list_replace_and_remove(site):
         ("0.01", "0.01\nversion = 2", "move version above"),
         ("centre = 0.5", 'transform = "above"', "needs a cutoff"),
         ('"spine-mr"', '"spine"', "route must be one of"),
-        ('"spine-mr"', '"fdg"', "runs no models"),
         ('"spine-mr"', '"amyloid"', "must name its tracer"),
         ("outcome =", "# ", "outcome: is missing"),
         ("route =", 'name = "../up"\nroute =', "name"),

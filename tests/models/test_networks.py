@@ -4,6 +4,7 @@
 """
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,10 @@ from typer.testing import CliRunner
 
 from dicom_node.cli.train import train
 from dicom_node.cli.validate import validate
+from inference.amyloid import recipes as amyloid
 from inference.errors import InputError
+from inference.lymphoma import recipes as lymphoma
 from inference.models.bundle import load_bundle
-from inference.models.networks.architectures import ARCHITECTURES
 from inference.models.networks.graph import Input
 from inference.models.predict import predict
 from inference.tabular.tables import read_table, write_table
@@ -31,10 +33,17 @@ QUICK = ("--folds", 2, "--batch-size", 4)
 @pytest.fixture(autouse=True)
 def small_inputs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    for name, build in ARCHITECTURES.items():
-        views = {"coronal": MIP, "sagittal": MIP} if name == "mip-cnn" else {"brain": BRAIN}
+    for module, views in (
+        (lymphoma, {"coronal": MIP, "sagittal": MIP}),
+        (amyloid, {"brain": BRAIN}),
+    ):
         inputs = tuple(Input(name=view, shape=shape) for view, shape in views.items())
-        monkeypatch.setitem(ARCHITECTURES, name, partial(build, inputs))
+        recipes = tuple(
+            replace(recipe, architecture=partial(recipe.architecture, inputs))
+            for recipe in module.BOOK.recipes
+            if hasattr(recipe, "architecture")
+        )
+        monkeypatch.setattr(module, "BOOK", replace(module.BOOK, recipes=recipes))
 
 
 def images(route, positive, random):

@@ -30,7 +30,7 @@ def test_nifti_files_and_masks(tmp_path):
     text = (
         "id,label,t1,adc,mask,second_mask,reader\na,1,a/t1.nii.gz,0.85,m1.nrrd; m2.nrrd,r2.nii,AB"
     )
-    (member,) = read_cohort(save(text)).members
+    (member,) = read_cohort(save(text), "mr").members
     assert member.images == {"t1": tmp_path / "a/t1.nii.gz"}
     assert member.masks == (tmp_path / "m1.nrrd", tmp_path / "m2.nrrd")
     assert member.second_masks == (tmp_path / "r2.nii",)
@@ -134,7 +134,7 @@ def test_signs_and_ratings_are_not_read_as_the_labels_codes():
     text = "id,label,sign_a,reader_1,reader_2\na,1,1,5,myeloma\nb,2,0,1,mets\nc,2,0,2,mets\n"
     members = read_cohort(save(text), "spine-mr", positive="1").members
     assert [list(m.calls.values()) for m in members] == [[1, 5, 1], [0, 1, 0], [0, 2, 0]]
-    members = read_cohort(save(text.replace("a,1,1", "a,3,1")), positive="2").members
+    members = read_cohort(save(text.replace("a,1,1", "a,3,1")), "mr", positive="2").members
     assert [member.calls["sign_a"] for member in members] == [1, 0, 0]
 
 
@@ -146,7 +146,7 @@ def test_follow_up_goes_before_a_column_that_only_might_be_the_label(heading, ce
 
 @pytest.mark.parametrize("heading", ["Patient No.", "PatID", "subject_number", "PatientName"])
 def test_headings_of_the_patient(heading):
-    cohort = read_cohort(save(f"id,{heading},label\na,P1,1\nb,p1,1\n"))
+    cohort = read_cohort(save(f"id,{heading},label\na,P1,1\nb,p1,1\n"), "mr")
     assert [member.patient for member in cohort.members] == ["p1", "p1"]
 
 
@@ -167,4 +167,4 @@ def test_beside_radiomic_features_no_other_column_is_one():
     text = (
         "id,label,weight,diagnostics_Mask-original_VoxelNum,MR_original_shape_Flatness\na,1,7,8,9"
     )
-    assert feature_columns(read_cohort(save(text))) == ["MR_original_shape_Flatness"]
+    assert feature_columns(read_cohort(save(text), "mr")) == ["MR_original_shape_Flatness"]

@@ -10,9 +10,13 @@ from sklearn.svm import SVC
 from inference.errors import InputError
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
-from inference.training.recipes import sinonasal, vertebral
-from inference.training.recipes.logistic import RECIPES, train_logistic
+from inference.radiomics.recipes import select_by_sequence
+from inference.training.recipes import search
+from inference.training.recipes.book import find_recipe
+from inference.training.recipes.frequency import select_most_frequent
+from inference.training.recipes.logistic import train_logistic
 from inference.training.recipes.samples import Samples
+from inference.training.recipes.selection import keep_all
 from inference.training.stats.regression import PRIOR_SD, fit_logistic, standardised
 from tests.training.cohorts import radiomic_rows, results
 
@@ -35,7 +39,7 @@ def test_the_regression_is_scikit_learns():
 
 def test_rfe_is_scikit_learns():
     samples = samples_of(radiomic_rows(1, features=45))
-    kept = sinonasal.rfe(samples.values, samples.labels, 20)
+    kept = search.rfe(samples.values, samples.labels, 20)
     for count in (1, 7, 20):
         peer = RFE(SVC(kernel="linear"), n_features_to_select=count, step=0.05)
         expected = peer.fit(samples.values, samples.labels).get_support(indices=True)
@@ -45,14 +49,14 @@ def test_rfe_is_scikit_learns():
 def test_relief_finds_features_that_tell_only_together():
     values = np.random.default_rng(0).uniform(-1, 1, (200, 6))
     labels = (values[:, 2] * values[:, 4] > 0).astype(int)
-    assert set(sinonasal.relief(values, labels, 2)[1]) == {2, 4}
+    assert set(search.relief(values, labels, 2)[1]) == {2, 4}
 
 
-@pytest.mark.parametrize("selector", sinonasal.SELECTORS.values())
+@pytest.mark.parametrize("selector", search.SELECTORS.values())
 def test_the_mean_normaliser_selects_as_min_max_does(selector):
     samples = samples_of(radiomic_rows(2))
     mean, min_max = (
-        selector(sinonasal.NORMALISERS[name](samples.values), samples.labels, 5)[-1]
+        selector(search.NORMALISERS[name](samples.values), samples.labels, 5)[-1]
         for name in ("mean", "min-max")
     )
     assert set(mean) == set(min_max)
@@ -60,7 +64,7 @@ def test_the_mean_normaliser_selects_as_min_max_does(selector):
 
 def test_the_combined_model_draws_on_each_sequences_features():
     samples = samples_of(radiomic_rows(3, count=120, features=6))
-    models = sinonasal.select(samples, 0).models
+    models = select_by_sequence(samples, 0).models
     assert list(models) == ["Combined", "t1", "t2"]
     assert (
         {0, 6} <= set(models["Combined"].columns) <= {*models["t1"].columns, *models["t2"].columns}
@@ -69,7 +73,7 @@ def test_the_combined_model_draws_on_each_sequences_features():
 
 
 def test_the_most_frequent_features_at_each_rate_of_events():
-    selection = vertebral.select(samples_of(radiomic_rows(4, count=120)), 0)
+    selection = select_most_frequent(samples_of(radiomic_rows(4, count=120)), 0)
     assert [len(model.columns) for model in selection.models.values()][:4] == [6, 12, 4, 3]
     frequent = dict(list(selection.frequency.items())[:2])
     assert frequent == {"t1_original_glcm_F0": 1, "t2_original_glcm_F0": 1}
@@ -78,7 +82,7 @@ def test_the_most_frequent_features_at_each_rate_of_events():
 @pytest.mark.parametrize("recipe", RADIOMICS)
 def test_noise_in_which_leaky_selection_would_find_a_signal(recipe):
     noise = samples_of(radiomic_rows(5, count=100, sequences=["t1"], features=400, shift=0))
-    trained = train_logistic(recipe, noise, repeats=1)
+    trained = train_logistic(*find_recipe(recipe), noise, repeats=1)
     assert trained.bundle.card.cv_auc < 0.65
     assert np.abs(trained.probabilities - 0.5).mean() < 0.1
 
@@ -91,9 +95,10 @@ def test_no_patient_is_on_both_sides_of_any_fold():
         fitted.append(part.patients)
         for fit, test in part.folds(seed):
             assert not set(part.patients[fit]) & set(part.patients[test])
-        return RECIPES["pet"].select(part, seed)
+        return keep_all(part, seed)
 
-    train_logistic(replace(RECIPES["spine-mr"], select=select), samples, repeats=2)
+    route, recipe = find_recipe("spine-mr")
+    train_logistic(route, replace(recipe, select=select), samples, repeats=2)
     assert [len(patients) < 60 for patients in fitted] == [True] * 10 + [False]
     assert all(len(patients) == 3 * len(set(patients)) for patients in fitted)
 
@@ -104,7 +109,7 @@ def test_the_pet_model_recovers_the_risk_that_made_the_data():
     risk = expit(np.log(values[:, 0]) - 0.8 * np.log(values[:, 1]) + 0.003 * values[:, 2] - 4.5)
     names, labels = ("tmtv_ml", "suv_peak", "dmax_bulk_mm"), random.random(4000) < risk
     features = [dict(zip(names, row, strict=True)) for row in values]
-    bundle = train_logistic("pet", Samples.of(features, labels), repeats=1).bundle
+    bundle = train_logistic(*find_recipe("pet"), Samples.of(features, labels), repeats=1).bundle
     served = [predict(bundle, ModelInputs(case)).value for case in features]
     assert np.abs(served - risk).mean() < 0.02
 
@@ -112,9 +117,9 @@ def test_the_pet_model_recovers_the_risk_that_made_the_data():
 @pytest.mark.parametrize("recipe", RADIOMICS)
 def test_the_smallest_cohort_even_if_separable(recipe):
     rows = radiomic_rows(7, count=14, sequences=["t1"], features=3, shift=20)
-    assert train_logistic(recipe, samples_of(rows), repeats=1).bundle.card.cv_auc == 1
+    assert train_logistic(*find_recipe(recipe), samples_of(rows), repeats=1).bundle.card.cv_auc == 1
     with pytest.raises(InputError, match="7 patients of each class, and there are 6 positive"):
-        train_logistic(recipe, samples_of(rows[:-1]))
+        train_logistic(*find_recipe(recipe), samples_of(rows[:-1]))
 
 
 @pytest.mark.parametrize("recipe", RADIOMICS)

@@ -93,7 +93,7 @@ def test_the_radiomics_recipes_write_their_papers_comparisons(recipe, models, pl
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("lasso",), "no recipe lasso. There is: pet, "),
+        (("lasso",), "no recipe lasso. There is: .*clinical-pet, "),
         (("pet",), "needs the column tmtv_ml"),
         (("vgg3d",), "needs images"),
         (("spine-mr", "--epochs", 3), "no network"),

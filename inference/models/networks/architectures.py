@@ -88,14 +88,6 @@ def vgg3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
     return net.network("VGG3D")
 
 
-ARCHITECTURES = {
-    "mip-cnn": mip_cnn,
-    "inception3d": inception3d,
-    "resnet3d": resnet3d,
-    "vgg3d": vgg3d,
-}
-
-
 def _stem() -> list[Operation]:
     """PET resolves about 5 mm, so the 2 mm grid is reduced at once; a CPU can then train."""
     return [*_unit(16, stride=2), _HALVE]

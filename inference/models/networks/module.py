@@ -89,7 +89,10 @@ def best_device() -> torch.device:
 
 def _prepared(wanted: graph.Input, array: np.ndarray) -> np.ndarray:
     if array.shape != wanted.shape:
-        raise Decline(f"The model takes {wanted.name} as {wanted.shape}, not as {array.shape}.")
+        raise Decline(
+            f"The model takes {wanted.name} as {wanted.shape}, not as {array.shape}.",
+            "model_input_shape",
+        )
     flipped = np.flip(array.astype(np.float32) * np.float32(wanted.scale), wanted.flip)
     return np.ascontiguousarray(flipped.T if wanted.transposed else flipped)
 

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.tabular.cells import fold, is_blank, is_number, parse_flag, yes_or_no
+from inference.pipeline import RouteOutcome
+from inference.tabular.cells import is_blank, is_number, parse_flag, yes_or_no
 from inference.tabular.tables import Sheet, SheetRow
+from inference.text.words import compact
 from inference.training.cohorts.outcome import FollowUp, Labels, NoOutcome
 
 LABEL_HEADINGS = ("label", "outcome", "target", "class", "diagnosis")
@@ -21,7 +23,7 @@ class Answers:
         self,
         table: Sheet,
         roles: Mapping[str, str],
-        route: str,
+        route: RouteOutcome | None,
         outcome: Outcome | None,
         positive: str | None,
         label_was_named: bool,
@@ -63,12 +65,12 @@ class Answers:
         return {column: float(score) for column, score in scores.items() if score is not None}
 
     def _label_column(
-        self, column: str | None, route: str, was_named: bool, positive: str | None
+        self, column: str | None, route: RouteOutcome | None, was_named: bool, positive: str | None
     ) -> str | None:
         """None if the label comes from the follow-up."""
-        is_stated = was_named or fold(column or "") == "label"
+        is_stated = was_named or compact(column or "") == "label"
         progressed, name = self.follow_up.progressed, self.table.path.name
-        if route in ("", "lymphoma") and progressed and self.follow_up.times:
+        if route and route.horizon_months and progressed and self.follow_up.times:
             # "Progressed" alone, beside its time, may have come after more than two years.
             if is_stated and column != progressed:
                 return column
@@ -77,7 +79,7 @@ class Answers:
             return None
         if column is None:
             raise InputError(
-                f"{name} has no outcome. Name its column with --label, or for lymphoma give the "
+                f"{name} has no outcome. Name its column with --label, or for a prognosis give the "
                 'columns "progressed" and "progression_months".'
             )
         found = [] if is_stated else [*filter(None, map(self.table.find, LABEL_HEADINGS))]

@@ -12,8 +12,8 @@ from inference.case import Clinical
 from inference.dicom.mr.names import SEQUENCE_NAMES
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.models.outcomes import OUTCOMES
-from inference.tabular.cells import fold, is_blank, parse_count
+from inference.pipeline import Route, all_routes, route_named
+from inference.tabular.cells import is_blank
 from inference.tabular.clinical import (
     ACCESSION,
     STUDY_UID,
@@ -22,6 +22,7 @@ from inference.tabular.clinical import (
     identifier,
 )
 from inference.tabular.tables import Sheet, SheetRow, Value, read_table
+from inference.text.words import compact
 from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
 from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
 
@@ -48,7 +49,6 @@ _HEADINGS: Mapping[str, tuple[str, ...]] = {
     "tracer": ("tracer",),
     "site": ("site", "centre", "center", "hospital", "institution", "trial"),
     "split": ("split", "set"),
-    "ipi": ("ipi", "ipi score"),
     "accession": ACCESSION,
     "study_uid": STUDY_UID,
     **{name: (name,) for name in IMAGES},
@@ -74,7 +74,6 @@ class Member:
     second_masks: tuple[Path, ...] = ()  # A second reader's
     tracer: str | None = None
     clinical: Clinical = field(default_factory=Clinical)
-    ipi: int | None = None  # As the file gives it
     progression: TimeToEvent | None = None
     survival: TimeToEvent | None = None
     site: str = ""
@@ -120,7 +119,7 @@ class Cohort:
 
 def read_cohort(
     path: Path,
-    route: str = "",
+    route_name: str,
     id_column: str | None = None,
     label_column: str | None = None,
     positive: str | None = None,
@@ -132,14 +131,24 @@ def read_cohort(
     A case with no ID or outcome is excluded. A value that can't be understood is an error.
     `outcome` is that of the model to be tested; without one, it is the route's.
     """
+    route = route_named(route_name)
     chosen = {role: name for role, name in (("id", id_column), ("label", label_column)) if name}
     known = [name for names in _HEADINGS.values() for name in names]
     table = read_table(path, [*chosen.values(), *known])
     if len(table.rows) > MAX_CASES:
         raise InputError(f"{path.name} has more than {MAX_CASES:,} cases. Take a sample of them.")
     roles = _roles(table, chosen)
+    if outcome is None and route.outcome:
+        outcome = Outcome.of(route.outcome)
     answers = (
-        Answers(table, roles, route, outcome or OUTCOMES.get(route), positive, bool(label_column))
+        Answers(
+            table,
+            roles,
+            route.outcome,
+            outcome,
+            positive,
+            bool(label_column),
+        )
         if need_labels
         else None
     )
@@ -164,14 +173,16 @@ def read_cohort(
 
 class _Reader:
     def __init__(
-        self, table: Sheet, route: str, roles: Mapping[str, str], answers: Answers | None
+        self, table: Sheet, route: Route, roles: Mapping[str, str], answers: Answers | None
     ) -> None:
         self.folder = table.path.resolve().parent
         self.roles = roles
         self.answers = answers
         self.follow_up = FollowUp(table)
         # Other routes' tables may stage other diseases in other ways.
-        self.clinical = clinical_columns(table) if route in ("", "fdg", "lymphoma") else {}
+        family = (other for other in all_routes().values() if other.family == route.family)
+        takes_clinical = any(other.takes_clinical for other in family)
+        self.clinical = clinical_columns(table) if takes_clinical else {}
 
     def member(self, row: SheetRow) -> Member:
         def text(role: str) -> str:
@@ -194,9 +205,8 @@ class _Reader:
             masks=paths("mask"),
             reference_masks=paths("reference_mask"),
             second_masks=paths("second_mask"),
-            tracer=fold(text("tracer")) or None,
+            tracer=compact(text("tracer")) or None,
             clinical=clinical_of(row, self.clinical),
-            ipi=row.parse(self.roles.get("ipi"), lambda cell: parse_count(cell, 5)),
             progression=self.follow_up.progression(row),
             survival=self.follow_up.survival(row),
             site=text("site"),
@@ -232,9 +242,9 @@ def _is_file_name(text: str) -> bool:
 
 
 def _held_out(text: str) -> bool:
-    if fold(text) not in _TRAIN | _TEST:
+    if compact(text) not in _TRAIN | _TEST:
         raise ValueError("is not a split. Write train or test.")
-    return fold(text) in _TEST
+    return compact(text) in _TEST
 
 
 def _contradictions(table: Sheet, members: list[Member]) -> list[str]:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.tabular.cells import is_blank, is_number, words
+from inference.tabular.cells import is_blank, is_number
 from inference.tabular.tables import Sheet, SheetRow
+from inference.text.words import split_words
 from inference.training.cohorts.cohort import Cohort
 
 _RADIOMIC = re.compile(r"_(shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm)_[A-Z0-9]")
@@ -41,7 +42,7 @@ def feature_columns(cohort: Cohort) -> list[str]:
         column
         for column in cohort.table.columns
         if column not in cohort.roles.values()
-        and not _ABOUT_THE_CASE.search(" ".join(words(column)))
+        and not _ABOUT_THE_CASE.search(" ".join(split_words(column)))
         and _is_measurement([row[column] for row in rows], labels)
     ]
 

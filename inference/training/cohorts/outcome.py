@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import multimode
 
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.tabular.cells import fold, is_blank, parse_flag, words, yes_or_no
+from inference.pipeline import RouteOutcome
+from inference.tabular.cells import is_blank, parse_flag, yes_or_no
 from inference.tabular.tables import Sheet, SheetRow
+from inference.text.words import compact, split_words
 
 HORIZON_MONTHS = 24.0
 
@@ -23,12 +24,6 @@ _TIMES = {
 _PROGRESSED = ("progressed", "progression", "ttp event", "relapsed", "relapse")
 _DIED = ("died", "death", "dead", "os event")
 
-# Each route's positive class, then its negative one
-_CLASS_WORDS: Mapping[str, tuple[set[str], set[str]]] = {
-    "spine-mr": ({"myeloma", "multiplemyeloma", "mm"}, {"metastasis", "metastases", "met", "mets"}),
-    "sinonasal-mr": ({"melanoma", "mucosalmelanoma", "snmm"}, {"lymphoma", "snl"}),
-    "lymphoma": ({"progression", "progressed", "relapse"}, {"noprogression", "remission"}),
-}
 # A yes under a heading with one of these may well be the negative class.
 _OPPOSITE = {"free", "no", "non", "not", "without", "neg", "negative", "normal", "alive"}
 _OPPOSITE |= {"pfs", "efs", "cr", "responder", "response", "censored"}
@@ -57,7 +52,7 @@ class Labels:
         cls,
         table: Sheet,
         column: str | None,
-        route: str,
+        route: RouteOutcome | None,
         outcome: Outcome | None,
         positive: str | None,
     ) -> Labels:
@@ -84,30 +79,41 @@ class Labels:
         return None if flag is None else int(flag)
 
 
-def _class_words(route: str, outcome: Outcome | None) -> tuple[frozenset[str], frozenset[str]]:
+def _declared_words(route: RouteOutcome | None) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the words for the positive and the negative class of a route's own outcome."""
+    yes, no = (route.positive_words, route.negative_words) if route else ((), ())
+    return frozenset(map(_word, yes)), frozenset(map(_word, no))
+
+
+def _class_words(
+    route: RouteOutcome | None, outcome: Outcome | None
+) -> tuple[frozenset[str], frozenset[str]]:
     """A typed model may predict the other class, or classes of its own."""
-    yes, no = map(frozenset, _CLASS_WORDS.get(route, ((), ())))
-    if outcome is None or route in ("lymphoma", "amyloid") or _word(outcome.positive) in yes:
+    yes, no = _declared_words(route)
+    if outcome is None or (route and not route.is_differential) or _word(outcome.positive) in yes:
         return yes, no
     if _word(outcome.positive) in no:
         return no, yes
     return frozenset([_word(outcome.positive)]), frozenset([_word(outcome.negative)])
 
 
-def _is_yes_in_doubt(heading: str, route: str, yes: frozenset[str], no: frozenset[str]) -> bool:
+def _is_yes_in_doubt(
+    heading: str, route: RouteOutcome | None, yes: frozenset[str], no: frozenset[str]
+) -> bool:
     """As under the heading "metastasis", or for a model that does not predict the usual class."""
-    named = set(words(heading))
+    named = set(split_words(heading))
     if named & {"yes", "pos", "positive"}:  # "Progression (yes/no)"
         named -= {"no", "neg", "negative"}
-    if named & (_OPPOSITE | no) or re.search(r"0(yes|pos)", fold(heading)):
+    if named & (_OPPOSITE | no) or re.search(r"0(yes|pos)", compact(heading)):
         return True
-    return route in _CLASS_WORDS and yes != _CLASS_WORDS[route][0] and not named & yes
+    usual = _declared_words(route)[0]
+    return bool(usual) and yes != usual and not named & yes
 
 
 def _word(text: str) -> str:
     """With any sign, which is all that tells 1 from -1, or Aβ+ from Aβ-."""
     sign = "".join(re.findall(r"^[-+]|[-+](?=\)?$)", text.strip().replace("−", "-")))
-    return sign + fold(text.removesuffix(".0"))
+    return sign + compact(text.removesuffix(".0"))
 
 
 class FollowUp:

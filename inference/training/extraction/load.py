@@ -39,10 +39,13 @@ def load_member(
     ]
     if member.dicom:
         if route.contours is Need.REQUIRED and any(map(_is_image_file, member.masks)):
-            raise Decline("MR as DICOM needs a SEG or RTSTRUCT. Or give the images as NIfTI too.")
+            raise Decline(
+                "MR as DICOM needs a SEG or RTSTRUCT. Or give the images as NIfTI too.",
+                "mask_format",
+            )
         case = case_from_files([member.dicom, *objects], route.name, tracer, routing)
     elif objects:
-        raise Decline(f"{objects[0].name} is not NIfTI or NRRD, as the images are.")
+        raise Decline(f"{objects[0].name} is not NIfTI or NRRD, as the images are.", "mask_format")
     else:
         only_tracer = route.tracers[0] if len(route.tracers) == 1 else None
         case = case_from_nifti(route.name, member.images, (), tracer or only_tracer)
@@ -50,7 +53,7 @@ def load_member(
     others = {contour.source for contour in (*reference, *second)}
     own = _drawn(member.masks, case) or tuple(c for c in case.contours if c.source not in others)
     if route.contours is Need.REQUIRED and not own:
-        raise Decline('It has no lesion contour. Name one in the column "mask".')
+        raise Decline('It has no lesion contour. Name one in the column "mask".', "no_contour")
     known = {name: value for name, value in asdict(member.clinical).items() if value is not None}
     case = replace(case, contours=own, clinical=replace(case.clinical, **known))
     return LoadedMember(case, reference, second, _patient(member.dicom) if member.dicom else None)
@@ -64,7 +67,9 @@ def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:
             continue
         uids = {header.sop_uid for header in read_paths([path]).headers}
         if not (found := [contour for contour in case.contours if contour.source in uids]):
-            raise Decline(f"{path.name} holds no lesion contour on these images.")
+            raise Decline(
+                f"{path.name} holds no lesion contour on these images.", "mask_not_on_images"
+            )
         contours += found
     return tuple(contours)
 

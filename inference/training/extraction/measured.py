@@ -26,6 +26,7 @@ Measure = Callable[[Cohort, Bundle | None], CohortInputs]
 
 @dataclass(frozen=True)
 class MeasuredCohort:
+    cohort: Cohort  # As it was read
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
     features: Mapping[str, Mapping[str, float]]  # By case ID
@@ -128,7 +129,7 @@ def _joined(
     joined = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
     members = tuple(joined.get(member.id, member) for member in cohort.members)
     failures = extraction.failures if extraction else {}
-    measured = MeasuredCohort(members, cohort.excluded, features, extraction)
+    measured = MeasuredCohort(cohort, members, cohort.excluded, features, extraction)
     return measured.without(lambda m: None if m.id in features else failures[m.id])
 
 

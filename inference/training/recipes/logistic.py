@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, ProbabilityCalibration
+from inference.models.bundle import Bundle, Outcome, ProbabilityCalibration
 from inference.models.card import Card
 from inference.models.logistic import FeatureTransform, Logistic, Term
-from inference.models.outcomes import ASSUMPTIONS, OUTCOMES
-from inference.training.recipes import sinonasal, vertebral
+from inference.pipeline import Route
 from inference.training.recipes.samples import FOLDS, Samples
+from inference.training.recipes.selection import Selection
 from inference.training.stats.calibration import calibrate
-from inference.training.stats.regression import LogisticFit, fit_logistic
+from inference.training.stats.regression import LogisticFit
 from inference.training.stats.roc import auc, operating_point, youden_threshold
 
 LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
@@ -28,53 +28,16 @@ Forms = Mapping[str, tuple[FeatureTransform, float | None]]
 """How features enter a model: each one's transform, and the cut-off of that."""
 
 
-class Selection(Protocol):
-    @property
-    def models(self) -> Mapping[str, LogisticFit]:
-        """The recipe's model, then those that its paper compares it with."""
-
-
 @dataclass(frozen=True)
-class _Fixed:
-    models: Mapping[str, LogisticFit]
-
-
-def _keep_all(samples: Samples, seed: int) -> _Fixed:
-    columns = np.arange(len(samples.names))
-    return _Fixed({"Model": fit_logistic(samples.values, samples.labels, columns)})
-
-
-@dataclass(frozen=True)
-class Recipe:
+class LogisticRecipe:
     name: str
-    route: str
     select: Callable[[Samples, int], Selection]
     repeats: int  # Of the outer folds
     forms: Forms = field(default_factory=dict)  # With none, it selects among all features.
+    meaning_of_zero: str = "a feature whose logarithm is taken is 0"  # Why such a case is left out
 
-    def untransformed(self) -> Recipe:
+    def untransformed(self) -> LogisticRecipe:
         return replace(self, forms=dict.fromkeys(self.forms, (FeatureTransform.NONE, None)))
-
-
-# The features are those of doi 10.2967/jnumed.124.268191, which does not give their forms.
-_PET: Forms = {
-    "tmtv_ml": (FeatureTransform.LOG, None),
-    "suv_peak": (FeatureTransform.LOG, None),
-    "dmax_bulk_mm": (FeatureTransform.NONE, None),
-}
-_CLINICAL: Forms = {
-    "age_years": (FeatureTransform.ABOVE, 60),
-    "performance_status": (FeatureTransform.AT_LEAST, 1),
-}
-RECIPES = {
-    recipe.name: recipe
-    for recipe in (
-        Recipe("pet", "lymphoma", _keep_all, 100, _PET),
-        Recipe("clinical-pet", "lymphoma", _keep_all, 100, {**_PET, **_CLINICAL}),
-        Recipe("spine-mr", "spine-mr", vertebral.select, 5),
-        Recipe("sinonasal-mr", "sinonasal-mr", sinonasal.select, 5),
-    )
-}
 
 
 @dataclass(frozen=True)
@@ -92,7 +55,8 @@ class Trained:
 
 
 def train_logistic(
-    recipe: Recipe | str,
+    route: Route,
+    recipe: LogisticRecipe,
     samples: Samples,
     seed: int = 0,
     repeats: int | None = None,
@@ -100,7 +64,6 @@ def train_logistic(
     **about: Any,
 ) -> Trained:
     """`about` sets fields of the bundle, such as `name`, `synthetic` and `preprocessing`."""
-    recipe = RECIPES[recipe] if isinstance(recipe, str) else recipe
     repeats = repeats or recipe.repeats
     samples.require_patients(LEAST_PATIENTS)
     samples, terms = _candidates(recipe, samples)
@@ -126,29 +89,29 @@ def train_logistic(
         cv_method=f"{repeats} × {FOLDS} stratified folds",
     )
     fields = {"calibration": calibration, "logistic": _logistic(model, terms)} | about
-    bundle = new_bundle(recipe.route, card, labels, probabilities.ravel(), **fields)
+    bundle = new_bundle(route, card, labels, probabilities.ravel(), **fields)
     return Trained(bundle, selection, validation, probabilities)
 
 
 def new_bundle(
-    route: str, card: Card, labels: np.ndarray, out_of_fold: np.ndarray, **fields: Any
+    route: Route, card: Card, labels: np.ndarray, out_of_fold: np.ndarray, **fields: Any
 ) -> Bundle:
     """With its threshold at Youden's index of the out-of-fold probabilities."""
     point = operating_point(labels, out_of_fold, youden_threshold(labels, out_of_fold))
     rates = {"sensitivity": point.sensitivity.value, "specificity": point.specificity.value}
     defaults = {
         "name": card.recipe,
-        "route": route,
+        "route": route.name,
         "source": f"Trained on {card.cases} cases",
-        "assumption": ASSUMPTIONS.get(route, ""),
-        "outcome": OUTCOMES[route],
+        "assumption": route.outcome.assumption if route.outcome else "",
+        "outcome": route.outcome and Outcome.of(route.outcome),
         "threshold": point.threshold,
         "card": card.model_copy(update=rates),
     }
     return Bundle.model_validate(defaults | fields)
 
 
-def _candidates(recipe: Recipe, samples: Samples) -> tuple[Samples, list[Term]]:
+def _candidates(recipe: LogisticRecipe, samples: Samples) -> tuple[Samples, list[Term]]:
     """The features as they enter the model, and a term for each that lacks only its fit."""
     if missing := [name for name in recipe.forms if name not in samples.names]:
         raise InputError(f"The recipe {recipe.name} needs {', '.join(missing)} of every case.")
@@ -175,7 +138,7 @@ def _candidates(recipe: Recipe, samples: Samples) -> tuple[Samples, list[Term]]:
 
 
 def _cross_validate(
-    recipe: Recipe, samples: Samples, seed: int, repeats: int, progress: Progress
+    recipe: LogisticRecipe, samples: Samples, seed: int, repeats: int, progress: Progress
 ) -> dict[str, OutOfFold]:
     steps = repeats * FOLDS
     results: dict[str, OutOfFold] = {}

@@ -12,16 +12,15 @@ from scipy.special import expit
 from inference.errors import InputError
 from inference.models.bundle import Bundle, ProbabilityCalibration, load_weights
 from inference.models.card import Card
-from inference.models.networks.architectures import ARCHITECTURES
 from inference.models.networks.graph import Network
 from inference.models.networks.serving import ServedNetwork
+from inference.pipeline import Route
 from inference.training.cohorts import splits
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import Members, labels_of
 from inference.training.extraction.extract import CohortInputs
 from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, device_named
 from inference.training.recipes.networks_options import (
-    NETWORK_RECIPES,
     NetworkOptions,
     NetworkRecipe,
     fine_tuning,
@@ -59,21 +58,23 @@ class _FoldRun:
 
 
 def train_network(
-    name: str,
+    route: Route,
+    recipe: NetworkRecipe,
     members: Members,
     extraction: CohortInputs,
     options: NetworkOptions,
     base: Bundle | None = None,
     progress: Callable[[int, int], object] = lambda epochs_done, epochs: None,
 ) -> TrainedNetwork:
-    """Run the recipe `name`, from new weights or from those of `base`. Raises `InputError`."""
-    recipe = NETWORK_RECIPES[name]
+    """Run the recipe, from new weights or from those of `base`. Raises `InputError`."""
     recipe = (fine_tuning(recipe) if base else recipe).with_options(options)
     members = extraction.measured(members)
     network = (
-        _network_to_fine_tune(base, name, members, extraction) if base else ARCHITECTURES[name]()
+        _network_to_fine_tune(base, route, recipe, members, extraction)
+        if base
+        else recipe.architecture()
     )
-    stages = _stages(network, recipe, members, extraction)
+    stages = _stages(route, network, recipe, members, extraction)
     developed, tested = splits.hold_out(members, recipe.holds_out, options.seed)
     folds = splits.folds(developed, recipe.folds, options.seed)
     subsets = splits.subset_count(developed, recipe.subsets)
@@ -93,7 +94,7 @@ def train_network(
         network,
         weights,
         calibration,
-        _card(name, recipe, options.seed, developed, runs, tested, held_out, base),
+        _card(recipe, options.seed, developed, runs, tested, held_out, base),
         out_of_fold=_probabilities(validated, log_odds, calibration),
         held_out=_probabilities(tested, held_out, calibration),
     )
@@ -130,7 +131,11 @@ def _probabilities(
 
 
 def _stages(
-    network: Network, recipe: NetworkRecipe, members: Members, extraction: CohortInputs
+    route: Route,
+    network: Network,
+    recipe: NetworkRecipe,
+    members: Members,
+    extraction: CohortInputs,
 ) -> list[Stage]:
     """MIP-CNN first learns from the lesions alone, and then from the whole projections."""
 
@@ -142,7 +147,7 @@ def _stages(
                 if array is None or array.shape != wanted.shape:
                     raise InputError(
                         f"Row {member.row} has no {wanted.name + suffix} image of {wanted.shape}. "
-                        f"Measure the cohort with --route {recipe.route}."
+                        f"Measure the cohort with --route {route.name}."
                     )
             return {wanted.name: arrays[wanted.name + suffix] for wanted in network.inputs}
 
@@ -155,12 +160,14 @@ def _stages(
 
 
 def _network_to_fine_tune(
-    base: Bundle, name: str, members: Members, extraction: CohortInputs
+    base: Bundle, route: Route, recipe: NetworkRecipe, members: Members, extraction: CohortInputs
 ) -> Network:
-    built = {ARCHITECTURES[other]().architecture: other for other in ARCHITECTURES}
-    route = NETWORK_RECIPES[name].route
-    if base.network is None or base.route != route or built.get(base.kind, name) != name:
-        raise InputError(f"{base.name} ({base.kind}, {base.route}) is not a network for {name}.")
+    networks = (one for one in route.recipe_book().recipes if isinstance(one, NetworkRecipe))
+    others = {one.architecture().architecture for one in networks if one.name != recipe.name}
+    if base.network is None or base.route != route.name or base.kind in others:
+        raise InputError(
+            f"{base.name} ({base.kind}, {base.route}) is not a network for {recipe.name}."
+        )
     if base.tracer != extraction.tracer:
         raise InputError(f"{base.name} takes {base.tracer}, and the cohort is {extraction.tracer}.")
     pinned = base.preprocessing.items()
@@ -178,7 +185,6 @@ def _network_to_fine_tune(
 
 
 def _card(
-    name: str,
     recipe: NetworkRecipe,
     seed: int,
     developed: Members,
@@ -197,7 +203,7 @@ def _card(
         *([f"Fine-tuned from {base.name} {base.version}"] if base else []),
     ]
     return Card(
-        recipe=name,
+        recipe=recipe.name,
         seed=seed,
         cases=len(developed),
         events=int(labels_of(developed).sum()),

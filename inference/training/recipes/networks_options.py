@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from inference.errors import InputError
+from inference.models.networks.graph import Network
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class NetworkOptions:
 
 @dataclass(frozen=True)
 class NetworkRecipe:
-    route: str
+    name: str
+    architecture: Callable[[], Network]
     epochs: int
     lesion_epochs: int
     folds: int
@@ -44,20 +47,6 @@ class NetworkRecipe:
         if recipe.lesion_epochs and not self.lesion_epochs:
             raise InputError("--lesion-epochs is for training a new mip-cnn only.")
         return recipe
-
-
-# Ferrández et al., Sci Rep 2023;13:13111. The batch size is our choice.
-_MIP = NetworkRecipe(
-    "lymphoma", epochs=300, lesion_epochs=200, folds=5, subsets=5, batch_size=8,
-    learning_rate=5e-5, holds_out=False,
-)  # fmt: skip
-# The paper gives the split and the folds; the rest is our choice.
-_BRAIN = NetworkRecipe(
-    "amyloid", epochs=30, lesion_epochs=0, folds=4, subsets=0, batch_size=8,
-    learning_rate=3e-4, holds_out=True,
-)  # fmt: skip
-
-NETWORK_RECIPES = {"mip-cnn": _MIP, "inception3d": _BRAIN, "resnet3d": _BRAIN, "vgg3d": _BRAIN}
 
 
 def fine_tuning(recipe: NetworkRecipe) -> NetworkRecipe:

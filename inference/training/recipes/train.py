@@ -14,22 +14,21 @@ from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.models.logistic import FeatureTransform
 from inference.models.predict import predict
-from inference.pipeline import all_routes
+from inference.pipeline import Route, all_routes
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import hold_out, labels_of, linked
 from inference.training.extraction.measured import MeasuredCohort
 from inference.training.recipes.logistic import (
-    RECIPES,
+    LogisticRecipe,
     Progress,
-    Recipe,
     Trained,
     new_bundle,
     train_logistic,
 )
-from inference.training.recipes.networks_options import NETWORK_RECIPES, NetworkOptions
+from inference.training.recipes.networks_options import NetworkOptions, NetworkRecipe
 from inference.training.recipes.samples import Samples
 from inference.training.stats.roc import auc, has_both_classes
-from inference.training.validation.prognosis import HIGH_RISK_IPI, ipi_of, matched_cutoff
+from inference.training.validation.prognosis import index_groups, matched_cutoff
 
 MOST_MISSING = 0.1
 """A case that lacks more of the features is left out. Otherwise it is the features that go."""
@@ -45,16 +44,9 @@ class Training:
     logistic: Trained | None = None
 
 
-def route_of(recipe: str) -> str:
-    routes = {name: known.route for name, known in RECIPES.items()}
-    routes |= {name: known.route for name, known in NETWORK_RECIPES.items()}
-    if recipe not in routes:
-        raise InputError(f"There is no recipe {recipe}. There is: {', '.join(routes)}.")
-    return routes[recipe]
-
-
 def fit_logistic_recipe(
-    recipe: Recipe,
+    route: Route,
+    recipe: LogisticRecipe,
     measured: MeasuredCohort,
     seed: int,
     repeats: int | None,
@@ -69,7 +61,7 @@ def fit_logistic_recipe(
     developed, tested = hold_out(measured.members, by_default=False, seed=seed)
     values = np.array([[measured.features[m.id][name] for name in names] for m in developed])
     samples = Samples(names, values, labels_of(developed), np.array([m.patient for m in developed]))
-    trained = train_logistic(recipe, samples, seed, repeats, progress)
+    trained = train_logistic(route, recipe, samples, seed, repeats, progress)
     means = trained.probabilities.mean(axis=0).tolist()
     training = Training(
         trained.bundle,
@@ -84,7 +76,8 @@ def fit_logistic_recipe(
 
 
 def fit_network_recipe(
-    recipe: str,
+    route: Route,
+    recipe: NetworkRecipe,
     measured: MeasuredCohort,
     options: NetworkOptions,
     base: Bundle | None,
@@ -93,18 +86,20 @@ def fit_network_recipe(
 ) -> Training:
     if measured.extraction is None:
         raise InputError(
-            f"The recipe {recipe} needs images: give a cohort file that names them, or a table "
-            "that `features` wrote, with its .cases folder."
+            f"The recipe {recipe.name} needs images: give a cohort file that names them, or a "
+            "table that `features` wrote, with its .cases folder."
         )
     from inference.training.recipes.networks import train_network  # torch takes seconds to import.
 
     measured = measured.without(lambda m: None if measured.extracted(m) else "it has no images")
     measured.require_cases()
     assert measured.extraction
-    trained = train_network(recipe, measured.members, measured.extraction, options, base, progress)
+    trained = train_network(
+        route, recipe, measured.members, measured.extraction, options, base, progress
+    )
     validated = [member for member in measured.members if member.id in trained.out_of_fold]
     bundle = new_bundle(
-        route_of(recipe),
+        route,
         trained.card,
         labels_of(validated),
         np.array([trained.out_of_fold[member.id] for member in validated]),
@@ -119,7 +114,7 @@ def fit_network_recipe(
 
 
 def _complete_cases(
-    recipe: Recipe, measured: MeasuredCohort
+    recipe: LogisticRecipe, measured: MeasuredCohort
 ) -> tuple[MeasuredCohort, tuple[str, ...]]:
     """Nothing is imputed, since nothing is in serving either. Labels play no part here."""
     measured.require_cases()
@@ -137,7 +132,7 @@ def _complete_cases(
         lacking = [name for name in wanted if name not in known]
         if len(lacking) > (0 if recipe.forms else MOST_MISSING * len(wanted)):
             return f"it lacks {_some(lacking)}"
-        return "it has no avid lesion" if any(known[name] <= 0 for name in positive) else None
+        return recipe.meaning_of_zero if any(known[name] <= 0 for name in positive) else None
 
     measured = measured.without(reason)
     measured.require_cases()
@@ -192,14 +187,13 @@ def _finished(
 
 
 def _high_risk_cutoff(training: Training) -> float | None:
-    """As the lymphoma paper has it: as many cases are high risk as by IPI."""
-    measured = training.measured
-    pairs = [
-        (training.out_of_fold[member.id], ipi)
-        for member in measured.members
-        if member.id in training.out_of_fold and (ipi := ipi_of(member, measured)) is not None
-    ]
-    if training.bundle.route != "lymphoma" or 2 * len(pairs) < len(training.out_of_fold):
+    """Return the cut-off at which as many cases are high risk as by the route's index."""
+    index = all_routes()[training.bundle.route].recipe_book().index
+    if index is None:
         return None
-    probabilities, ipis = np.array(pairs).T
-    return matched_cutoff(probabilities, ipis >= HIGH_RISK_IPI)
+    groups = index_groups(index, training.measured)
+    pairs = [(value, groups[id]) for id, value in training.out_of_fold.items() if id in groups]
+    if 2 * len(pairs) < len(training.out_of_fold):
+        return None
+    probabilities, ranks = np.array(pairs).T
+    return matched_cutoff(probabilities, ranks >= index.groups[-1])

@@ -14,7 +14,6 @@ from inference.models.bundle import Bundle
 from inference.models.describe import describe
 from inference.tabular.tables import Value
 from inference.training.cohorts.splits import labels_of
-from inference.training.recipes import sinonasal, vertebral
 from inference.training.recipes.logistic import Trained
 from inference.training.recipes.train import Training
 from inference.training.reports import plots
@@ -144,10 +143,10 @@ def _comparison_section(comparison: list[_Compared]) -> Section:
 
 def _selection(trained: Trained | None) -> Iterator[ReportTable | Plot]:
     selection = trained.selection if trained else None
-    if isinstance(selection, vertebral.VertebralSelection):
+    if selection and selection.frequency:
         frequent = dict(islice(selection.frequency.items(), MOST_FREQUENT))
         yield Plot("The most frequent features", plots.bars(frequent, "Share of the 50 selections"))
-    if isinstance(selection, sinonasal.SinonasalSelection):
+    if selection and selection.searches:
         searches = selection.searches.items()
         rows = [(name, s.normaliser, s.selector, len(s.model.columns)) for name, s in searches]
         yield ReportTable(

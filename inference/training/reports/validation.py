@@ -26,7 +26,7 @@ from inference.training.reports.document import (
 from inference.training.stats import roc
 from inference.training.stats.survival import KaplanMeier
 from inference.training.validation.embedding import embed
-from inference.training.validation.predictors import IPI, Panel, PredictorKind
+from inference.training.validation.predictors import Panel, PredictorKind
 from inference.training.validation.prognosis import RiskGroups
 from inference.training.validation.results import Comparison, Performance, Validation, sites_of
 
@@ -51,7 +51,9 @@ def validation_document(panel: Panel, validation: Validation) -> Document:
             thresholds(overall),
             calibration({model.name: model.overall for model in models}),
             _sites(panel, validation),
-            _survival(validation.survival),
+            _survival(
+                validation.survival, [one.name for one in panel.of_kind(PredictorKind.INDEX)]
+            ),
             _agreement(validation),
             _inputs(panel, validation),
             _bundles(panel),
@@ -185,7 +187,7 @@ def _sites(panel: Panel, validation: Validation) -> Section:
     )
 
 
-def _survival(results: Sequence[RiskGroups]) -> Section:
+def _survival(results: Sequence[RiskGroups], indices: Sequence[str]) -> Section:
     columns = (
         *("Predictor", "Cut-off", "From", "Low risk: events", "Low risk: at two years"),
         *("High risk: events", "High risk: at two years", "Log-rank P"),
@@ -194,11 +196,11 @@ def _survival(results: Sequence[RiskGroups]) -> Section:
     for endpoint, quantity in _ENDPOINTS.items():
         found = [groups for groups in results if groups.endpoint == endpoint]
         parts.append(ReportTable(quantity, columns, [_survival_row(groups) for groups in found]))
-        # As in the paper, each model is drawn beside IPI, with matched groups where there are any.
+        # Each model is drawn beside the index, with matched groups where there are any.
         curves: dict[str, tuple[KaplanMeier, KaplanMeier]] = {}
         for groups in found:
             curves.setdefault(groups.predictor, (groups.low_risk.curve, groups.high_risk.curve))
-        index = {IPI: curves.pop(IPI)} if IPI in curves else {}
+        index = {name: curves.pop(name) for name in indices if name in curves}
         parts += (
             Plot(f"{quantity}: {name}", plots.kaplan_meier({name: pair} | index, quantity))
             for name, pair in curves.items()
@@ -206,7 +208,7 @@ def _survival(results: Sequence[RiskGroups]) -> Section:
     return Section(
         "Two-year survival",
         "Kaplan-Meier estimates, of the same cases as above. A model's curves are of the groups "
-        "that match IPI's in size, where IPI is known.",
+        "that match the clinical index's in size, where that is known.",
         parts,
     )
 
@@ -281,7 +283,7 @@ def _predictions(panel: Panel) -> list[dict[str, Value]]:
         {"id": member.id, "site": member.site, "label": member.label} for member in panel.members
     ]
     for predictor in panel.predictors:
-        prefix = {PredictorKind.IPI: "group_"}.get(
+        prefix = {PredictorKind.INDEX: "group_"}.get(
             predictor.kind, "predicted_" if predictor.bundle else ""
         )
         for row, score in zip(rows, predictor.scores.tolist(), strict=True):

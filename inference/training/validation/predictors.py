@@ -13,20 +13,18 @@ import numpy as np
 from inference.errors import Decline, InputError
 from inference.models.bundle import Bundle
 from inference.models.predict import predict
-from inference.pipeline import ModelInputs
+from inference.pipeline import ModelInputs, route_named
 from inference.training.cohorts.answers import is_sign
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.splits import labels_of
 from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
-from inference.training.validation.prognosis import HIGH_RISK_IPI, ipi_of
-
-IPI = "IPI"
+from inference.training.validation.prognosis import index_groups
 
 
 class PredictorKind(StrEnum):
     MODEL = "model"
     SECOND_CONTOURS = "model on second contours"
-    IPI = "index"
+    INDEX = "index"
     READER = "reader"
     SIGN = "sign"
 
@@ -79,7 +77,7 @@ def convene(cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_se
         for name, bundle, values in zip(names, bundles, answers, strict=True)
     ]
     predictors += map(partial(_on_second_contours, members), predictors[:], measured)
-    predictors += [_ipi(members, measured[0]), *_calls(members)]
+    predictors += [*_index(members, bundles[0].route, measured[0]), *_calls(members)]
     return Panel(
         members,
         tuple(predictor for predictor in predictors if predictor.known.any()),
@@ -158,10 +156,13 @@ def _on_second_contours(
     )
 
 
-def _ipi(members: Sequence[Member], measured: MeasuredCohort) -> Predictor:
-    """Its four risk groups, as the paper ranks them: 0 or 1, 2, 3, and 4 or 5."""
-    points = _scores(members, {member.id: ipi_of(member, measured) for member in members})
-    return Predictor(IPI, PredictorKind.IPI, np.clip(points, 1, HIGH_RISK_IPI), HIGH_RISK_IPI)
+def _index(members: Sequence[Member], route: str, measured: MeasuredCohort) -> list[Predictor]:
+    """Return the route's clinical index as a predictor that ranks by risk group, if it has one."""
+    index = route_named(route).recipe_book().index
+    if index is None:
+        return []
+    groups = _scores(members, index_groups(index, measured))
+    return [Predictor(index.name, PredictorKind.INDEX, groups, index.groups[-1])]
 
 
 def _calls(members: Sequence[Member]) -> list[Predictor]:

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from inference.lymphoma.indices import ipi_range
-from inference.training.cohorts.cohort import Member
+from inference.tabular.cells import parse_count
 from inference.training.cohorts.outcome import HORIZON_MONTHS, TimeToEvent
 from inference.training.extraction.measured import MeasuredCohort
+from inference.training.recipes.book import ClinicalIndex
 from inference.training.stats.roc import Estimate, has_both_classes
 from inference.training.stats.survival import KaplanMeier, LogRank, kaplan_meier, log_rank
-
-HIGH_RISK_IPI = 4
 
 
 @dataclass(frozen=True)
@@ -36,19 +34,27 @@ class RiskGroups:
     log_rank: LogRank
 
 
-def ipi_of(member: Member, measured: MeasuredCohort) -> float | None:
-    if member.ipi is not None:
-        return member.ipi
-    lowest, highest = ipi_range(member.clinical)
-    # The images' headers may give the age that the cohort file lacks.
-    return lowest if lowest == highest else measured.features.get(member.id, {}).get("ipi")
+def index_groups(index: ClinicalIndex, measured: MeasuredCohort) -> dict[str, int]:
+    """Return the index's risk group of each case for which it is given or can be worked out."""
+    table = measured.cohort.table
+    column, rows = table.find(*index.headings), {row.number: row for row in table.rows}
+    groups = {}
+    for member in measured.cohort.members:
+        given = rows[member.row].parse(
+            column, lambda cell: parse_count(cell, len(index.groups) - 1)
+        )
+        features = measured.features.get(member.id, {})
+        points = index.points(member.clinical, features) if given is None else given
+        if points is not None:
+            groups[member.id] = index.groups[int(points)]
+    return groups
 
 
-def matched_cutoff(scores: np.ndarray, high_by_ipi: np.ndarray) -> float | None:
+def matched_cutoff(scores: np.ndarray, high_by_index: np.ndarray) -> float | None:
     """The score from which as many cases are high risk as by IPI; more only if they tie."""
-    if not has_both_classes(high_by_ipi):
+    if not has_both_classes(high_by_index):
         return None
-    return float(np.sort(scores)[-high_by_ipi.sum()])
+    return float(np.sort(scores)[-high_by_index.sum()])
 
 
 def risk_groups(

@@ -24,7 +24,6 @@ from inference.training.stats.agreement import (
 from inference.training.stats.calibration import CalibrationStatistics, assess
 from inference.training.validation.predictors import Panel, Predictor, PredictorKind
 from inference.training.validation.prognosis import (
-    HIGH_RISK_IPI,
     RiskGroups,
     matched_cutoff,
     risk_groups,
@@ -32,7 +31,7 @@ from inference.training.validation.prognosis import (
 
 MAX_SITES = 50
 NO_SITE = "Not stated"
-MATCHED = "matched in size to IPI's"
+MATCHED = "matched in size to {}'s"
 OWN_CUTOFF = "its own"
 
 
@@ -241,13 +240,14 @@ def _cutoffs(
     panel: Panel, followed: np.ndarray
 ) -> Iterator[tuple[Predictor, str, np.ndarray, float]]:
     """Each way to form risk groups, with the cases that it applies to."""
-    for ipi in panel.of_kind(PredictorKind.IPI):
-        yield ipi, OWN_CUTOFF, followed & ipi.known, HIGH_RISK_IPI
+    for index in panel.of_kind(PredictorKind.INDEX):
+        assert index.threshold is not None
+        yield index, OWN_CUTOFF, followed & index.known, index.threshold
         for model in panel.of_kind(PredictorKind.MODEL):
-            cases = followed & ipi.known & model.known
-            cutoff = matched_cutoff(model.scores[cases], ipi.scores[cases] >= HIGH_RISK_IPI)
+            cases = followed & index.known & model.known
+            cutoff = matched_cutoff(model.scores[cases], index.scores[cases] >= index.threshold)
             if cutoff is not None:
-                yield model, MATCHED, cases, cutoff
+                yield model, MATCHED.format(index.name), cases, cutoff
     for model in panel.of_kind(PredictorKind.MODEL):
         assert model.bundle
         own = model.bundle.high_risk_cutoff

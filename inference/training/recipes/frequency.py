@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
@@ -12,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from inference.training.recipes.samples import Samples
-from inference.training.stats.regression import LogisticFit, fit_logistic, spread, standardised
+from inference.training.recipes.selection import Selection
+from inference.training.stats.regression import fit_logistic, spread, standardised
 
 REPEATS = 10
 EVENTS_PER_VARIABLE = (10, 5, 15, 20)  # The first is the paper's choice.
@@ -27,13 +27,7 @@ K_BEST = (10, 500)  # but no fewer and no more than these.
 PENALTIES = np.geomspace(0.3, 0.01, 12)  # LASSO's, for standardised features and labels of 0 or 1
 
 
-@dataclass(frozen=True)
-class VertebralSelection:
-    models: Mapping[str, LogisticFit]  # The paper's choice comes first.
-    frequency: Mapping[str, float]  # The share of the 50 runs that chose a feature, highest first
-
-
-def select(samples: Samples, seed: int) -> VertebralSelection:
+def select_most_frequent(samples: Samples, seed: int) -> Selection:
     candidates = _without_near_duplicates(samples)
     distinct = samples.columns(candidates)
     folds = list(distinct.folds(seed, REPEATS))
@@ -45,7 +39,7 @@ def select(samples: Samples, seed: int) -> VertebralSelection:
         f"{events} events per variable": ranking[: max(1, samples.events // events)]
         for events in EVENTS_PER_VARIABLE
     } | {CONVENTIONAL: _SelectionRun(distinct).selected(penalty)}
-    return VertebralSelection(
+    return Selection(
         {
             name: fit_logistic(samples.values, samples.labels, candidates[columns])
             for name, columns in chosen.items()

@@ -1,12 +1,11 @@
-"""A model for each sequence, then one of the features that they kept (doi 10.58530/2023/1328).
+"""Tries each normaliser, selector and number of features, and keeps the best combination.
 
-The normalisers and selectors are those of FeAture Explorer 0.5.2, which the paper used.
+The normalisers and selectors are those of FeAture Explorer 0.5.2 (PLoS One 2020;15:e0237587).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from itertools import product
 
 import numpy as np
@@ -14,12 +13,11 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import config_context
 from sklearn.svm import SVC
 
-from inference.dicom.mr.names import SEQUENCE_NAMES
 from inference.training.recipes.samples import Samples
-from inference.training.stats.regression import LogisticFit, fit_logistic, standardised
+from inference.training.recipes.selection import Search
+from inference.training.stats.regression import fit_logistic, standardised
 from inference.training.stats.roc import auc
 
-COMBINED = "Combined"
 MAX_FEATURES = 20
 RFE_STEP = 0.05
 
@@ -69,46 +67,7 @@ def relief(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray
 SELECTORS = {"RFE": rfe, "Relief": relief}
 
 
-@dataclass(frozen=True)
-class Search:
-    """Every combination's mean AUC over 5 folds, and the best one fitted to all cases."""
-
-    aucs: Mapping[tuple[str, str], np.ndarray]  # By normaliser and selector; for 1, 2, … features
-    normaliser: str
-    selector: str
-    model: LogisticFit
-
-
-@dataclass(frozen=True)
-class SinonasalSelection:
-    searches: Mapping[str, Search]  # By sequence. The one of the final model comes first.
-
-    @property
-    def models(self) -> Mapping[str, LogisticFit]:
-        return {name: search.model for name, search in self.searches.items()}
-
-
-def select(samples: Samples, seed: int) -> SinonasalSelection:
-    searches = {
-        sequence: _search(samples, columns, seed)
-        for sequence, columns in _by_sequence(samples.names).items()
-    }
-    if len(searches) == 1:
-        return SinonasalSelection(searches)
-    retained = np.concatenate([search.model.columns for search in searches.values()])
-    return SinonasalSelection({COMBINED: _search(samples, retained, seed)} | searches)
-
-
-def _by_sequence(names: Sequence[str]) -> dict[str, np.ndarray]:
-    """Features whose names start with no sequence's count as one more sequence."""
-    prefixes = [name.partition("_")[0].lower() for name in names]
-    sequences = np.array(
-        [prefix if prefix in SEQUENCE_NAMES else "All features" for prefix in prefixes]
-    )
-    return {str(name): np.flatnonzero(sequences == name) for name in dict.fromkeys(sequences)}
-
-
-def _search(samples: Samples, columns: np.ndarray, seed: int) -> Search:
+def search_selectors(samples: Samples, columns: np.ndarray, seed: int) -> Search:
     most = min(MAX_FEATURES, len(columns))
 
     def choices(part: Samples, normaliser: str, selector: str) -> list[np.ndarray]:

@@ -1,0 +1,66 @@
+"""The models of Ferrández et al. (doi 10.2967/jnumed.124.268191), and IPI to compare them with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from inference.case import PET, Case, Clinical
+from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.indices import ipi_range
+from inference.models.bundle import Bundle
+from inference.models.logistic import FeatureTransform
+from inference.models.networks.architectures import MIPS, mip_cnn
+from inference.pipeline import ModelInputs, Route, Settings
+from inference.training.recipes.book import ClinicalIndex, RecipeBook
+from inference.training.recipes.logistic import Forms, LogisticRecipe
+from inference.training.recipes.networks_options import NetworkRecipe
+from inference.training.recipes.selection import keep_all
+
+# The paper names these features, but not the forms in which they enter.
+_PET: Forms = {
+    "tmtv_ml": (FeatureTransform.LOG, None),
+    "suv_peak": (FeatureTransform.LOG, None),
+    "dmax_bulk_mm": (FeatureTransform.NONE, None),
+}
+_CLINICAL: Forms = {
+    "age_years": (FeatureTransform.ABOVE, 60),
+    "performance_status": (FeatureTransform.AT_LEAST, 1),
+}
+# Ferrández et al., Sci Rep 2023;13:13111. The batch size is our choice.
+_MIP_CNN = NetworkRecipe(
+    "mip-cnn", mip_cnn, epochs=300, lesion_epochs=200, folds=5, subsets=5, batch_size=8,
+    learning_rate=5e-5, holds_out=False,
+)  # fmt: skip
+
+
+def _logistic(name: str, forms: Forms) -> LogisticRecipe:
+    return LogisticRecipe(name, keep_all, 100, forms, meaning_of_zero="it has no avid lesion")
+
+
+def _ipi_points(clinical: Clinical, features: Mapping[str, float]) -> float | None:
+    """Return a case's IPI, or None if an unknown variable could change it."""
+    lowest, highest = ipi_range(clinical)
+    # The images' headers may give the age that the cohort file lacks.
+    return lowest if lowest == highest else features.get("ipi")
+
+
+def _example_inputs(route: Route, settings: Settings, bundle: Bundle | None) -> ModelInputs:
+    """Measure a cube with one avid spot, of a patient whose variables are all known."""
+    suv = np.ones((24, 24, 24), np.float32)
+    suv[8:14, 8:14, 8:14] = 12
+    pet = Volume(suv, Grid.axial(suv.shape, (5, 5, 5)))
+    clinical = Clinical(65, "F", 3, 1, ldh_raised=True, extranodal_sites=1)
+    # The family's automatic route measures alike, without the checks that a cube would fail.
+    case = Case(route.family, {PET: pet}, tracer=route.tracers[0], clinical=clinical)
+    return route.extract(case, settings, bundle)
+
+
+BOOK = RecipeBook(
+    recipes=(_logistic("pet", _PET), _logistic("clinical-pet", {**_PET, **_CLINICAL}), _MIP_CNN),
+    # The paper ranks four groups: 0 or 1 points, 2, 3, and 4 or 5.
+    index=ClinicalIndex("IPI", ("ipi", "ipi score"), (1, 1, 2, 3, 4, 4), _ipi_points),
+    network_inputs=MIPS,
+    example_inputs=_example_inputs,
+)
