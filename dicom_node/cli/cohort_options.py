@@ -30,5 +30,6 @@ Workers = Annotated[
 
 
 def tell_exclusions(excluded: Iterable["Exclusion"]) -> None:
+    """Print each row that was left out, with the reason, on standard error."""
     for case in excluded:
         typer.echo(f"Row {case.row} is left out: {case.reason}", err=True)

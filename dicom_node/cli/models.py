@@ -120,12 +120,14 @@ def remove(
 
 
 def _as_json(bundle: "Bundle") -> dict[str, object]:
+    """Return a bundle as `--json` prints it, without its hashes and layers."""
     stored = bundle.model_dump(mode="json", exclude={"trained_on": True, "network": {"layers"}})
     derived = {"kind": bundle.kind, "inputs": bundle.inputs, "checksum": bundle.checksum}
     return stored | derived | {"path": str(bundle.path)}
 
 
 def _print_description(bundle: "Bundle") -> None:
+    """Print a bundle's model card in two columns."""
     from inference.models.describe import describe
 
     _print_rows(
@@ -138,6 +140,7 @@ def _print_description(bundle: "Bundle") -> None:
 
 
 def _print_rows(rows: list[tuple[str, ...]]) -> None:
+    """Print rows of text with their columns aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))

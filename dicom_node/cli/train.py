@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def _for_networks(text: str) -> Any:
+    """Return an option that the help lists under "Networks"."""
     return typer.Option(help=text, rich_help_panel="Networks (default: the recipe's own)")
 
 
@@ -125,6 +126,7 @@ def train(
 
 
 def _identity(name: str | None, version: str, out: Path) -> dict[str, Any]:
+    """Return the bundle's name and version. Raises `InputError` if one is not allowed."""
     from inference.models.bundle import NAME_PATTERN
 
     name = name or re.sub(r"[^A-Za-z0-9._]+", "-", out.name)[:64].strip("._-")
@@ -136,6 +138,7 @@ def _identity(name: str | None, version: str, out: Path) -> dict[str, Any]:
 
 
 def _summary(bundle: "Bundle", patients: int) -> str:
+    """Return what the command prints of a trained bundle."""
     from inference.models.describe import auc_text
 
     card = bundle.card

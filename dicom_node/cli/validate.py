@@ -34,7 +34,7 @@ def validate(
     from inference.training.extraction.table import cases_folder
     from inference.training.reports.document import check_folder, interval, write_document
     from inference.training.reports.validation import validation_document
-    from inference.training.validation.predictors import convene
+    from inference.training.validation.predictors import score_cohort
     from inference.training.validation.results import validate as validate_panel
 
     if table.is_dir():
@@ -43,7 +43,7 @@ def validate(
     site = load_config(config)
     models = [find_bundle(name, site.models_dir) for name in bundles]
     route = models[0].route
-    panel = convene(
+    panel = score_cohort(
         read_cohort(table, route, id_column, label_column, positive, outcome=models[0].outcome),
         models,
         lambda cases, pins: measure(cases, route, site, cases_folder(table), tracer, pins, workers),

@@ -32,10 +32,12 @@ _QUICK = {"radiomics": {"spine": _UNFILTERED, "sinonasal": _UNFILTERED}}
 
 
 def phantom(route: str, seed: int, positive: bool = True) -> Case:
+    """Return a synthetic patient for a route, with or without the planted disease."""
     return resolve_name(f"dicom_node.demo.{PHANTOMS[route]}:case")(route, seed, positive)
 
 
 def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
+    """Train the recipe `name` on a few phantoms, and install the bundle in `models_dir`."""
     from inference.training.recipes.book import find_recipe
     from inference.training.recipes.logistic import LEAST_PATIENTS, LogisticRecipe, train_logistic
     from inference.training.recipes.samples import Samples
@@ -66,7 +68,7 @@ def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
 
 
 def _patients(route: Route, settings: Settings, positive: bool) -> Iterator[ModelInputs]:
-    """As in a real cohort, one that fails the quality checks is left out."""
+    """Yield the inputs of phantoms of one class, leaving out those that fail quality checks."""
     for seed in range(positive, 200, 2):
         with suppress(Decline):
             yield route.extract(phantom(route.name, seed, positive), settings)

@@ -25,6 +25,7 @@ def measure(
     bundle: Bundle | None = None,
     workers: int | None = None,
 ) -> CohortInputs:
+    """Measure a cohort's images with the site's settings, or with those that `bundle` pins."""
     route = route_named(route_name)
     if not route.takes_models:
         raise InputError(f"The route {route.name} gives no features: it has no `extract`.")
@@ -48,6 +49,6 @@ def measure(
 
 
 def progress_bar() -> Progress:
-    """On standard error, which leaves the output to `--json`."""
+    """Return a bar on standard error, which leaves standard output to `--json`."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     return Progress(*columns, console=Console(stderr=True))

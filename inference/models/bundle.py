@@ -37,6 +37,8 @@ NAME_PATTERN = r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$"  # It also nam
 
 
 class Outcome(BundleTable):
+    """What a model predicts, and the names of its two classes."""
+
     label: str = Field(min_length=1)  # Completes "probability of": "progression within 2 years"
     positive: str = Field(min_length=1)  # The class at or above the threshold
     negative: str = Field(min_length=1)
@@ -48,17 +50,15 @@ class Outcome(BundleTable):
 
 
 class ProbabilityCalibration(BundleTable):
-    """Takes a model's log-odds to calibrated ones. The default changes nothing."""
+    """The line that takes a model's log-odds to calibrated ones. The default changes nothing."""
 
     slope: float = Field(default=1.0, gt=0)
     intercept: float = 0.0
-    prevalence: float | None = Field(
-        default=None, gt=0, lt=1
-    )  # In the cohort that it was fitted to
+    prevalence: float | None = Field(default=None, gt=0, lt=1)  # In the training cohort
 
 
 class Bundle(BundleTable):
-    """Build one in memory to predict with or to save; `load_bundle` adds checksum and path."""
+    """A model with its outcome, settings and card. `load_bundle` adds its checksum and path."""
 
     name: str = Field(pattern=NAME_PATTERN)
     version: str = Field(default="1", min_length=1, max_length=64, coerce_numbers_to_str=True)
@@ -70,9 +70,7 @@ class Bundle(BundleTable):
     threshold: float = Field(ge=0, le=1)  # Between the outcome's classes, after calibration
     high_risk_cutoff: float | None = Field(default=None, ge=0, le=1)  # If set, reports group by it.
     outcome: Outcome
-    calibration: ProbabilityCalibration | None = (
-        None  # With none, the answer is a score, not a probability.
-    )
+    calibration: ProbabilityCalibration | None = None  # Without it, the answer is only a score.
     preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings
     card: Card = Card()
     logistic: Logistic | None = None
@@ -93,24 +91,28 @@ class Bundle(BundleTable):
 
     @property
     def is_network(self) -> bool:
+        """Return whether the model is a neural network, and not a logistic regression."""
         return self.network is not None
 
     @property
     def kind(self) -> str:
+        """Return the network's architecture, or "logistic"."""
         return self.network.architecture if self.network else "logistic"
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """Keys of `ModelInputs.features`, or for a network of `ModelInputs.arrays`."""
+        """Return the keys that the model reads from `ModelInputs.features` or `.arrays`."""
         if self.network:
             return tuple(array.name for array in self.network.inputs)
         assert self.logistic
         return self.logistic.features
 
     def has_seen_id(self, case_id: str) -> bool:
+        """Return whether a case with this ID was among the training cases."""
         return any(run.has_id(case_id) for run in self.trained_on)
 
     def has_seen_content(self, digest: str) -> bool:
+        """Return whether a training case had this digest of its images, patient or features."""
         return any(run.has_content(digest) for run in self.trained_on)
 
 
@@ -156,7 +158,7 @@ def load_bundle(path: Path) -> Bundle:
 
 
 def load_weights(bundle: Bundle) -> dict[str, np.ndarray]:
-    """A stored network's tensors. Raises `InputError` if they have changed since it was loaded."""
+    """Read a stored network's tensors. Raises `InputError` if they changed since it was loaded."""
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
@@ -170,16 +172,17 @@ def load_weights(bundle: Bundle) -> dict[str, np.ndarray]:
 
 
 def bundle_folders(models_dir: Path) -> list[Path]:
+    """Return the folders of all installed bundles, damaged ones included."""
     return sorted(file.parent for file in models_dir.glob(f"[!.]*/{DESCRIPTION_FILE}"))
 
 
 def installed(models_dir: Path) -> list[Bundle]:
-    """Raises `InputError` for a damaged one, so that no report silently lacks its model."""
+    """Load all installed bundles. Raises `InputError` if one is damaged."""
     return [load_bundle(folder) for folder in bundle_folders(models_dir)]
 
 
 def installed_folder(name: str, models_dir: Path) -> Path:
-    """By the folder's name, so that a damaged bundle is found too, or else by the bundle's."""
+    """Find an installed bundle by its folder's name, which works if it is damaged, or its own."""
     folders = {folder.name: folder for folder in bundle_folders(models_dir)}
     if name not in folders:
         for folder in list(folders.values()):
@@ -193,12 +196,13 @@ def installed_folder(name: str, models_dir: Path) -> Path:
 
 
 def find_bundle(name: str, models_dir: Path) -> Bundle:
-    """A bundle's folder, or an installed bundle's name."""
+    """Load the bundle that a user named, either by its folder or by its installed name."""
     is_folder = (Path(name) / DESCRIPTION_FILE).exists() or Path(name).name != name
     return load_bundle(Path(name) if is_folder else installed_folder(name, models_dir))
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    """Read a TOML file of limited size. Raises `InputError`."""
     if file.stat().st_size > MAX_DESCRIPTION_BYTES:
         raise InputError(f"{file} is over {MAX_DESCRIPTION_BYTES >> 20} MB: it describes no model.")
     try:
@@ -209,6 +213,7 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _load(path: Path, stamp: object) -> Bundle:
+    """Read and verify a bundle. `stamp` changes with its files, so that the cache stays true."""
     document = read_toml(path / DESCRIPTION_FILE)
     checksum = document.pop("checksum", None)
     if checksum is None:
@@ -233,7 +238,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _checksum(document: Mapping[str, JsonValue], path: Path) -> str:
-    """Of the values, not the text: line ends and comments may change on the way between sites."""
+    """Hash a bundle's values and weights, but not its text: line ends may change between sites."""
     digest = hashlib.sha256(json.dumps(document, sort_keys=True, default=str).encode())
     if (path / WEIGHTS_FILE).exists():
         with (path / WEIGHTS_FILE).open("rb") as weights:

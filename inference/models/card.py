@@ -12,7 +12,7 @@ from inference.models.record import BundleTable
 
 
 class Card(BundleTable):
-    """None is not known."""
+    """The facts of a model's training and testing. None means that a fact is not known."""
 
     recipe: str = ""
     seed: int | None = None
@@ -24,15 +24,13 @@ class Card(BundleTable):
     cv_method: str = ""  # Such as "10 × 5 stratified folds"
     held_out_auc: float | None = Field(default=None, ge=0, le=1)
     held_out_cases: int | None = None
-    sensitivity: float | None = Field(
-        default=None, ge=0, le=1
-    )  # Out of fold, at the bundle's threshold
+    sensitivity: float | None = Field(default=None, ge=0, le=1)  # Out of fold, at the threshold
     specificity: float | None = Field(default=None, ge=0, le=1)
     notes: tuple[str, ...] = ()
 
 
 class Hashes(BundleTable):
-    """Salted hashes of the case IDs and the content digests of one training run."""
+    """The salted hashes of one training run's case IDs and content digests."""
 
     salt: str
     ids: tuple[str, ...] = ()
@@ -40,6 +38,7 @@ class Hashes(BundleTable):
 
     @classmethod
     def of(cls, ids: Iterable[str], contents: Iterable[str]) -> Hashes:
+        """Hash the IDs and content digests of a run's cases."""
         ids, contents = sorted(set(ids)), sorted(set(contents))
         # The cohort itself is the salt's secret, so that the same training gives the same bundle.
         salt = hashlib.sha256("\0".join([*ids, *contents]).encode()).hexdigest()[:32]
@@ -50,9 +49,11 @@ class Hashes(BundleTable):
         )
 
     def has_id(self, case_id: str) -> bool:
+        """Return whether the run had a case with this ID."""
         return _salted(self.salt, case_id) in self.ids
 
     def has_content(self, digest: str) -> bool:
+        """Return whether the run had a case with this content digest."""
         return _salted(self.salt, digest) in self.contents
 
 

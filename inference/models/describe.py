@@ -20,7 +20,7 @@ _COMPARISONS = {
 
 
 def describe(bundle: Bundle) -> list[tuple[str, str]]:
-    """Headings with their texts. A text may have several lines."""
+    """Return a bundle's model card as pairs of heading and text. A text may have several lines."""
     card, outcome = bundle.card, bundle.outcome
     answer = "probability of" if bundle.calibration else "uncalibrated score for"
     facts = {
@@ -50,6 +50,7 @@ def describe(bundle: Bundle) -> list[tuple[str, str]]:
 
 
 def auc_text(bundle: Bundle) -> str:
+    """Return the cross-validated AUC as users read it, or "not stated"."""
     card = bundle.card
     if card.cv_auc is None:
         return "not stated"
@@ -57,6 +58,7 @@ def auc_text(bundle: Bundle) -> str:
 
 
 def _model(bundle: Bundle) -> Iterator[str]:
+    """Yield the lines that spell out a model's formula, or its architecture and inputs."""
     if bundle.logistic:
         yield f"log-odds = {bundle.logistic.intercept:.6g}"
         yield from map(_term, bundle.logistic.terms)
@@ -66,6 +68,7 @@ def _model(bundle: Bundle) -> Iterator[str]:
 
 
 def _term(term: Term) -> str:
+    """Spell out one term of a logistic model, with the range that it was trained on."""
     text = term.feature
     if term.transform in _COMPARISONS:
         text = f"[{text} {_COMPARISONS[term.transform]} {term.cutoff:g}]"
@@ -87,6 +90,7 @@ def _signed(number: float) -> str:
 
 
 def _input(array: Input) -> str:
+    """Say in one line how a network's input is shaped, scaled and oriented."""
     steps = [
         " × ".join(map(str, array.shape)),
         array.scale != 1 and f"times {array.scale:g}",
@@ -97,6 +101,7 @@ def _input(array: Input) -> str:
 
 
 def _calibration(bundle: Bundle) -> str:
+    """Spell out the calibration line, or return "" if it changes nothing."""
     line = bundle.calibration
     if line is None or (line.slope, line.intercept) == (1, 0):
         return ""
@@ -105,6 +110,7 @@ def _calibration(bundle: Bundle) -> str:
 
 
 def _preprocessing(bundle: Bundle) -> str:
+    """Say how the bundle's settings differ from the defaults of its route."""
     if not bundle.preprocessing:
         return "as the site sets it"
     route = all_routes().get(bundle.route)
@@ -114,6 +120,7 @@ def _preprocessing(bundle: Bundle) -> str:
 
 
 def _changes(pinned: Mapping[str, Any], usual: Mapping[str, Any], table: str) -> Iterator[str]:
+    """Yield a `key = value` line for each pinned setting that is not the usual one."""
     for key, value in pinned.items():
         if isinstance(value, Mapping):
             yield from _changes(value, usual.get(key, {}), f"{table}{key}.")

@@ -16,7 +16,7 @@ RETIRED = ".removed"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `path` if the block ends well."""
+    """Yield an empty folder, which takes the place of `path` if the block raises nothing."""
     path = path.resolve()
     with _scratch_beside(path) as scratch:
         new = scratch / "new"
@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def retire(path: Path) -> Path:
-    """Move a folder out of the node's sight. It may be the only copy of days of training."""
+    """Move a bundle's folder to `.removed`, since it may be the only copy of days of training."""
     places = (path.parent / RETIRED / f"{path.name}.{number}" for number in count(1))
     place = next(place for place in places if not place.exists())
     with _writing(path):
@@ -41,6 +41,7 @@ def retire(path: Path) -> Path:
 
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder on the disk of `path`, so that renaming out of it is atomic."""
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
@@ -49,6 +50,7 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into an `InputError`."""
     try:
         yield
     except OSError as error:

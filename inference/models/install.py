@@ -38,7 +38,7 @@ MAX_ACTIVATION = 2**27  # Values in one layer: half a gigabyte
 def as_bundle(
     source: Path, given: Mapping[str, str], settings_for: Callable[[Route], Settings], scratch: Path
 ) -> Bundle:
-    """A bundle folder as it is, or a typed TOML or Keras file made into one under `scratch`."""
+    """Load a bundle's folder, or make a bundle under `scratch` from a TOML or Keras file."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.is_dir() or (source.name == DESCRIPTION_FILE and "checksum" in read_toml(source)):
@@ -59,7 +59,7 @@ def as_bundle(
 
 
 def route_of(bundle: Bundle) -> Route:
-    """Raises `InputError` unless the route takes the bundle's tracer and settings."""
+    """Return the bundle's route. Raises `InputError` unless that takes its tracer and settings."""
     route = all_routes().get(bundle.route)
     if route is None:
         raise InputError(f"{bundle.name} is for the route {bundle.route}, which is not installed.")
@@ -78,6 +78,7 @@ def route_of(bundle: Bundle) -> Route:
 
 
 def check_weights(bundle: Bundle) -> None:
+    """Raise `InputError` unless a network's weights fit its layers and are finite."""
     if bundle.network is None:
         return
     weights = load_weights(bundle)
@@ -117,7 +118,7 @@ def check_inputs(bundle: Bundle, settings: Settings) -> None:
 
 
 def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:
-    """Copy a stored bundle in, byte for byte and all at once."""
+    """Copy a stored bundle into the models folder, byte for byte and all at once."""
     target = models_dir / bundle.name
     check_destination(target)
     if _holds(target, bundle):
@@ -135,7 +136,10 @@ def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:
 
 
 def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[str, Any]:
-    """What the source does not state is the route's default, unless the site has another."""
+    """Return the settings that a typed model states, completed with the route's defaults.
+
+    Raises `InputError` if the site has its own value for a setting that the model leaves open.
+    """
     route = route_of(bundle)
     usual, site = route.settings().pinned(), settings_for(route).pinned()
     if unclear := [k for k in usual if usual[k] != site[k] and k not in bundle.preprocessing]:
@@ -147,6 +151,7 @@ def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[s
 
 
 def _merged(usual: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the usual settings with the stated ones laid over them, table by table."""
     return dict(usual) | {
         key: _merged(usual[key], value)
         if isinstance(value, dict) and isinstance(usual.get(key), dict)
@@ -156,6 +161,7 @@ def _merged(usual: Mapping[str, Any], stated: Mapping[str, Any]) -> dict[str, An
 
 
 def _holds(folder: Path, bundle: Bundle) -> bool:
+    """Return whether `folder` holds an undamaged copy of this very bundle."""
     try:
         return load_bundle(folder).checksum == bundle.checksum
     except InputError:
@@ -163,6 +169,7 @@ def _holds(folder: Path, bundle: Bundle) -> bool:
 
 
 def _shapes(network: Network) -> Mapping[str, tuple[int, ...]]:
+    """Return the shapes of a network's weights. Raises `InputError` if it cannot run."""
     try:
         if max(map(prod, activation_shapes(network))) > MAX_ACTIVATION:
             raise ValueError(f"a layer gives over {MAX_ACTIVATION:,} values")

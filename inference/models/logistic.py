@@ -14,6 +14,8 @@ from inference.models.record import BundleTable
 
 
 class FeatureTransform(StrEnum):
+    """The function of a feature that enters a model in its place."""
+
     NONE = "none"
     LOG = "log"  # Natural
     LOG1P = "log1p"  # log(1 + x), for features that can be 0
@@ -27,6 +29,7 @@ class FeatureTransform(StrEnum):
 
     @property
     def takes_cutoff(self) -> bool:
+        """Return whether the transform compares the feature with a cut-off."""
         return self in (
             FeatureTransform.ABOVE,
             FeatureTransform.AT_LEAST,
@@ -35,7 +38,7 @@ class FeatureTransform(StrEnum):
         )
 
     def apply(self, value: float, cutoff: float | None = None) -> float:
-        """Raises `ValueError` outside the function's domain."""
+        """Return the transformed value. Raises `ValueError` outside the function's domain."""
         if cutoff is None:
             return _PLAIN[self](value)
         return float(_WITH_CUTOFF[self](value, cutoff))
@@ -58,7 +61,7 @@ _WITH_CUTOFF = {
 
 
 class Term(BundleTable):
-    """Adds coefficient × (transform(feature) − centre) / scale to the log-odds."""
+    """One summand of the log-odds: coefficient × (transform(feature) − centre) / scale."""
 
     feature: str = Field(min_length=1)
     coefficient: StrictFloat
@@ -78,6 +81,7 @@ class Term(BundleTable):
         return self
 
     def contribution(self, value: float) -> float:
+        """Return what the term adds to the log-odds. Raises `Decline` if it is not defined."""
         try:
             transformed = self.transform.apply(value, self.cutoff)
         except ValueError:
@@ -89,22 +93,25 @@ class Term(BundleTable):
 
 
 class Logistic(BundleTable):
+    """A logistic model, whose log-odds are the intercept plus the sum of the terms."""
+
     intercept: float
     terms: tuple[Term, ...] = Field(min_length=1)
 
     @property
     def features(self) -> tuple[str, ...]:
+        """Return the names of the features, each once."""
         return tuple(dict.fromkeys(term.feature for term in self.terms))
 
     def contributions(self, features: Mapping[str, float]) -> dict[str, float]:
-        """What each feature adds to the intercept."""
+        """Return what each feature of a case adds to the log-odds."""
         added = dict.fromkeys(self.features, 0.0)
         for term in self.terms:
             added[term.feature] += term.contribution(features[term.feature])
         return added
 
     def outside_training(self, features: Mapping[str, float]) -> tuple[str, ...]:
-        """A warning for each feature on which the model extrapolates."""
+        """Return a warning for each feature that lies outside its training range."""
         ranges = {term.feature: term.training_range for term in self.terms if term.training_range}
         return tuple(
             f"{name} is {features[name]:.4g}, outside the training range {low:.4g} to {high:.4g}"

@@ -13,7 +13,7 @@ from inference.pipeline import ModelInputs
 
 
 def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
-    """Raises `Decline` if an input is missing or the model cannot take it."""
+    """Return a bundle's answer for one case. Raises `Decline` if it can give none."""
     if missing := missing_inputs(bundle, inputs):
         raise Decline(
             f"The model {bundle.name} needs {', '.join(missing)}, which this case lacks.",
@@ -71,6 +71,7 @@ def with_answers(
 
 
 def missing_inputs(bundle: Bundle, inputs: ModelInputs) -> list[str]:
+    """Return the names of the bundle's inputs that the case lacks."""
     if bundle.is_network:
         return [name for name in bundle.inputs if name not in inputs.arrays]
     return [
@@ -87,17 +88,20 @@ def warm_up(bundle: Bundle) -> None:
 
 
 def probability(log_odds: float) -> float:
+    """Turn log-odds into a probability, without overflow at either end."""
     odds = math.exp(-abs(log_odds))
     return (1 if log_odds >= 0 else odds) / (1 + odds)
 
 
 def _group(bundle: Bundle, value: float) -> str:
+    """Return the name of the class that the value falls in."""
     if bundle.high_risk_cutoff is not None:
         return "high risk" if value >= bundle.high_risk_cutoff else "low risk"
     return bundle.outcome.positive if value >= bundle.threshold else bundle.outcome.negative
 
 
 def _mask_warnings(bundle: Bundle, inputs: ModelInputs) -> tuple[str, ...]:
+    """Warn if a model that was trained on drawn masks is given an automatic one."""
     unreviewed = inputs.mask is not None and not inputs.mask_is_drawn
     if bundle.logistic and bundle.card.masks == "drawn" and unreviewed:
         return ("trained on drawn masks, and this one is automatic",)

@@ -24,12 +24,12 @@ _UNSTATED = "The scaling and orientation of the inputs were assumed, not stated 
 
 
 def from_toml(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | None]:
-    """A file that somebody typed. `given` overrides its keys. Raises `InputError`."""
+    """Make a bundle from a typed TOML file, whose keys `given` overrides. Raises `InputError`."""
     return _described(path, {"name": _name_of(path)} | read_toml(path) | dict(given))
 
 
 def from_keras(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | None]:
-    """A Keras file alone. Its inputs tell the route, and its own decision is at 0.5."""
+    """Make a bundle from a Keras file alone, for the route whose images fit its inputs."""
     axes = len(keras_inputs(path)[0][1]) - 1
     takers = [
         route.name
@@ -47,6 +47,7 @@ def from_keras(path: Path, given: Mapping[str, str]) -> tuple[Bundle, Weights | 
 
 
 def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None]:
+    """Make a bundle from a description's keys, taking what they leave out from the route."""
     route = all_routes().get(str(keys.get("route")))
     if route is None:
         raise InputError(f"{path.name}: route must be one of {', '.join(all_routes())}.")
@@ -72,7 +73,7 @@ def _described(path: Path, keys: dict[str, Any]) -> tuple[Bundle, Weights | None
 
 
 def _logistic(path: Path, keys: dict[str, Any]) -> Logistic:
-    """Each coefficient is a number, a table like a `Term`, or a list of such tables."""
+    """Take the model out of `keys`. A coefficient is a number, a `Term` table or a list of them."""
     coefficients = keys.pop("coefficients")
     if not isinstance(coefficients, dict) or not coefficients:
         raise InputError(f"{path.name}: [coefficients] needs a line such as tmtv_ml = 0.002.")
@@ -91,6 +92,7 @@ def _logistic(path: Path, keys: dict[str, Any]) -> Logistic:
 
 
 def _network(path: Path, route: Route, keys: dict[str, Any]) -> tuple[Network, Weights]:
+    """Import the Keras file with the inputs that `keys` state, or else with assumed ones."""
     usual = {array.name: array for array in route.recipe_book().network_inputs}
     if not usual:
         raise InputError(f"The route {route.name} has no images for a network.")
@@ -103,7 +105,7 @@ def _network(path: Path, route: Route, keys: dict[str, Any]) -> tuple[Network, W
 
 
 def _assumed_inputs(path: Path, usual: Mapping[str, Input]) -> list[dict[str, Any]]:
-    """As our own networks take them, in the order that the file's names suggest."""
+    """Describe the inputs as our own networks take them, in the order that their names suggest."""
     name, shape = keras_inputs(path)[0]
     arrays = list(usual.values())[:: -1 if "sag" in name.lower() else 1]
     return [
@@ -112,4 +114,5 @@ def _assumed_inputs(path: Path, usual: Mapping[str, Input]) -> list[dict[str, An
 
 
 def _name_of(path: Path) -> str:
+    """Return a valid bundle name made from a file's name."""
     return re.sub("[^A-Za-z0-9_]+", "-", path.stem)[:64].strip("-_")

@@ -1,4 +1,4 @@
-"""The base of all that a bundle stores, and how its mistakes are told."""
+"""The base class of a bundle's tables, and the wording of mistakes in them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class BundleTable(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
-    """Each mistake with its key, lists counted from 1 as a reader of the file would."""
+    """Name each mistake with its key. Lists count from 1, as a reader of the file would."""
     mistakes = []
     for mistake in error.errors():
         key = ".".join(str(p + 1) if isinstance(p, int) else p for p in mistake["loc"])

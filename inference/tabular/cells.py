@@ -1,4 +1,7 @@
-"""What a spreadsheet cell means. A ValueError continues a sentence that starts with its text."""
+"""Reads the text of a spreadsheet cell as a number, a count, or yes or no.
+
+The message of a `ValueError` continues a sentence that starts with the cell's text.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,10 @@ _NO = {"0", "no", "n", "false", "f", "negative", "neg", "nein", "nee", "non", "f
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
-    """Thousands are grouped by one mark throughout, and never beside an exponent."""
+    """Compile the pattern of a number with this decimal mark and this thousands mark.
+
+    Thousands are grouped by one mark throughout, and never beside an exponent.
+    """
     grouped = rf"[1-9]\d{{0,2}}([{group} '’])\d{{3}}(?:\1\d{{3}})*(?:[{decimal}]\d*)?"
     plain = rf"(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
     return re.compile(rf"[-+]?(?:{plain}|{grouped})")
@@ -27,11 +33,12 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
 def is_blank(text: str) -> bool:
+    """Return whether a cell is empty or says that its value is not known."""
     return text.strip().casefold() in _BLANKS
 
 
 def _readings(text: str) -> dict[str, float]:
-    """The number under each decimal mark that can read it."""
+    """Return the number that `text` is under each decimal mark that can read it."""
     if _PLAIN.fullmatch(text):  # Nearly all of a feature table's million cells
         return {".": float(text)}
     text = unicodedata.normalize("NFKC", text).replace("−", "-").strip()
@@ -43,16 +50,18 @@ def _readings(text: str) -> dict[str, float]:
 
 
 def is_number(text: str) -> bool:
+    """Return whether `text` is a number under either decimal mark."""
     return bool(_readings(text))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks of those numbers that can be read in one way only."""
+    """Return the decimal marks of those cells that can be read in one way only."""
     readings = (_readings(cell) for cell in cells if "." in cell or "," in cell)
     return {mark for reading in readings if len(reading) == 1 for mark in reading}
 
 
 def parse_number(text: str, decimal_mark: str | None = None) -> float:
+    """Return the number in `text`. Without `decimal_mark`, 1,234 and 1.234 are refused."""
     readings = _readings(text)
     values = set(readings.values())
     if not values or not all(map(math.isfinite, values)):
@@ -68,6 +77,7 @@ def parse_number(text: str, decimal_mark: str | None = None) -> float:
 
 
 def parse_count(text: str, most: int) -> int:
+    """Return the whole number in `text`, which must lie between 0 and `most`."""
     value = next(iter(_readings(text).values()), -1.0)
     if not 0 <= value <= most or not value.is_integer():
         raise ValueError(f"is not a whole number from 0 to {most}.")
@@ -75,12 +85,13 @@ def parse_count(text: str, most: int) -> int:
 
 
 def yes_or_no(text: str) -> bool | None:
-    """None for any other word."""
+    """Return True or False for a spelling of yes or no, and None for any other word."""
     word = re.sub(r"[.,]0+$", "", text.strip().casefold())
     return True if word in _YES else False if word in _NO else None
 
 
 def parse_flag(text: str) -> bool:
+    """Return True or False for a spelling of yes or no, and refuse any other word."""
     flag = yes_or_no(text)
     if flag is None:
         raise ValueError("is neither yes nor no. Write yes, no, 1 or 0.")

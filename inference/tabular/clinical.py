@@ -38,6 +38,7 @@ _STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[1-4](?:[.,]0+)?)(?:[\s(),+-]|bulk
 
 
 def _age(text: str) -> float:
+    """Read an age in years, with or without its unit."""
     years = parse_number(re.sub(r"(?i)\s*y(ears?|rs?)?$", "", text), "," if "," in text else ".")
     if not 0 <= years <= 120:
         raise ValueError("is not an age from 0 to 120 years.")
@@ -45,13 +46,14 @@ def _age(text: str) -> float:
 
 
 def _sex(text: str) -> str | None:
-    """A site's own codes, such as 1 and 2, are left unread: no result depends on this cell."""
+    """Read a sex as M, F or O. A site's own codes, such as 1 and 2, give None."""
     return {"m": "M", "male": "M", "f": "F", "female": "F", "o": "O", "other": "O"}.get(
         compact(text)
     )
 
 
 def _stage(text: str) -> int:
+    """Read an Ann Arbor stage, in Arabic or Roman numerals, as 1 to 4."""
     match = _STAGE.fullmatch(unicodedata.normalize("NFKC", text).strip().casefold())
     if not match:
         raise ValueError("is not one stage. Write 1 to 4, or I to IV.")
@@ -59,6 +61,7 @@ def _stage(text: str) -> int:
 
 
 def _ldh_raised(text: str) -> bool:
+    """Read whether LDH is raised. A concentration is refused, since laboratories' limits differ."""
     words = {"raised": True, "elevated": True, "high": True, "normal": False, "low": False}
     raised = words.get(compact(text), yes_or_no(text))
     if raised is None:
@@ -78,13 +81,16 @@ _PARSERS: Mapping[str, Callable[[str], Any]] = {
 
 
 class ClinicalFile(dict[str, Clinical]):
-    """Variables by accession number and by study UID."""
+    """A site's clinical variables, by accession number and by study UID."""
 
     problems: tuple[str, ...] = ()  # Why a row was left out, with its number
 
 
 def parse_clinical(values: Mapping[str, str]) -> Clinical:
-    """Keys are `Clinical`'s fields or their usual headings; others are passed over."""
+    """Read typed variables, keyed by `Clinical`'s fields or their usual headings.
+
+    Other keys are passed over. Raises `InputError` for a value that cannot be read.
+    """
     given = {compact(key): text for key, text in values.items() if not is_blank(text)}
     fields = {}
     for field, headings in HEADINGS.items():
@@ -97,17 +103,18 @@ def parse_clinical(values: Mapping[str, str]) -> Clinical:
 
 
 def clinical_columns(table: Sheet) -> dict[str, str]:
-    """The heading of each variable that the table has."""
+    """Return the heading of each clinical variable that the table has."""
     return {field: found for field, names in HEADINGS.items() if (found := table.find(*names))}
 
 
 def clinical_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
+    """Read one row's variables from the `columns` that `clinical_columns` found."""
     fields: dict[str, Any] = {name: row.parse(columns[name], _PARSERS[name]) for name in columns}
     return Clinical(**fields)
 
 
 def read_clinical(path: Path) -> ClinicalFile:
-    """A row that can't be read is left out and named in `problems`; the others stand."""
+    """Read a site's clinical file. A bad row is left out and named in `problems`."""
     headings = [*ACCESSION, *STUDY_UID, *(name for names in HEADINGS.values() for name in names)]
     table = read_table(path, headings, MAX_BYTES)
     keys = [column for names in (ACCESSION, STUDY_UID) if (column := table.find(*names))]
@@ -135,6 +142,7 @@ def read_clinical(path: Path) -> ClinicalFile:
 
 
 def _studies(row: SheetRow, keys: Iterable[str]) -> list[str]:
+    """Return the accession number and study UID that a row gives."""
     studies = [text for key in keys if not is_blank(text := identifier(row, key))]
     if not studies:
         raise InputError(f"{row.place()}: it has no accession number or study UID.")
@@ -142,7 +150,7 @@ def _studies(row: SheetRow, keys: Iterable[str]) -> list[str]:
 
 
 def identifier(row: SheetRow, column: str | None) -> str:
-    """A cell that names a study or a patient. Errors never quote it."""
+    """Return a cell that names a study or patient, unless a spreadsheet has rounded it."""
     if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", row[column]):
         raise InputError(
             f"{row.place(column)}: a spreadsheet has rounded this number. "
@@ -152,6 +160,7 @@ def identifier(row: SheetRow, column: str | None) -> str:
 
 
 def _merged(row: SheetRow, earlier: Clinical, later: Clinical) -> Clinical:
+    """Combine two rows' variables for one study. Raises `InputError` if they contradict."""
     fields = asdict(earlier)
     for name, value in asdict(later).items():
         if value is None:

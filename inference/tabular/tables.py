@@ -42,6 +42,8 @@ Value = str | int | float | None
 
 
 class _Line(NamedTuple):
+    """The cells of one filled line of a file, before the headings are known."""
+
     number: int
     cells: list[str]
     fault: str = ""
@@ -49,7 +51,7 @@ class _Line(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SheetRow:
-    """One line below the headings. A column is named as `Table.find` gives it; None is blank."""
+    """One line below the headings. Index it by a heading from `Sheet.find`; None gives ""."""
 
     table: Sheet
     number: int  # As a spreadsheet counts
@@ -62,11 +64,12 @@ class SheetRow:
         return "" if column is None else self.cells[self.table.position[column]]
 
     def place(self, column: str | None = None) -> str:
+        """Name the file, row and column for a message."""
         where = f"{self.table.path.name}, row {self.number}"
         return f'{where}, column "{column}"' if column else where
 
     def parse(self, column: str | None, parser: Callable[[str], T]) -> T | None:
-        """None for a blank or "n/a". The parser's ValueError becomes an error with the place."""
+        """Read a cell with `parser`; a blank gives None. Raises `InputError` with the place."""
         text = self[column]
         if is_blank(text):
             return None
@@ -76,10 +79,11 @@ class SheetRow:
             raise InputError(f'{self.place(column)}: "{text[:60]}" {error}') from None
 
     def value(self, column: str | None) -> float | None:
-        """The cell as a number. The rest of the table says what 1,234 and 1.234 mean."""
+        """Read a cell as a number. The rest of the table says what 1,234 and 1.234 mean."""
         return self.parse(column, lambda text: parse_number(text, self._decimal_mark(column, text)))
 
     def _decimal_mark(self, column: str | None, text: str) -> str | None:
+        """Return the decimal mark of an ambiguous number, if the table settles it."""
         if not column or not THOUSANDS_OR_DECIMAL.fullmatch(text):
             return None
         marks = self.table.decimal_marks(column)
@@ -91,6 +95,8 @@ class SheetRow:
 
 
 class Sheet:
+    """A table that a user saved, with its headings and its rows of data."""
+
     def __init__(self, path: Path, lines: Sequence[_Line], delimiter: str) -> None:
         header, *body = lines
         self.path = path
@@ -104,11 +110,13 @@ class Sheet:
         if len(body) * len(header.cells) > MAX_CELLS:
             raise _too_many_cells(path)
         self.rows = tuple(
-            self._row(line, len(header.cells)) for line in body if not _is_furniture(line, header)
+            self._row(line, len(header.cells))
+            for line in body
+            if not _is_heading_or_total(line, header)
         )
 
     def find(self, *names: str) -> str | None:
-        """The heading of the first name that is there, whatever its case, spaces or dashes."""
+        """Return the heading of the first name that is there, whatever its case or punctuation."""
         for name in names:
             alike = self._folded.get(compact(name), [])
             found = [column for column in alike if column == name] or alike
@@ -119,10 +127,11 @@ class Sheet:
         return None
 
     def decimal_marks(self, column: str) -> set[str]:
-        """Those that the column's numbers show, or else the table's."""
+        """Return the decimal marks that a column's numbers show, or else the whole table's."""
         return self._marks_in(column) or self._marks_in("")
 
     def _marks_in(self, column: str) -> set[str]:
+        """Return the decimal marks seen in a column, or in all columns for ""."""
         if column not in self._marks:
             rows = (row for row in self.rows if not row.fault)
             cells = (cell for row in rows for cell in ([row[column]] if column else row.cells))
@@ -130,6 +139,7 @@ class Sheet:
         return self._marks[column]
 
     def _row(self, line: _Line, width: int) -> SheetRow:
+        """Fit a line to the headings' width, and mark it as faulty if it has more cells."""
         fault = line.fault
         if any(line.cells[width:]):
             fault = "it has more cells than there are headings. Put quotes around 1,5 and the like."
@@ -174,6 +184,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def _inert(value: Value) -> Value:
+    """Return a value that a spreadsheet will show as it is, and not run as a formula."""
     if not isinstance(value, str):
         return value
     text = _CONTROL.sub(" ", value)
@@ -194,6 +205,7 @@ def _no_table(path: Path) -> InputError:
 
 
 def _read_csv(path: Path, data: bytes, wanted: set[str]) -> tuple[list[_Line], str]:
+    """Return the lines of a CSV file, and the delimiter that splits it best."""
     try:
         text = guess_bytes(data)[0].removeprefix("\ufeff")
     except UnicodeError:
@@ -212,7 +224,7 @@ def _read_csv(path: Path, data: bytes, wanted: set[str]) -> tuple[list[_Line], s
 
 
 def _split(physical: Sequence[str], delimiter: str) -> Iterator[_Line]:
-    """The filled lines. A quote that is never closed spoils its own line alone."""
+    """Yield the filled lines. A quote that is never closed spoils its own line alone."""
     style: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
     start = number = 0
     while start < len(physical):
@@ -235,12 +247,14 @@ def _split(physical: Sequence[str], delimiter: str) -> Iterator[_Line]:
 
 
 def _clean(cell: str) -> str:
+    """Strip a cell of spaces, and of the marks that keep it as text in a spreadsheet."""
     text = cell.strip().strip("\0\u200b\ufeff")
     kept = _KEPT_AS_TEXT.fullmatch(text)
     return kept[1] or kept[2] or "" if kept else text
 
 
 def _read_xlsx(path: Path, data: bytes, wanted: set[str], max_bytes: int) -> list[_Line]:
+    """Return the lines of the visible sheet that has the most wanted headings."""
     from openpyxl import load_workbook
 
     try:
@@ -261,6 +275,7 @@ def _read_xlsx(path: Path, data: bytes, wanted: set[str], max_bytes: int) -> lis
 
 
 def _sheet_lines(sheet: Any) -> Iterator[_Line]:
+    """Yield the filled rows of a worksheet as text."""
     sheet.reset_dimensions()  # Some programs state them wrongly.
     for number, row in enumerate(sheet.iter_rows(), start=1):
         cells = [_cell_text(cell) for cell in row]
@@ -269,6 +284,7 @@ def _sheet_lines(sheet: Any) -> Iterator[_Line]:
 
 
 def _cell_text(cell: Any) -> str:
+    """Return an xlsx cell as text that reads back as the same value."""
     if cell.value is None:
         return ""
     if type(cell.value) not in (int, float):
@@ -281,6 +297,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def _within_limit(path: Path, lines: Iterable[_Line]) -> list[_Line]:
+    """Collect the lines, and raise `InputError` once they hold too many cells."""
     kept, cells = [], 0
     for line in lines:
         cells += len(line.cells)
@@ -291,14 +308,17 @@ def _within_limit(path: Path, lines: Iterable[_Line]) -> list[_Line]:
 
 
 def _matches(line: _Line, wanted: set[str]) -> int:
+    """Count the wanted headings in a line."""
     return len(wanted.intersection(map(compact, line.cells))) if wanted else 0
 
 
 def _best_match(lines: Sequence[_Line], wanted: set[str]) -> int:
+    """Return the most wanted headings that any one line has."""
     return max((_matches(line, wanted) for line in lines), default=0)
 
 
 def _header_index(lines: Sequence[_Line], wanted: set[str]) -> int:
+    """Return the place of the row of headings, which may stand below a title."""
     top = lines[:HEADER_WITHIN_ROWS]
     if best := _best_match(top, wanted):
         named = [index for index, line in enumerate(top) if _matches(line, wanted) == best]
@@ -309,6 +329,6 @@ def _header_index(lines: Sequence[_Line], wanted: set[str]) -> int:
     return next(index for index, width in enumerate(widths) if width >= usual)
 
 
-def _is_furniture(line: _Line, header: _Line) -> bool:
-    """Repeated headings and a row of totals."""
+def _is_heading_or_total(line: _Line, header: _Line) -> bool:
+    """Return whether a line repeats the headings or holds totals."""
     return line.cells == header.cells or compact(next(filter(None, line.cells))) in _TOTALS

@@ -29,7 +29,7 @@ _HALVE = Pooling(op="max_pool", kernel=(2, 2, 2), stride=(2, 2, 2), padding="sam
 
 
 def mip_cnn(inputs: tuple[Input, ...] = MIPS) -> Network:
-    """Ferrández et al., Sci Rep 2023;13:13111: a branch of its own for each view."""
+    """Build the network of Ferrández et al. (Sci Rep 2023;13:13111), with a branch per view."""
     net = Builder(inputs)
     branches = []
     for value in range(len(inputs)):
@@ -55,8 +55,9 @@ def mip_cnn(inputs: tuple[Input, ...] = MIPS) -> Network:
 
 
 def inception3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
+    """Build a 3D network of five inception modules, with about 6 million parameters."""
     net = Builder(inputs)
-    value = net.chain(0, *_stem(), *_unit(32))
+    value = net.chain(0, *_stem(), *_conv_block(32))
     for width, modules in ((16, 1), (64, 2), (169, 2)):
         value = net.add(_HALVE, value)
         for _ in range(modules):
@@ -66,21 +67,23 @@ def inception3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
 
 
 def resnet3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
+    """Build a 3D network of six residual blocks, with about 17.5 million parameters."""
     net = Builder(inputs)
     value = net.chain(0, *_stem())
     for filters, stride in ((16, 1), (64, 2), (128, 2), (256, 2), (256, 1), (504, 2)):
-        shortcut = value if stride == 1 else net.chain(value, *_normalised(filters, 1, stride))
-        residual = net.chain(value, *_unit(filters, stride=stride), *_normalised(filters))
+        shortcut = value if stride == 1 else net.chain(value, *_conv_norm(filters, 1, stride))
+        residual = net.chain(value, *_conv_block(filters, stride=stride), *_conv_norm(filters))
         value = net.add(_RELU, net.add(Plain(op="add"), residual, shortcut))
     net.chain(value, _AVERAGE, Dropout(rate=0.3), _CLASSES)
     return net.network("ResNet3D")
 
 
 def vgg3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
+    """Build a 3D network of eight convolutions and three dense layers."""
     net = Builder(inputs)
-    value = net.chain(0, *_stem(), *_unit(32))
+    value = net.chain(0, *_stem(), *_conv_block(32))
     for filters in (64, 128, 256):
-        value = net.chain(value, _HALVE, *_unit(filters), *_unit(filters))
+        value = net.chain(value, _HALVE, *_conv_block(filters), *_conv_block(filters))
     value = net.add(Plain(op="flatten"), value)
     for units in (1920, 256):
         value = net.chain(value, Dense(units=units), _RELU, Dropout(rate=0.3))
@@ -89,26 +92,29 @@ def vgg3d(inputs: tuple[Input, ...] = BRAIN) -> Network:
 
 
 def _stem() -> list[Operation]:
-    """PET resolves about 5 mm, so the 2 mm grid is reduced at once; a CPU can then train."""
-    return [*_unit(16, stride=2), _HALVE]
+    """Return the first layers, which coarsen the 2 mm grid: PET resolves only about 5 mm."""
+    return [*_conv_block(16, stride=2), _HALVE]
 
 
 def _inception_module(net: Builder, value: int, width: int) -> int:
+    """Add four parallel branches of different reach, and return their concatenation."""
     pooling = Pooling(op="max_pool", kernel=(3, 3, 3), stride=(1, 1, 1), padding="same")
     return net.add(
         _CONCATENATE,
-        net.chain(value, *_unit(width, 1)),
-        net.chain(value, *_unit(width, 1), *_unit(width)),
-        net.chain(value, *_unit(width, 1), *_unit(width), *_unit(width)),
-        net.chain(value, pooling, *_unit(width, 1)),
+        net.chain(value, *_conv_block(width, 1)),
+        net.chain(value, *_conv_block(width, 1), *_conv_block(width)),
+        net.chain(value, *_conv_block(width, 1), *_conv_block(width), *_conv_block(width)),
+        net.chain(value, pooling, *_conv_block(width, 1)),
     )
 
 
-def _unit(filters: int, size: int = 3, stride: int = 1) -> list[Operation]:
-    return [*_normalised(filters, size, stride), _RELU]
+def _conv_block(filters: int, size: int = 3, stride: int = 1) -> list[Operation]:
+    """Return a convolution followed by batch normalisation and ReLU."""
+    return [*_conv_norm(filters, size, stride), _RELU]
 
 
-def _normalised(filters: int, size: int = 3, stride: int = 1) -> list[Operation]:
+def _conv_norm(filters: int, size: int = 3, stride: int = 1) -> list[Operation]:
+    """Return a convolution followed by batch normalisation."""
     convolution = Convolution(
         filters=filters,
         kernel=(size,) * 3,

@@ -9,7 +9,7 @@ from inference.models.networks.shapes import output_shape
 
 
 class Builder:
-    """A value in the network is its place: the inputs are 0, 1 and so on."""
+    """Collects layers. A value is known by its place: first the inputs, then each layer."""
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = tuple(inputs)
@@ -17,16 +17,19 @@ class Builder:
         self.shapes = [(1, *array.fed_shape) for array in inputs]
 
     def add(self, does: Operation, *takes: int) -> int:
+        """Append a layer that takes the given values, and return the place of its output."""
         self.shapes.append(output_shape(does, [self.shapes[place] for place in takes]))
         self.layers.append(Layer(does=does, takes=takes))
         return len(self.shapes) - 1
 
     def chain(self, value: int, *operations: Operation) -> int:
+        """Apply the operations to `value` one after another, and return the last one's place."""
         for does in operations:
             value = self.add(does, value)
         return value
 
     def network(self, architecture: str, positive_index: int = 1) -> Network:
+        """Return the finished network."""
         return Network(
             architecture=architecture,
             inputs=self.inputs,

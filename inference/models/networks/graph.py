@@ -17,7 +17,7 @@ Padding = Literal["valid", "same"]  # As in Keras: an odd surplus goes to the fa
 
 
 class Input(BundleTable):
-    """One of the route's arrays, as a single channel: times `scale`, then flipped."""
+    """One of the route's arrays, which is scaled, flipped and fed as a single channel."""
 
     name: str
     shape: Sizes = Field(min_length=2, max_length=3)  # As the route gives it
@@ -27,6 +27,7 @@ class Input(BundleTable):
 
     @property
     def fed_shape(self) -> tuple[int, ...]:
+        """Return the shape in which the first layer receives the array."""
         return self.shape[::-1] if self.transposed else self.shape
 
     @model_validator(mode="after")
@@ -37,6 +38,8 @@ class Input(BundleTable):
 
 
 class Convolution(BundleTable):
+    """A 2D or 3D convolution."""
+
     op: Literal["convolution"] = "convolution"
     filters: PositiveInt
     kernel: Sizes
@@ -47,6 +50,8 @@ class Convolution(BundleTable):
 
 
 class Pooling(BundleTable):
+    """The maximum or mean over a sliding window."""
+
     op: Literal["max_pool", "average_pool"]
     kernel: Sizes
     stride: Sizes
@@ -54,23 +59,31 @@ class Pooling(BundleTable):
 
 
 class BatchNorm(BundleTable):
+    """Batch normalisation of each channel."""
+
     op: Literal["batch_norm"] = "batch_norm"
     epsilon: float = Field(default=1e-5, gt=0)
 
 
 class Dense(BundleTable):
+    """A fully connected layer."""
+
     op: Literal["dense"] = "dense"
     units: PositiveInt
     bias: bool = True
 
 
 class Dropout(BundleTable):
+    """Random zeroing of values in training. It does nothing in serving."""
+
     op: Literal["dropout"] = "dropout"
     rate: float = Field(ge=0, le=1)
     spatial: bool = False  # Drops whole channels.
 
 
 class LeakyRelu(BundleTable):
+    """A rectifier that multiplies negative values by `slope`."""
+
     op: Literal["leaky_relu"] = "leaky_relu"
     slope: float
 
@@ -88,21 +101,20 @@ Operation = Convolution | Pooling | BatchNorm | Dense | Dropout | LeakyRelu | Pl
 
 
 class Layer(BundleTable):
-    """Its tensors are stored as `<place in the list, from 0>.<torch's name>`."""
+    """An operation with its sources. Its tensors are stored as `<its place>.<torch's name>`."""
 
     does: Operation = Field(discriminator="op")
     takes: tuple[int, ...] = Field(min_length=1)  # Places among the inputs, followed by the layers
 
 
 class Network(BundleTable):
-    """The last layer gives logits: one for a sigmoid, or one for each class of a softmax."""
+    """Layers in order. The last gives logits: one for a sigmoid, or one for each class."""
 
     architecture: str  # For people to read
     inputs: tuple[Input, ...] = Field(min_length=1)
     layers: tuple[Layer, ...] = Field(min_length=1, max_length=2000)
-    positive_index: int = Field(
-        default=1, ge=0
-    )  # Of the outcome in a softmax; 0 negates a sigmoid.
+    # The place of the outcome among a softmax's classes. For a sigmoid, 0 negates the logit.
+    positive_index: int = Field(default=1, ge=0)
 
     @model_validator(mode="after")
     def _runs_forwards(self) -> Self:

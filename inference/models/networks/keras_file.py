@@ -25,7 +25,7 @@ Reference = tuple[str, int]
 
 
 def keras_inputs(path: Path) -> list[tuple[str, Shape]]:
-    """The name and the sizes (channels last) of each input."""
+    """Return the name and the sizes (channels last) of each input of a Keras file."""
     with _opened(path) as (_, model):
         return _inputs(model)
 
@@ -33,7 +33,10 @@ def keras_inputs(path: Path) -> list[tuple[str, Shape]]:
 def read_keras(
     path: Path, inputs: Sequence[Input], positive_index: int, architecture: str
 ) -> tuple[Network, dict[str, np.ndarray]]:
-    """`inputs` fill the channels of the file's inputs, in order. Raises `InputError`."""
+    """Return a Keras file's network and weights. Raises `InputError`.
+
+    `inputs` fill the channels of the file's inputs, in order.
+    """
     with _opened(path) as (file, model):
         translation = _Translation(Builder(inputs))
         translation.model(model, translation.joined_inputs(_inputs(model)), ())
@@ -51,6 +54,7 @@ def read_keras(
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[h5py.File, Config]]:
+    """Yield the open file and its architecture, and turn any fault into an `InputError`."""
     try:
         with h5py.File(path, "r") as file:
             if "model_config" not in file.attrs:
@@ -63,12 +67,15 @@ def _opened(path: Path) -> Iterator[tuple[h5py.File, Config]]:
 
 
 class _Translation:
+    """Rebuilds a Keras model as a `Network`, noting where each layer's weights are stored."""
+
     def __init__(self, net: Builder) -> None:
         self.net = net
         self.origins: dict[int, tuple[tuple[str, ...], Config]] = {}  # Of the layers with weights
         self.softmaxes: list[int] = []
 
     def joined_inputs(self, declared: Sequence[tuple[str, Shape]]) -> list[int]:
+        """Return a value for each Keras input, made of as many of our inputs as it has channels."""
         wanted = [shape[:-1] for _, shape in declared for _ in range(shape[-1])]
         given = [array.fed_shape for array in self.net.inputs]
         if wanted != given:
@@ -78,6 +85,7 @@ class _Translation:
         return [self.net.add(Plain(op="concatenate"), *c) if c[1:] else c[0] for c in channels]
 
     def model(self, model: Config, taken: Sequence[int], within: tuple[str, ...]) -> int:
+        """Add all layers of a model, and return its output. `within` names the models around it."""
         if model["class_name"] == "Sequential":
             value = taken[0]
             for layer in _layers(model):
@@ -106,6 +114,7 @@ class _Translation:
         return value_of(outputs[0])
 
     def layer(self, layer: Config, taken: Sequence[int], within: tuple[str, ...]) -> int:
+        """Add one Keras layer or nested model, and return its output."""
         names = (*within, layer["config"]["name"])
         if layer["class_name"] in _MODELS:
             return self.model(layer, taken, names)
@@ -119,7 +128,7 @@ class _Translation:
         return taken[0]
 
     def logits(self, architecture: str, positive_index: int) -> Network:
-        """The network without its last activation."""
+        """Return the network without its last softmax or sigmoid, so that it gives logits."""
         layers = self.net.layers
         softmax = self.softmaxes == [len(self.net.inputs) + len(layers) - 1]
         if not softmax and (self.softmaxes or layers.pop().does != Plain(op="sigmoid")):
@@ -131,6 +140,7 @@ class _Translation:
 
 
 def _layers(model: Config) -> list[Config]:
+    """Return the descriptions of a Keras model's layers."""
     if model["class_name"] not in _MODELS:
         raise ValueError(f"{model['class_name']} is a class of its author's, whose code it lacks")
     config = model["config"]
@@ -138,6 +148,7 @@ def _layers(model: Config) -> list[Config]:
 
 
 def _inputs(model: Config) -> list[tuple[str, Shape]]:
+    """Return the name and sizes of each input that a Keras model declares."""
     configs = [layer["config"] for layer in _layers(model)]
     if model["class_name"] == "Sequential":
         configs = configs[:1]
@@ -151,7 +162,7 @@ def _inputs(model: Config) -> list[tuple[str, Shape]]:
 
 
 def _references(node: Any) -> Iterator[Reference]:
-    """Both versions write [layer, call, output], at different depths of lists and tables."""
+    """Yield the layer calls in `node`. Both versions write [layer, call, output], at any depth."""
     match node:
         case [str(name), int(call), int(), *_]:
             yield name, call
@@ -161,7 +172,7 @@ def _references(node: Any) -> Iterator[Reference]:
 
 
 def _datasets(root: h5py.Group, names: Sequence[str]) -> Mapping[str, h5py.Dataset]:
-    """One layer's, by Keras' word for each. A nested model keeps all its layers' in one group."""
+    """Return one layer's tensors by Keras' names. A nested model keeps its layers' in one group."""
     group = root[names[0]]
     found = {}
     for name in np.asarray(group.attrs["weight_names"]).astype(str):

@@ -59,7 +59,10 @@ _WORDS = {
 
 
 def operations(layer: Config, rank: int) -> list[Operation | None]:
-    """None is a softmax. `rank` counts the spatial axes of what the layer takes."""
+    """Translate one Keras layer into our operations, with None for a softmax.
+
+    `rank` counts the spatial axes of what the layer takes. Raises `ValueError`.
+    """
     kind, config = layer["class_name"], layer["config"]
     named = f'its layer "{config["name"]}" ({kind})'
     for key, only in _ONLY_VALUE.items():
@@ -79,7 +82,7 @@ def operations(layer: Config, rank: int) -> list[Operation | None]:
 def tensors(
     config: Config, shapes: Mapping[str, Shape], stored: Mapping[str, h5py.Dataset]
 ) -> dict[str, np.ndarray]:
-    """One layer's weights under torch's names and in its order of axes."""
+    """Read one layer's weights under torch's names and in torch's order of axes."""
     absent = {"weight": not config.get("scale", True), "bias": not config.get("center", True)}
     read = {}
     for name, shape in shapes.items():
@@ -96,6 +99,7 @@ def tensors(
 
 
 def _own_operations(kind: str, config: Config) -> list[Operation | None] | None:
+    """Return a layer's operations apart from its activation, or None for an unknown kind."""
     match kind:
         case "Conv":
             convolution = Convolution(

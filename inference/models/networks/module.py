@@ -29,7 +29,7 @@ _PLAIN: Mapping[str, Callable[..., Tensor]] = {
 
 
 class NetworkModule(nn.Module):
-    """Takes a batch for each input, as `batch` makes them, and gives the outcome's log-odds."""
+    """A `Network` in torch. It takes the tensors that `batch` makes, and gives log-odds."""
 
     def __init__(self, network: graph.Network, weights: Mapping[str, np.ndarray] | None = None):
         super().__init__()
@@ -48,6 +48,7 @@ class NetworkModule(nn.Module):
                 state[name].copy_(torch.from_numpy(weights[name]))
 
     def forward(self, *inputs: Tensor) -> Tensor:
+        """Return each case's log-odds, freeing every value after its last use."""
         values = dict(enumerate(inputs))
         for place, (layer, module) in enumerate(zip(self.network.layers, self.layers, strict=True)):
             taken = [values[source] for source in layer.takes]
@@ -62,11 +63,12 @@ class NetworkModule(nn.Module):
         return logits[:, positive] - logits[:, others].logsumexp(1)
 
     def weights(self) -> dict[str, np.ndarray]:
+        """Return a copy of the tensors that a bundle stores."""
         state = self.layers.state_dict()
         return {name: state[name].cpu().numpy().copy() for name in weight_shapes(self.network)}
 
     def channels_last(self) -> NetworkModule:
-        """The layout in which oneDNN and cuDNN convolve without reordering."""
+        """Switch to the memory layout in which oneDNN and cuDNN convolve fastest."""
         flat = len(self.network.inputs[0].shape) == 2
         layout = torch.channels_last if flat else torch.channels_last_3d
         for parameter in self.parameters():
@@ -78,16 +80,18 @@ class NetworkModule(nn.Module):
 def batch(
     network: graph.Network, cases: Sequence[Mapping[str, np.ndarray]], device: torch.device
 ) -> list[Tensor]:
-    """Channels last in memory. Raises `Decline` for an array that the network cannot take."""
+    """Stack the cases into a tensor for each input. Raises `Decline` for a wrong shape."""
     stacks = (np.stack([_prepared(a, case[a.name]) for case in cases]) for a in network.inputs)
     return [torch.from_numpy(stack).unsqueeze(-1).movedim(-1, 1).to(device) for stack in stacks]
 
 
 def best_device() -> torch.device:
+    """Return a GPU if torch finds one, and otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _prepared(wanted: graph.Input, array: np.ndarray) -> np.ndarray:
+    """Scale and orient one array as the network's input describes."""
     if array.shape != wanted.shape:
         raise Decline(
             f"The model takes {wanted.name} as {wanted.shape}, not as {array.shape}.",
@@ -98,6 +102,8 @@ def _prepared(wanted: graph.Input, array: np.ndarray) -> np.ndarray:
 
 
 class _Function(nn.Module):
+    """A layer without weights that applies a function."""
+
     def __init__(self, function: Callable[..., Tensor]) -> None:
         super().__init__()
         self.function = function
@@ -107,6 +113,7 @@ class _Function(nn.Module):
 
 
 def _module(does: graph.Operation, shape: Shape) -> nn.Module:
+    """Return the torch layer that does an operation on input of this shape."""
     channels, rank = shape[0], len(shape) - 1
     match does:
         case graph.Convolution():
@@ -129,7 +136,7 @@ def _module(does: graph.Operation, shape: Shape) -> nn.Module:
 
 
 def _explicit_padding(does: graph.Operation, shape: Shape) -> list[int]:
-    """What a convolution needs at the far ends, beyond torch's equal padding of both."""
+    """Return the extra padding that a convolution needs at the far ends, where torch's is equal."""
     if not isinstance(does, graph.Convolution):
         return []
     pads = [n for before, after in padding(does, shape)[::-1] for n in (0, after - before)]
@@ -137,7 +144,7 @@ def _explicit_padding(does: graph.Operation, shape: Shape) -> list[int]:
 
 
 def _pooling(does: graph.Pooling, shape: Shape) -> nn.Module:
-    """As in Keras, padding has no part in a window's value."""
+    """Return a pooling layer in which, as in Keras, padding has no part in a window's value."""
     pads = padding(does, shape)
     ends = [n for pair in pads[::-1] for n in pair]
     kind = getattr(nn, f"{'Max' if does.op == 'max_pool' else 'Avg'}Pool{len(pads)}d")

@@ -18,6 +18,8 @@ from inference.models.networks.module import NetworkModule, batch, best_device
 
 
 class ServedNetwork:
+    """A network whose weights are fixed and whose layers are fused for speed."""
+
     def __init__(
         self, network: Network, weights: Mapping[str, np.ndarray], device: torch.device
     ) -> None:
@@ -31,7 +33,7 @@ class ServedNetwork:
                     module.layers[place] = _OneDnnConvolution(layer)
 
     def log_odds(self, arrays: Mapping[str, np.ndarray]) -> float:
-        """Before calibration. Always of one case alone, since a batch's size changes the sums."""
+        """Return one case's uncalibrated log-odds. Cases go singly: batching changes the sums."""
         # TF32 would make a GPU's answer differ from the CPU's in the third decimal.
         exact = torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
         with torch.inference_mode(), exact:
@@ -39,7 +41,7 @@ class ServedNetwork:
 
 
 class _OneDnnConvolution(nn.Module):
-    """For a single case on one thread, torch would choose a kernel that is several times slower."""
+    """A convolution by oneDNN. For one case, torch would pick a kernel several times slower."""
 
     def __init__(self, plain: nn.Conv2d | nn.Conv3d) -> None:
         super().__init__()
@@ -52,12 +54,13 @@ class _OneDnnConvolution(nn.Module):
 
 @lru_cache(maxsize=8)
 def served(bundle: Bundle) -> ServedNetwork:
+    """Return a bundle's network ready to answer, loading it once in each process."""
     assert bundle.network
     return ServedNetwork(bundle.network, load_weights(bundle), best_device())
 
 
 def _fold_batch_norms(module: NetworkModule) -> None:
-    """Each normalisation becomes part of the convolution that it alone follows."""
+    """Merge each batch normalisation into the convolution whose only reader it is."""
     layers = module.network.layers
     uses = Counter(source for layer in layers for source in layer.takes)
     for place, layer in enumerate(layers):

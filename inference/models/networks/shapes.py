@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 
 
 def activation_shapes(network: Network) -> list[Shape]:
-    """Of each input and then each layer. Raises `ValueError` where layers do not fit together."""
+    """Return the shape of each input and layer. Raises `ValueError` if layers do not fit."""
     shapes = [(1, *array.fed_shape) for array in network.inputs]
     for layer in network.layers:
         shapes.append(output_shape(layer.does, [shapes[place] for place in layer.takes]))
@@ -30,6 +30,7 @@ def activation_shapes(network: Network) -> list[Shape]:
 
 
 def output_shape(does: Operation, taken: Sequence[Shape]) -> Shape:
+    """Return the shape that an operation gives. Raises `ValueError` if it cannot take these."""
     channels, *sizes = first = taken[0]
     match does:
         case Plain(op="concatenate") if all(shape[1:] == first[1:] for shape in taken):
@@ -39,9 +40,9 @@ def output_shape(does: Operation, taken: Sequence[Shape]) -> Shape:
         case _ if len(taken) > 1:
             raise ValueError(f"{does.op} cannot join the shapes {list(taken)}")
         case Convolution():
-            return (does.filters, *_slid(does, first))
+            return (does.filters, *_sizes_after_window(does, first))
         case Pooling():
-            return (channels, *_slid(does, first))
+            return (channels, *_sizes_after_window(does, first))
         case Dense() if sizes:
             raise ValueError("a dense layer must follow flattening or global pooling")
         case Dense():
@@ -54,7 +55,7 @@ def output_shape(does: Operation, taken: Sequence[Shape]) -> Shape:
 
 
 def padding(does: Convolution | Pooling, shape: Shape) -> list[tuple[int, int]]:
-    """Before and after, on each spatial axis."""
+    """Return the padding before and after each spatial axis."""
     surplus = [
         max(-(-size // stride) * stride - stride + span - size, 0) if does.padding == "same" else 0
         for size, span, stride in zip(shape[1:], _spans(does), does.stride, strict=True)
@@ -63,7 +64,7 @@ def padding(does: Convolution | Pooling, shape: Shape) -> list[tuple[int, int]]:
 
 
 def weight_shapes(network: Network) -> dict[str, Shape]:
-    """Each tensor that a bundle of this network holds."""
+    """Return the name and shape of each tensor that a bundle of this network holds."""
     shapes = activation_shapes(network)
     weights: dict[str, Shape] = {}
     for place, layer in enumerate(network.layers):
@@ -81,17 +82,19 @@ def weight_shapes(network: Network) -> dict[str, Shape]:
 
 
 def parameter_count(network: Network) -> int:
-    """As Keras counts, with batch normalisation's running statistics."""
+    """Count the parameters as Keras does, with batch normalisation's running statistics."""
     return sum(prod(shape) for shape in weight_shapes(network).values())
 
 
 def _spans(does: Convolution | Pooling) -> list[int]:
+    """Return the width that a window covers on each axis, dilation included."""
     if isinstance(does, Pooling):
         return list(does.kernel)
     return [(size - 1) * step + 1 for size, step in zip(does.kernel, does.dilation, strict=True)]
 
 
-def _slid(does: Convolution | Pooling, shape: Shape) -> list[int]:
+def _sizes_after_window(does: Convolution | Pooling, shape: Shape) -> list[int]:
+    """Return the spatial sizes that result from sliding a window over `shape`."""
     if not len(does.kernel) == len(does.stride) == len(shape) - 1 > 1:
         raise ValueError(f"a {len(does.kernel)}D {does.op} cannot take the shape {shape}")
     axes = zip(shape[1:], padding(does, shape), _spans(does), does.stride, strict=True)

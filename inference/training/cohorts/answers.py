@@ -19,6 +19,8 @@ _CALL = re.compile(r"(reader|sign)(?![a-z])", re.IGNORECASE)
 
 
 class Answers:
+    """Reads each row's outcome, and the calls of readers and imaging signs."""
+
     def __init__(
         self,
         table: Sheet,
@@ -52,6 +54,7 @@ class Answers:
         self.with_plus = {c for c in (*self.callers, self.column) if "+" in self._filled(c)}
 
     def label(self, row: SheetRow) -> int:
+        """Return 1 for the positive class and 0 for the negative. Raises `NoOutcome`."""
         if self.column is None:
             return self.follow_up.progressed_in_two_years(row)
         label = 0 if self._is_minus(row, self.column) else row.parse(self.column, self._class)
@@ -60,14 +63,14 @@ class Answers:
         return label
 
     def calls(self, row: SheetRow) -> dict[str, float]:
-        """A class, yes or no, or a score that rises with the positive class."""
+        """Return each reader's and sign's call as 1 or 0, or as the rating that was given."""
         scores = {column: self._call(row, column) for column in self.callers}
         return {column: float(score) for column, score in scores.items() if score is not None}
 
     def _label_column(
         self, column: str | None, route: RouteOutcome | None, was_named: bool, positive: str | None
     ) -> str | None:
-        """None if the label comes from the follow-up."""
+        """Return the column of labels, or None if the label comes from the follow-up."""
         is_stated = was_named or compact(column or "") == "label"
         progressed, name = self.follow_up.progressed, self.table.path.name
         if route and route.horizon_months and progressed and self.follow_up.times:
@@ -88,6 +91,7 @@ class Answers:
         return column
 
     def _class(self, text: str) -> int:
+        """Read a label as 1 or 0, and refuse one that names neither class."""
         if (label := self.labels.get(text)) is not None:
             return label
         if self.is_positive_named:
@@ -95,6 +99,7 @@ class Answers:
         raise ValueError(f"may be either class. Name the label of {self.meaning} with --positive.")
 
     def _call(self, row: SheetRow, column: str) -> float | None:
+        """Read one reader's or sign's cell, which may be a label, a yes or no, or a rating."""
         text = row[column]
         if self._is_minus(row, column):
             return 0
@@ -106,16 +111,19 @@ class Answers:
         return row.parse(column, parse_flag) if named is None else named
 
     def _filled(self, column: str | None) -> list[str]:
+        """Return the cells of a column that are not blank."""
         cells = (row[column] for row in self.table.rows if not row.fault)
         return [cell for cell in cells if not is_blank(cell)]
 
     def _is_call(self, text: str) -> bool:
+        """Return whether a cell could be a call or a rating, and not a reader's name."""
         return is_number(text) or yes_or_no(text) is not None or self.labels.get(text) is not None
 
     def _is_minus(self, row: SheetRow, column: str) -> bool:
-        """A dash is a blank, except in a column of plus signs."""
+        """Return whether a cell is a minus in a column of plus signs. Elsewhere it is a blank."""
         return column in self.with_plus and row[column] in ("-", "–", "−")
 
 
 def is_sign(heading: str) -> bool:
+    """Return whether a column holds an imaging sign, and not a reader's call."""
     return heading.lower().startswith("sign")

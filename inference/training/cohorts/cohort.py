@@ -61,7 +61,7 @@ _ERRORS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Member:
-    """One case."""
+    """One case of a cohort, as its row describes it."""
 
     row: int
     id: str
@@ -85,6 +85,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Exclusion:
+    """A row that is left out, with the reason."""
+
     row: int
     id: str
     reason: str
@@ -92,6 +94,8 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Cohort:
+    """The usable cases of a cohort file, and the rows that were left out."""
+
     table: Sheet
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
@@ -99,10 +103,11 @@ class Cohort:
 
     @property
     def has_images(self) -> bool:
+        """Return whether any row names images to measure."""
         return any(member.dicom or member.images for member in self.members)
 
     def annotations(self) -> dict[int, dict[str, Value]]:
-        """By row number, the cells that a feature table takes over: all but the file names."""
+        """Return the cells that a feature table takes over, by row: all but the file names."""
         usable = {member.row for member in self.members}
         files = {self.roles.get(role) for role in _FILES}
         times = {column for column, _ in FollowUp(self.table).times.values()}
@@ -172,6 +177,8 @@ def read_cohort(
 
 
 class _Reader:
+    """Turns the rows of one table into members."""
+
     def __init__(
         self, table: Sheet, route: Route, roles: Mapping[str, str], answers: Answers | None
     ) -> None:
@@ -185,6 +192,8 @@ class _Reader:
         self.clinical = clinical_columns(table) if takes_clinical else {}
 
     def member(self, row: SheetRow) -> Member:
+        """Read one row. Raises `NoOutcome` if it is to be left out, or `InputError`."""
+
         def text(role: str) -> str:
             return "" if is_blank(cell := row[self.roles.get(role)]) else cell
 
@@ -221,6 +230,7 @@ class _Reader:
 
 
 def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Find the heading of each column that we know. `chosen` holds those that the user named."""
     roles = {}
     for role, names in _HEADINGS.items():
         column = table.find(*([chosen[role]] if role in chosen else names))
@@ -237,17 +247,19 @@ def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_file_name(text: str) -> bool:
-    """A column such as "ADC" or "CT" may as well hold a measurement or a yes."""
+    """Return whether a cell names a file. A column "ADC" or "CT" may as well hold a value."""
     return bool(re.search(r"\.[A-Za-z]{2,4}$|[/\\]", text))
 
 
 def _held_out(text: str) -> bool:
+    """Return whether a cell of the column `split` puts its case among the test rows."""
     if compact(text) not in _TRAIN | _TEST:
         raise ValueError("is not a split. Write train or test.")
     return compact(text) in _TEST
 
 
 def _contradictions(table: Sheet, members: list[Member]) -> list[str]:
+    """Return a message for each repeated ID, and each patient on both sides of the split."""
     errors = []
     cases: dict[str, Member] = {}
     patients: dict[str, Member] = {}

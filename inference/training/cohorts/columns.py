@@ -27,12 +27,12 @@ _OTHER_NAMES = {"tmtv_ml": ("mtv_ml",)}
 
 
 def radiomic_columns(table: Sheet) -> list[str]:
-    """Those that are named as PyRadiomics names them."""
+    """Return the headings that are spelled as PyRadiomics names its features."""
     return [column for column in table.columns if _RADIOMIC.search(column)]
 
 
 def feature_columns(cohort: Cohort) -> list[str]:
-    """The radiomic columns; with none, all numbers that are not about the case or its outcome."""
+    """Return the radiomic columns, or else all numeric ones that don't give the outcome away."""
     if radiomic := radiomic_columns(cohort.table):
         return radiomic
     by_number = {row.number: row for row in cohort.table.rows}
@@ -48,7 +48,7 @@ def feature_columns(cohort: Cohort) -> list[str]:
 
 
 def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, float]]:
-    """By case ID, those of `names` that the table has a value for."""
+    """Return each case's values of the features `names`, as far as the table has them."""
     table = cohort.table
     found = {name: table.find(name, *_OTHER_NAMES.get(name, ())) for name in names}
     rows = {row.number: row for row in table.rows}
@@ -63,10 +63,12 @@ def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, f
 
 
 def _value(row: SheetRow, column: str | None) -> float | None:
+    """Read a feature's cell. Infinity and a spreadsheet's error values count as missing."""
     return None if _NOT_A_VALUE.fullmatch(row[column]) else row.value(column)
 
 
 def _is_measurement(cells: Sequence[str], labels: Sequence[int | None]) -> bool:
+    """Return whether a column holds measured numbers, and not serial numbers or class codes."""
     filled = [pair for pair in zip(cells, labels, strict=True) if not is_blank(pair[0])]
     if sum(is_number(cell) for cell, _ in filled) <= len(filled) / 2:
         return False

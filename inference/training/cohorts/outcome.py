@@ -35,6 +35,8 @@ class NoOutcome(Exception):
 
 @dataclass(frozen=True)
 class TimeToEvent:
+    """How long a case was followed, and whether the event ended that time."""
+
     months: float  # From the scan to the event, or to the last follow-up
     happened: bool
 
@@ -56,7 +58,10 @@ class Labels:
         outcome: Outcome | None,
         positive: str | None,
     ) -> Labels:
-        """`positive` is the site's word for the class whose probability the model gives."""
+        """Work out which of a table's words stand for each class.
+
+        `positive` is the site's word for the class whose probability the model gives.
+        """
         yes, no = _class_words(route, outcome)
         if positive is None:
             return cls(yes, no, not _is_yes_in_doubt(column or "", route, yes, no))
@@ -72,6 +77,7 @@ class Labels:
         return cls((yes | {_word(positive)}) - negative, no | negative, takes_yes_no=False)
 
     def get(self, text: str) -> int | None:
+        """Return 1 or 0 for a word that names a class, and None for any other."""
         word = _word(text)
         if word in self.positive | self.negative:
             return int(word in self.positive)
@@ -88,7 +94,7 @@ def _declared_words(route: RouteOutcome | None) -> tuple[frozenset[str], frozens
 def _class_words(
     route: RouteOutcome | None, outcome: Outcome | None
 ) -> tuple[frozenset[str], frozenset[str]]:
-    """A typed model may predict the other class, or classes of its own."""
+    """Return the words for a model's positive and negative class, which may be its own."""
     yes, no = _declared_words(route)
     if outcome is None or (route and not route.is_differential) or _word(outcome.positive) in yes:
         return yes, no
@@ -100,7 +106,7 @@ def _class_words(
 def _is_yes_in_doubt(
     heading: str, route: RouteOutcome | None, yes: frozenset[str], no: frozenset[str]
 ) -> bool:
-    """As under the heading "metastasis", or for a model that does not predict the usual class."""
+    """Return whether a yes could mean the negative class, as under the heading "metastasis"."""
     named = set(split_words(heading))
     if named & {"yes", "pos", "positive"}:  # "Progression (yes/no)"
         named -= {"no", "neg", "negative"}
@@ -111,7 +117,7 @@ def _is_yes_in_doubt(
 
 
 def _word(text: str) -> str:
-    """With any sign, which is all that tells 1 from -1, or Aβ+ from Aβ-."""
+    """Return a label without case or punctuation, but with the sign that tells Aβ+ from Aβ-."""
     sign = "".join(re.findall(r"^[-+]|[-+](?=\)?$)", text.strip().replace("−", "-")))
     return sign + compact(text.removesuffix(".0"))
 
@@ -129,6 +135,7 @@ class FollowUp:
                     self.times.setdefault(kind, (column, months))
 
     def progression(self, row: SheetRow) -> TimeToEvent | None:
+        """Return a row's time to progression, or None if it is not known."""
         if not self.times:
             return None
         progressed = row.parse(self.progressed, parse_flag)
@@ -137,11 +144,13 @@ class FollowUp:
         return self._event(row, progressed, kinds)
 
     def survival(self, row: SheetRow) -> TimeToEvent | None:
+        """Return a row's time to death, or None if it is not known."""
         if not self.times:
             return None
         return self._event(row, row.parse(self.died, parse_flag), ["survival", "follow_up"])
 
     def _event(self, row: SheetRow, happened: bool | None, kinds: list[str]) -> TimeToEvent | None:
+        """Return the time in the first filled column of these kinds, in months."""
         for column, months in (self.times[kind] for kind in kinds if kind in self.times):
             time = row.value(column)
             if time is not None and time < 0:
@@ -151,7 +160,7 @@ class FollowUp:
         return None
 
     def progressed_in_two_years(self, row: SheetRow) -> int:
-        """With the exclusions of Ferrández et al., doi 10.2967/jnumed.124.268191."""
+        """Return the label, with the exclusions of doi 10.2967/jnumed.124.268191."""
         progression = self.progression(row)
         if progression is None:
             raise NoOutcome('no follow-up: it needs "progressed" and "progression_months"')

@@ -16,22 +16,28 @@ Members = Sequence[Member]
 
 
 def labels_of(members: Members) -> np.ndarray:
+    """Return 1 for each member of the positive class, and 0 for the others."""
     return np.array([member.label for member in members], dtype=int)
 
 
-def linked(members: Members, signs: Callable[[Member], Iterable[str | None]]) -> list[Member]:
-    """Cases that share any sign become one `patient`."""
+def linked(
+    members: Members, fingerprints: Callable[[Member], Iterable[str | None]]
+) -> list[Member]:
+    """Return the members, with one `patient` for all that share any of their `fingerprints`."""
     patients = DisjointSet(member.patient for member in members)
     for member in members:
-        for sign in filter(None, signs(member)):
-            patients.add(sign)
-            patients.merge(member.patient, sign)
+        for fingerprint in filter(None, fingerprints(member)):
+            patients.add(fingerprint)
+            patients.merge(member.patient, fingerprint)
     names: dict[str, str] = {}
     return [replace(m, patient=names.setdefault(patients[m.patient], m.patient)) for m in members]
 
 
 def hold_out(members: Members, by_default: bool, seed: int) -> tuple[Members, Members]:
-    """The cases to develop on and those to test on: the cohort's own split, or else 80/20."""
+    """Divide the cases into those to develop on and those to test on.
+
+    The cohort's own split decides. Without one, a fifth is held out if `by_default`.
+    """
     if all(member.held_out is None for member in members):
         return folds(members, 5, seed)[0] if by_default else (members, [])
     developed = [member for member in members if not member.held_out]
@@ -47,7 +53,7 @@ def hold_out(members: Members, by_default: bool, seed: int) -> tuple[Members, Me
 
 
 def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Members]]:
-    """The cases to fit on and those to validate on, stratified by label."""
+    """Return, for each stratified fold, the cases to fit on and those to validate on."""
     patients = [len({m.patient for m in members if m.label == label}) for label in (1, 0)]
     if min(patients) < 2 * count:
         raise InputError(
@@ -65,13 +71,13 @@ def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Member
 
 
 def subset_count(members: Members, most: int) -> int:
-    """As many balanced subsets as the larger class fills."""
+    """Return how many balanced subsets the larger class fills, up to `most`."""
     smaller, larger = sorted(np.bincount(labels_of(members)))
     return max(min(round(larger / smaller), most), 1)
 
 
 def balanced_subsets(members: Members, count: int, random: np.random.Generator) -> list[Members]:
-    """Each has the whole smaller class, and its own equal share of the larger one."""
+    """Return subsets that each hold the whole smaller class and as many of the larger one."""
     smaller, larger = sorted(([m for m in members if m.label == y] for y in (1, 0)), key=len)
     dealt = cycle(larger[i] for i in random.permutation(len(larger)))
     return [[*smaller, *islice(dealt, len(smaller))] for _ in range(count)]

@@ -24,7 +24,7 @@ from inference.training.extraction.load import load_member
 
 @dataclass(frozen=True)
 class CohortMethod:
-    """How all cases are measured."""
+    """The route and settings with which every case of a cohort is measured."""
 
     route: Route
     settings: Settings
@@ -51,10 +51,12 @@ class Extracted:
 
     @classmethod
     def read(cls, file: Path) -> Extracted:
+        """Read what `write` stored, apart from the arrays."""
         with safe_open(file, "numpy") as stored:
             return cls(file, **json.loads(stored.metadata()["case"]))
 
     def write(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Store these facts and the networks' arrays in `file`, whole or not at all."""
         facts = {name: value for name, value in asdict(self).items() if name != "file"}
         tensors = {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
         partial = self.file.with_suffix(".partial")
@@ -62,15 +64,16 @@ class Extracted:
         partial.replace(self.file)
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Load the networks' inputs from `file`."""
         return load_file(self.file)
 
     def inputs(self) -> ModelInputs:
-        """What `predict` takes."""
+        """Return the features and arrays as `predict` takes them."""
         return ModelInputs(self.features, self.arrays(), mask_is_drawn=self.mask_is_drawn)
 
 
 def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
-    """Raises `Decline` or `InputError`."""
+    """Measure one case and store the result in `file`. Raises `Decline` or `InputError`."""
     study = load_member(member, method.route, method.tracer, method.routing)
     case = study.case
     inputs = method.route.extract(case, method.settings, method.bundle)
@@ -104,11 +107,13 @@ def content_digest(case: Case) -> str:
 
 
 def dice(measured: Volume, reference: Volume) -> float:
+    """Return the Dice coefficient of two masks, which may lie on different grids."""
     shared = reference.with_array(reference.array & measured.on(reference.grid).array)
     return min(2 * _volume_ml(shared) / (_volume_ml(measured) + _volume_ml(reference)), 1.0)
 
 
 def _union(contours: Sequence[Contour]) -> Volume:
+    """Return one mask of all the contours, on the grid of the first."""
     grid = contours[0].mask.grid
     return Volume(reduce(np.logical_or, (one.mask.on(grid).array for one in contours)), grid)
 

@@ -35,12 +35,12 @@ class CohortInputs:
 
     @property
     def synthetic(self) -> bool:
-        """One synthetic case is enough to keep a model from real patients."""
+        """Return whether any case is synthetic, which keeps the model from real patients."""
         return any(case.synthetic for case in self.cases.values())
 
     @property
     def tracer(self) -> str | None:
-        """Raises `InputError` if there are several, since a bundle takes one."""
+        """Return the cohort's tracer. Raises `InputError` if it has several."""
         tracers = sorted({case.tracer for case in self.cases.values() if case.tracer})
         if len(tracers) > 1:
             raise InputError(f"The cohort mixes {' and '.join(tracers)}. A model takes one tracer.")
@@ -48,13 +48,14 @@ class CohortInputs:
 
     @property
     def masks(self) -> Literal["drawn", "automatic", "mixed"] | None:
+        """Return how the measured masks were made, or None if the route has no masks."""
         drawn = {case.mask_is_drawn for case in self.cases.values() if case.mask_ml is not None}
         if len(drawn) == 1:
             return "drawn" if True in drawn else "automatic"
         return "mixed" if drawn else None
 
     def measured(self, members: Sequence[Member]) -> list[Member]:
-        """Those with inputs. Cases that share images or a DICOM patient become one `patient`."""
+        """Return the members that were measured, joining those with one scan or DICOM patient."""
         kept = [member for member in members if member.id in self.cases]
         return linked(kept, lambda m: (self.cases[m.id].content, self.cases[m.id].patient))
 
@@ -98,6 +99,7 @@ def extract_cohort(
 
 
 def read_cases(files: Mapping[str, Path]) -> dict[str, Extracted]:
+    """Read the stored cases by ID, dropping a DICOM patient that is only a placeholder."""
     cases = {id: Extracted.read(file) for id, file in files.items()}
     scans = Counter(case.patient for case in cases.values())
     return {
@@ -107,10 +109,12 @@ def read_cases(files: Mapping[str, Path]) -> dict[str, Extracted]:
 
 
 def _preprocessing(method: CohortMethod) -> dict[str, Any]:
+    """Return the settings that the cases are measured with: the bundle's, else the site's."""
     return method.settings.pinned() | dict(method.bundle.preprocessing if method.bundle else {})
 
 
 def _method_key(method: CohortMethod, preprocessing: Mapping[str, Any]) -> list[Any]:
+    """Return all that a stored case depends on, apart from its own row and files."""
     return [
         version("dicom-node"),
         method.route.name,
@@ -123,7 +127,10 @@ def _method_key(method: CohortMethod, preprocessing: Mapping[str, Any]) -> list[
 
 
 def _key(member: Member, method_key: list[Any]) -> str:
-    """Files count by size and time, as reading them all would take as long as measuring."""
+    """Return the name of a case's stored file, which changes with its method, row or files.
+
+    Files count by size and time, since reading them all would take as long as measuring.
+    """
     named = [member.dicom, member.images, member.masks, member.reference_masks, member.second_masks]
     paths = [*member.images.values(), *member.masks, *member.reference_masks, *member.second_masks]
     paths += [member.dicom] if member.dicom else []
@@ -139,6 +146,7 @@ def _files_under(path: Path) -> list[Path]:
 
 
 def _is_stored(file: Path) -> bool:
+    """Return whether `file` holds a measured case that can be read."""
     try:
         Extracted.read(file)
     except (OSError, SafetensorError):

@@ -21,6 +21,8 @@ _IMAGE_FILES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
 @dataclass(frozen=True)
 class LoadedMember:
+    """A cohort's case in memory, with the masks that are only compared with it."""
+
     case: Case  # With the contours that its features are measured in
     reference: tuple[Contour, ...]
     second: tuple[Contour, ...]
@@ -30,7 +32,7 @@ class LoadedMember:
 def load_member(
     member: Member, route: Route, tracer: str | None, routing: RoutingSettings
 ) -> LoadedMember:
-    """Raises `Decline` or `InputError`."""
+    """Load a member's images and contours. Raises `Decline` or `InputError`."""
     tracer = member.tracer or tracer
     objects = [
         path
@@ -60,6 +62,7 @@ def load_member(
 
 
 def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:
+    """Return the lesion contours that the named mask files hold."""
     contours: list[Contour] = []
     for path in paths:
         if _is_image_file(path):
@@ -79,6 +82,7 @@ def _is_image_file(path: Path) -> bool:
 
 
 def _patient(dicom: Path) -> str | None:
+    """Return a digest of the patient that a study's headers name, or None if they name none."""
     header = read_paths([dicom]).headers[0]
     who = f"{header.issuer}\0{header.patient_id}\0{header.patient_name}"
     return hashlib.sha256(who.encode()).hexdigest() if header.patient_id else None

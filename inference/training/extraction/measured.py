@@ -26,6 +26,8 @@ Measure = Callable[[Cohort, Bundle | None], CohortInputs]
 
 @dataclass(frozen=True)
 class MeasuredCohort:
+    """The cases of a cohort that have model inputs, and the reasons why the others don't."""
+
     cohort: Cohort  # As it was read
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
@@ -33,15 +35,17 @@ class MeasuredCohort:
     extraction: CohortInputs | None  # None for a table that another program made
 
     def extracted(self, member: Member) -> Extracted | None:
+        """Return what was measured in a member's images, or None for an outside table."""
         return self.extraction.cases.get(member.id) if self.extraction else None
 
     def inputs(self, member: Member, with_arrays: bool) -> ModelInputs:
+        """Return a member's inputs for `predict`. Only a network needs the arrays loaded."""
         case = self.extracted(member)
         inputs = case.inputs() if case and with_arrays else ModelInputs({})
         return replace(inputs, features=self.features[member.id])
 
     def without(self, reason: Callable[[Member], str | None]) -> MeasuredCohort:
-        """Less each case for which there is a reason."""
+        """Return the cohort less each case for which `reason` gives a text."""
         reasons = {member.id: reason(member) for member in self.members}
         dropped = [Exclusion(m.row, m.id, why) for m in self.members if (why := reasons[m.id])]
         return replace(
@@ -51,25 +55,26 @@ class MeasuredCohort:
         )
 
     def require_cases(self) -> None:
+        """Raise `InputError`, with the commonest reason, if every case was left out."""
         if not self.members:
             commonest = mode(case.reason for case in self.excluded)
             raise InputError(f"No case can be used. The commonest reason: {commonest}")
 
     def hashes(self, members: Sequence[Member], bundle: Bundle) -> Hashes:
-        """What `bundle` keeps of its training cases, so that they are known again."""
+        """Return the hashes by which `bundle` will know its training cases again."""
         return Hashes.of(
             (name for member in members for name in _names(member)),
             (digest for member in members for digest in self._digests(member, bundle)),
         )
 
     def seen_by(self, bundle: Bundle, member: Member) -> str | None:
-        """What the case has in common with one that `bundle` was trained on."""
+        """Say what a case shares with one that `bundle` was trained on, or return None."""
         if any(map(bundle.has_seen_content, self._digests(member, bundle))):
             return "images, DICOM patient or feature values"
         return "ID" if any(map(bundle.has_seen_id, _names(member))) else None
 
     def values_digest(self, member: Member, names: Sequence[str]) -> str | None:
-        """None unless these features are enough to know a case by. Counts and grades are not."""
+        """Hash a case's values of these features, or return None if others could share them."""
         features = self.features[member.id]
         if len(names) < _LEAST_FEATURES_THAT_IDENTIFY or not all(n in features for n in names):
             return None
@@ -79,6 +84,7 @@ class MeasuredCohort:
         return hashlib.sha256(" ".join(f"{value:.6g}" for value in values).encode()).hexdigest()
 
     def _digests(self, member: Member, bundle: Bundle) -> list[str]:
+        """Return the digests of a case's images, DICOM patient and feature values."""
         case = self.extracted(member)
         digests = [case.content, case.patient or ""] if case else []
         digests.append(self.values_digest(member, bundle.inputs) or "")
@@ -86,7 +92,7 @@ class MeasuredCohort:
 
 
 def _names(member: Member) -> set[str]:
-    """A spreadsheet may have taken an ID's leading zeros."""
+    """Return the spellings of a case's ID and patient. A spreadsheet may drop leading zeros."""
     return {member.id, *(name.casefold().lstrip("0") for name in (member.id, member.patient))}
 
 
@@ -97,7 +103,10 @@ def with_inputs(
     names: Sequence[str] | None,
     bundle: Bundle | None = None,
 ) -> MeasuredCohort:
-    """`names` are the features that are wanted of a table. None is all that it has."""
+    """Measure the cohort's images, or read its features if it is a table of them.
+
+    `names` are the features that are wanted of a table. None asks for all that it has.
+    """
     if cohort.has_images and not radiomic_columns(cohort.table):
         extraction = measure(cohort, bundle)
         features = {id: case.features for id, case in extraction.cases.items()}
@@ -111,6 +120,7 @@ def with_inputs(
 def _table_features(
     cohort: Cohort, names: Sequence[str] | None
 ) -> Mapping[str, Mapping[str, float]]:
+    """Read each case's features from the table, with its clinical variables among them."""
     if names is None:
         return read_features(cohort, feature_columns(cohort))
     clinical = set(HEADINGS)
@@ -125,6 +135,7 @@ def _table_features(
 def _joined(
     cohort: Cohort, features: Mapping[str, Mapping[str, float]], extraction: CohortInputs | None
 ) -> MeasuredCohort:
+    """Attach the features to the cohort, and leave out the cases that could not be measured."""
     # The images may show that two rows are one patient's.
     joined = {m.id: m for m in extraction.measured(cohort.members)} if extraction else {}
     members = tuple(joined.get(member.id, member) for member in cohort.members)
@@ -136,6 +147,7 @@ def _joined(
 def _check_method(
     cohort: Cohort, recorded: CohortInputs, route: str, bundle: Bundle | None
 ) -> None:
+    """Raise `InputError` if a feature table was measured with another route or other settings."""
     name = cohort.table.path.name
     if recorded.route != route:
         raise InputError(f"{name} was measured with the route {recorded.route}, not {route}.")

@@ -17,7 +17,7 @@ CRASHED = "The process that measured it died, perhaps for lack of memory. Try fe
 def run_isolated(
     function: Callable[..., None], calls: Sequence[tuple[Any, ...]], workers: int
 ) -> Iterator[tuple[int, str | None]]:
-    """Each call's place in `calls`, as it ends, with the reason if it failed."""
+    """Yield each call's place in `calls` as it ends, with the reason if it failed."""
     waiting = deque(range(len(calls)))
     # An executor for each worker: one that loses a process fails all the calls that it holds.
     idle = [_executor() for _ in range(min(workers, len(calls)))]
@@ -46,6 +46,7 @@ def _executor() -> ProcessPoolExecutor:
 
 
 def _attempt(function: Callable[..., None], *arguments: Any) -> str | None:
+    """Make one call, and return None or the reason why it failed."""
     try:
         function(*arguments)
     except (Decline, InputError) as error:

@@ -24,6 +24,8 @@ AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")
 
 
 class _Stored(BundleTable):
+    """The record beside a feature table. Those of earlier releases must stay readable."""
+
     route: str
     tracer: str | None = None
     synthetic: bool
@@ -33,11 +35,12 @@ class _Stored(BundleTable):
 
 
 def cases_folder(table: Path) -> Path:
-    """Where the cache, the networks' arrays and the record of `table` are."""
+    """Return the folder beside `table` that holds its measured cases and its record."""
     return table.with_name(f"{table.stem}.cases")
 
 
 def second_reader_table(table: Path) -> Path:
+    """Return the path of the table of features in the second reader's contours."""
     return table.with_name(f"{table.stem}.second-reader{table.suffix}")
 
 
@@ -51,7 +54,7 @@ def check_table(table: Path, cohort_file: Path) -> None:
 
 
 def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> list[Path]:
-    """A row for each measured case, with the cohort's own columns. Returns the tables written."""
+    """Write a row for each measured case, with the cohort's own columns, and return the paths."""
     annotations = cohort.annotations()
     rows, second_rows = [], []
     for member in extraction.measured(cohort.members):
@@ -81,7 +84,7 @@ def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> lis
 
 
 def read_extraction(table: Path) -> CohortInputs | None:
-    """None for a table that `write_features` did not write."""
+    """Read the record beside a table, or return None if `write_features` did not write it."""
     folder = cases_folder(table)
     if not (folder / RECORD_FILE).exists():
         return None
@@ -94,7 +97,7 @@ def read_extraction(table: Path) -> CohortInputs | None:
 
 
 def _headed(cohort: Cohort, features: Mapping[str, float]) -> dict[str, Value]:
-    """A feature fills the cohort's own column for it, however that is headed."""
+    """Return features by heading. One that the cohort has a column for fills that column."""
     cells: dict[str, Value] = {}
     for name, value in features.items():
         column = cohort.table.find(*HEADINGS.get(name, (name,))) or name

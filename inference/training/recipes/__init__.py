@@ -1,1 +1,4 @@
-"""The papers' ways to fit a model. `train` takes any of them from a cohort to a bundle."""
+"""The ways to fit a model that routes build their recipes from.
+
+`train` takes any recipe from a cohort to a bundle.
+"""

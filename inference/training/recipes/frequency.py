@@ -1,4 +1,7 @@
-"""The most frequent features, at 10 events per variable (doi 10.1007/s00330-021-08150-y)."""
+"""Keeps the most often selected features, at 10 events per variable.
+
+This is the method of doi 10.1007/s00330-021-08150-y.
+"""
 
 from __future__ import annotations
 
@@ -28,6 +31,7 @@ PENALTIES = np.geomspace(0.3, 0.01, 12)  # LASSO's, for standardised features an
 
 
 def select_most_frequent(samples: Samples, seed: int) -> Selection:
+    """Fit models of the features that LASSO selects most often over 10 × 5 folds."""
     candidates = _without_near_duplicates(samples)
     distinct = samples.columns(candidates)
     folds = list(distinct.folds(seed, REPEATS))
@@ -49,7 +53,7 @@ def select_most_frequent(samples: Samples, seed: int) -> Selection:
 
 
 def _without_near_duplicates(samples: Samples) -> np.ndarray:
-    """Columns, the most telling first. Of near-duplicates, the more telling one stays."""
+    """Return the columns by correlation with the label, less each near-duplicate of a better."""
     order = np.argsort(-_squared_correlation(samples.values, samples.labels))[:MAX_CANDIDATES]
     standard = standardised(samples.values[:, order])
     alike = np.abs(standard.T @ standard) >= MAX_CORRELATION * len(standard)
@@ -63,7 +67,7 @@ def _without_near_duplicates(samples: Samples) -> np.ndarray:
 def _vote(
     runs: Sequence[_SelectionRun], penalty: int, columns: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How often each column was selected, and their order by that, then by weight."""
+    """Count how often each column was selected, and rank the columns by that, then by weight."""
     count, weight = np.zeros((2, columns))
     for run in runs:
         count[run.selected(penalty)] += 1
@@ -72,7 +76,7 @@ def _vote(
 
 
 class _SelectionRun:
-    """The conventional selection: variance threshold, SelectKBest, then LASSO at each penalty."""
+    """One conventional selection: variance threshold, SelectKBest, then LASSO at each penalty."""
 
     def __init__(self, samples: Samples) -> None:
         values, labels = samples.values, samples.labels
@@ -92,14 +96,16 @@ class _SelectionRun:
             self.path = lasso_path(standard, labels - self.base, alphas=PENALTIES, tol=1e-3)[1]
 
     def squared_errors(self, test: Samples) -> np.ndarray:
+        """Return the summed squared error on `test` at each penalty."""
         standard = (test.values[:, self.columns] - self.centres) / self.scales
         fitted = np.clip(self.base + standard @ self.path, 0, 1)
         return ((fitted - test.labels[:, None]) ** 2).sum(axis=0)
 
     def selected(self, penalty: int) -> np.ndarray:
+        """Return the columns that LASSO keeps at this place in `PENALTIES`."""
         return self.columns[self.path[:, penalty] != 0]
 
 
 def _squared_correlation(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """With the label. For two classes, ANOVA's F rises with it."""
+    """Return each column's squared correlation with the label, which ranks as ANOVA's F does."""
     return (standardised(labels) @ standardised(values) / len(labels)) ** 2

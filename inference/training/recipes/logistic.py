@@ -1,4 +1,4 @@
-"""The logistic recipes as plain functions. Every step is fitted again inside each outer fold."""
+"""Fits and cross-validates a logistic recipe. Each step is fitted again in every outer fold."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ Forms = Mapping[str, tuple[FeatureTransform, float | None]]
 
 @dataclass(frozen=True)
 class LogisticRecipe:
+    """A way to choose features and fit a logistic model to them."""
+
     name: str
     select: Callable[[Samples, int], Selection]
     repeats: int  # Of the outer folds
@@ -37,17 +39,22 @@ class LogisticRecipe:
     meaning_of_zero: str = "a feature whose logarithm is taken is 0"  # Why such a case is left out
 
     def untransformed(self) -> LogisticRecipe:
+        """Return the recipe with its features taken as they are."""
         return replace(self, forms=dict.fromkeys(self.forms, (FeatureTransform.NONE, None)))
 
 
 @dataclass(frozen=True)
 class OutOfFold:
+    """One model's results on the cases that each fold left out."""
+
     fold_aucs: np.ndarray
     log_odds: np.ndarray  # A row for each repeat, a column for each case
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A logistic recipe's bundle, with its selection and its cross-validation."""
+
     bundle: Bundle  # Not yet saved
     selection: Selection  # On all cases
     validation: Mapping[str, OutOfFold]  # For each of the selection's models
@@ -63,7 +70,7 @@ def train_logistic(
     progress: Progress = lambda done, steps: None,
     **about: Any,
 ) -> Trained:
-    """`about` sets fields of the bundle, such as `name`, `synthetic` and `preprocessing`."""
+    """Cross-validate a recipe and fit it to all samples. `about` sets fields of the bundle."""
     repeats = repeats or recipe.repeats
     samples.require_patients(LEAST_PATIENTS)
     samples, terms = _candidates(recipe, samples)
@@ -96,7 +103,7 @@ def train_logistic(
 def new_bundle(
     route: Route, card: Card, labels: np.ndarray, out_of_fold: np.ndarray, **fields: Any
 ) -> Bundle:
-    """With its threshold at Youden's index of the out-of-fold probabilities."""
+    """Make a bundle whose threshold is at Youden's index of the out-of-fold probabilities."""
     point = operating_point(labels, out_of_fold, youden_threshold(labels, out_of_fold))
     rates = {"sensitivity": point.sensitivity.value, "specificity": point.specificity.value}
     defaults = {
@@ -112,7 +119,7 @@ def new_bundle(
 
 
 def _candidates(recipe: LogisticRecipe, samples: Samples) -> tuple[Samples, list[Term]]:
-    """The features as they enter the model, and a term for each that lacks only its fit."""
+    """Return the transformed features, and for each a term that lacks only its coefficient."""
     if missing := [name for name in recipe.forms if name not in samples.names]:
         raise InputError(f"The recipe {recipe.name} needs {', '.join(missing)} of every case.")
     if recipe.forms:
@@ -140,6 +147,7 @@ def _candidates(recipe: LogisticRecipe, samples: Samples) -> tuple[Samples, list
 def _cross_validate(
     recipe: LogisticRecipe, samples: Samples, seed: int, repeats: int, progress: Progress
 ) -> dict[str, OutOfFold]:
+    """Run the whole recipe in each outer fold, and return the results of each of its models."""
     steps = repeats * FOLDS
     results: dict[str, OutOfFold] = {}
     for step, (fit, test) in enumerate(samples.folds(seed, repeats)):
@@ -154,6 +162,7 @@ def _cross_validate(
 
 
 def _logistic(model: LogisticFit, candidates: Sequence[Term]) -> Logistic:
+    """Turn a fit into the model that a bundle stores."""
     fitted = np.column_stack([model.coefficients, model.centres, model.scales]).tolist()
     terms = tuple(
         candidates[column].model_copy(

@@ -1,4 +1,4 @@
-"""The recipes of MIP-CNN and of the three 3D CNNs."""
+"""Trains a network on each fold, keeps the best, and calibrates it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from inference.training.stats.roc import auc, has_both_classes
 
 @dataclass(frozen=True)
 class TrainedNetwork:
-    """What a bundle needs. The probabilities are calibrated, by case ID."""
+    """What a bundle needs of a trained network. Probabilities are calibrated, by case ID."""
 
     network: Network
     weights: Arrays
@@ -51,7 +51,7 @@ class _FoldRun:
 
     @property
     def loss(self) -> float:
-        """Cross-entropy, each class weighing the same."""
+        """Return the cross-entropy, with both classes weighing the same."""
         labels = labels_of(self.validated)
         losses = np.logaddexp(0, self.log_odds) - labels * self.log_odds
         return float(np.mean([losses[labels == label].mean() for label in set(labels)]))
@@ -103,7 +103,7 @@ def train_network(
 def _cross_validate(
     trainer: Trainer, folds: Sequence[tuple[Members, Members]], subsets: int, seed: int
 ) -> tuple[list[_FoldRun], _FoldRun, Arrays]:
-    """Every run, and the one with the lowest validation loss with its weights."""
+    """Train on each fold and subset. Return all runs, the best one, and its weights."""
     random = np.random.default_rng(seed)
     runs: list[_FoldRun] = []
     for fitted, validated in folds:
@@ -119,6 +119,7 @@ def _cross_validate(
 
 
 def _log_odds(trainer: Trainer, weights: Arrays, members: Members) -> np.ndarray:
+    """Return the log-odds that serving would give each member with these weights."""
     served = ServedNetwork(trainer.network, weights, trainer.device)
     return np.array([served.log_odds(trainer.stages[-1].read(member)) for member in members])
 
@@ -126,6 +127,7 @@ def _log_odds(trainer: Trainer, weights: Arrays, members: Members) -> np.ndarray
 def _probabilities(
     members: Members, log_odds: np.ndarray, calibration: ProbabilityCalibration
 ) -> dict[str, float]:
+    """Return the calibrated probabilities by case ID."""
     values = expit(calibration.slope * log_odds + calibration.intercept)
     return {member.id: float(value) for member, value in zip(members, values, strict=True)}
 
@@ -137,7 +139,7 @@ def _stages(
     members: Members,
     extraction: CohortInputs,
 ) -> list[Stage]:
-    """MIP-CNN first learns from the lesions alone, and then from the whole projections."""
+    """Return the stages of training: on the lesions alone if the recipe has that, then on all."""
 
     def stage(epochs: int, suffix: str) -> Stage:
         def read(member: Member) -> Arrays:
@@ -162,6 +164,7 @@ def _stages(
 def _network_to_fine_tune(
     base: Bundle, route: Route, recipe: NetworkRecipe, members: Members, extraction: CohortInputs
 ) -> Network:
+    """Return the network of `base`. Raises `InputError` unless it suits recipe and cohort."""
     networks = (one for one in route.recipe_book().recipes if isinstance(one, NetworkRecipe))
     others = {one.architecture().architecture for one in networks if one.name != recipe.name}
     if base.network is None or base.route != route.name or base.kind in others:
@@ -193,6 +196,7 @@ def _card(
     held_out: np.ndarray,
     base: Bundle | None,
 ) -> Card:
+    """Return the card of a training, from its runs and its held-out cases."""
     # Over all runs, not the selected one: that is the best of several, and so too good.
     areas = [auc(labels_of(run.validated), run.log_odds) for run in runs]
     subsets = f" × {len(runs) // recipe.folds} balanced subsets" if recipe.subsets else ""

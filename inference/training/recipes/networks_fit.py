@@ -21,12 +21,16 @@ Arrays = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Stage:
+    """A number of epochs on one kind of image."""
+
     epochs: int
     read: Callable[[Member], Arrays]  # A batch at a time: a cohort need not fit in memory.
 
 
 @dataclass(frozen=True)
 class Trainer:
+    """Trains one network from the same start, on any set of cases."""
+
     network: Network
     start: Arrays | None  # The weights to fine-tune
     stages: Sequence[Stage]
@@ -35,7 +39,7 @@ class Trainer:
     after_epoch: Callable[[], object]
 
     def fit(self, members: Sequence[Member], seed: int) -> dict[str, np.ndarray]:
-        """The weights after the last epoch. No validation case has a say in when to stop."""
+        """Train, and return the last epoch's weights. No validation case decides when to stop."""
         repeatable = torch.backends.cudnn.flags(enabled=True, deterministic=True)
         with torch.random.fork_rng(), repeatable:
             torch.manual_seed(seed)
@@ -48,6 +52,7 @@ class Trainer:
         return module.weights()
 
     def _descend(self, module: NetworkModule, members: Sequence[Member], stage: Stage) -> None:
+        """Run one stage's epochs of Adam on `module`."""
         # Batches of nearly one size, since batch normalisation cannot learn from a last lone case.
         batches = max(min(-(-len(members) // self.recipe.batch_size), len(members) // 2), 1)
         optimiser = torch.optim.Adam(module.parameters(), self.recipe.learning_rate, fused=True)
@@ -70,6 +75,7 @@ class Trainer:
 
 
 def device_named(name: str | None) -> torch.device:
+    """Return the device that the user named, or the best one. Raises `InputError`."""
     known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
     known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name is not None and name not in known:
@@ -78,19 +84,22 @@ def device_named(name: str | None) -> torch.device:
 
 
 def _rate(progress: float) -> float:
-    """Falls to nothing over the last third, so that the last epoch's weights are settled ones."""
+    """Return the share of the learning rate, which falls to zero over the last third."""
     return min(1.0, 3 * (1 - progress))
 
 
 def _stratified_order(labels: np.ndarray, batches: int) -> list[np.ndarray]:
-    """Each batch has the cohort's mix: one of a single class would be normalised to look mixed."""
+    """Deal the cases into shuffled batches, each with the cohort's mix of classes.
+
+    Batch normalisation would make a batch of a single class look mixed.
+    """
     shuffled = torch.randperm(len(labels)).numpy()
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     return [by_class[first::batches] for first in torch.randperm(batches).tolist()]
 
 
 def _initialise(layer: nn.Module) -> None:
-    """He et al. 2015. torch's default lets the signal fade in a network without normalisation."""
+    """Initialise a convolution as He et al. 2015 do. With torch's default the signal fades."""
     if isinstance(layer, nn.Conv2d | nn.Conv3d):
         nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         if layer.bias is not None:
@@ -98,7 +107,7 @@ def _initialise(layer: nn.Module) -> None:
 
 
 def _restart_statistics(module: nn.Module) -> None:
-    """Batch normalisation keeps the mean over the last epoch, however few its batches."""
+    """Make batch normalisation keep the plain mean of the coming epoch's batches."""
     for layer in module.modules():
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d):
             layer.momentum = None

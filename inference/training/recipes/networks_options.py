@@ -1,4 +1,4 @@
-"""The network recipes' names and options. Light, so that `train` can name them without torch."""
+"""How a network is trained. This imports no torch, so that routes can declare recipes cheaply."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from inference.models.networks.graph import Network
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    """None is the recipe's own value."""
+    """What the user changed of a network's recipe. None keeps the recipe's own value."""
 
     seed: int = 0
     epochs: int | None = None
@@ -25,6 +25,8 @@ class NetworkOptions:
 
 @dataclass(frozen=True)
 class NetworkRecipe:
+    """An architecture, with the schedule and the folds that it is trained by."""
+
     name: str
     architecture: Callable[[], Network]
     epochs: int
@@ -36,6 +38,7 @@ class NetworkRecipe:
     holds_out: bool  # A fifth of the patients, unless the cohort has a split of its own
 
     def with_options(self, options: NetworkOptions) -> NetworkRecipe:
+        """Return the recipe with the user's options. Raises `InputError` for a wrong one."""
         least = {"epochs": 1, "lesion_epochs": 0, "folds": 2, "subsets": 0, "batch_size": 2}
         given = {name: getattr(options, name) for name in (*least, "learning_rate")}
         recipe = replace(self, **{name: v for name, v in given.items() if v is not None})
@@ -50,7 +53,7 @@ class NetworkRecipe:
 
 
 def fine_tuning(recipe: NetworkRecipe) -> NetworkRecipe:
-    """Shorter and gentler, so that what the network has learnt survives a small cohort."""
+    """Return a shorter, gentler recipe, so that what was learnt survives a small cohort."""
     return replace(
         recipe, epochs=recipe.epochs // 3, lesion_epochs=0, learning_rate=recipe.learning_rate / 3
     )

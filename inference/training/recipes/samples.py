@@ -15,6 +15,8 @@ FOLDS = 5
 
 @dataclass(frozen=True)
 class Samples:
+    """The features, labels and patients of the cases that a logistic model is fitted to."""
+
     names: tuple[str, ...]
     values: np.ndarray  # A row for each case, a column for each name
     labels: np.ndarray  # 1 or 0
@@ -27,7 +29,7 @@ class Samples:
         labels: Sequence[int],
         patients: Sequence[str] | None = None,
     ) -> Samples:
-        """Of the features that every case has."""
+        """Make samples of the features that every case has."""
         names = tuple(name for name in features[0] if all(name in case for case in features))
         values = np.array([[case[name] for name in names] for case in features], dtype=float)
         groups = np.arange(len(labels)) if patients is None else np.array(patients)
@@ -35,17 +37,20 @@ class Samples:
 
     @property
     def events(self) -> int:
-        """The size of the smaller class."""
+        """Return the size of the smaller class."""
         return int(min(self.labels.sum(), len(self.labels) - self.labels.sum()))
 
     def rows(self, which: np.ndarray) -> Samples:
+        """Return the samples of some cases."""
         return Samples(self.names, self.values[which], self.labels[which], self.patients[which])
 
     def columns(self, which: Sequence[int] | np.ndarray) -> Samples:
+        """Return the samples with some features only."""
         names = tuple(self.names[column] for column in which)
         return Samples(names, self.values[:, which], self.labels, self.patients)
 
     def require_patients(self, least: int) -> None:
+        """Raise `InputError` unless each class has at least this many patients."""
         counts = [len(set(self.patients[self.labels == label])) for label in (1, 0)]
         if min(counts) < least:
             raise InputError(
@@ -54,7 +59,7 @@ class Samples:
             )
 
     def folds(self, seed: int, repeats: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The rows to fit on and the rows to test on, stratified by label."""
+        """Yield the rows to fit on and the rows to test on, for each stratified fold."""
         grouped = len(set(self.patients)) < len(self.patients)
         for state in np.random.SeedSequence(seed).generate_state(repeats):
             splitter = StratifiedGroupKFold if grouped else StratifiedKFold

@@ -23,6 +23,7 @@ RFE_STEP = 0.05
 
 
 def _span(values: np.ndarray) -> np.ndarray:
+    """Return each column's range, or 1 for a constant one."""
     span = np.ptp(values, axis=0)
     return np.where(span > 0, span, 1.0)
 
@@ -35,7 +36,7 @@ NORMALISERS: Mapping[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def rfe(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
-    """The columns that recursive elimination around a linear SVM keeps, for 1 to `most` of them."""
+    """Return the best 1, 2, … `most` columns, by recursive elimination around a linear SVM."""
     step = max(1, int(RFE_STEP * values.shape[1]))
     left = np.arange(values.shape[1])
     kept = {len(left): left}
@@ -53,7 +54,7 @@ def rfe(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
 
 
 def relief(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
-    """The same by Relief, with one nearest hit and one nearest miss."""
+    """Return the best 1, 2, … `most` columns, by Relief with one nearest hit and miss."""
     distances = squareform(pdist(values))
     np.fill_diagonal(distances, np.inf)
     alike = labels[:, None] == labels
@@ -68,6 +69,7 @@ SELECTORS = {"RFE": rfe, "Relief": relief}
 
 
 def search_selectors(samples: Samples, columns: np.ndarray, seed: int) -> Search:
+    """Find the normaliser, selector and feature count with the best AUC over 5 inner folds."""
     most = min(MAX_FEATURES, len(columns))
 
     def choices(part: Samples, normaliser: str, selector: str) -> list[np.ndarray]:

@@ -36,6 +36,8 @@ MOST_MISSING = 0.1
 
 @dataclass(frozen=True)
 class Training:
+    """A trained bundle, with the cohort and the predictions that its report shows."""
+
     bundle: Bundle  # Not yet saved
     measured: MeasuredCohort
     out_of_fold: Mapping[str, float]  # Probabilities by case ID; of repeats, the mean
@@ -53,6 +55,7 @@ def fit_logistic_recipe(
     progress: Progress,
     **about: Any,
 ) -> Training:
+    """Train a logistic recipe on a cohort. `about` sets fields of the bundle."""
     offered = {name for member in measured.members for name in measured.features[member.id]}
     measured, names = _complete_cases(recipe, measured)
     # A row that was pasted twice would be on both sides of a fold.
@@ -84,6 +87,7 @@ def fit_network_recipe(
     progress: Progress,
     **about: Any,
 ) -> Training:
+    """Train a network on a cohort's images. `about` sets fields of the bundle."""
     if measured.extraction is None:
         raise InputError(
             f"The recipe {recipe.name} needs images: give a cohort file that names them, or a "
@@ -116,7 +120,7 @@ def fit_network_recipe(
 def _complete_cases(
     recipe: LogisticRecipe, measured: MeasuredCohort
 ) -> tuple[MeasuredCohort, tuple[str, ...]]:
-    """Nothing is imputed, since nothing is in serving either. Labels play no part here."""
+    """Return the cases and features that leave no gap. Nothing is imputed, as in serving."""
     measured.require_cases()
     counts = Counter(name for member in measured.members for name in _known(measured, member))
     usual = [name for name, count in counts.items() if 2 * count >= len(measured.members)]
@@ -143,10 +147,12 @@ def _complete_cases(
 
 
 def _some(names: Sequence[str]) -> str:
+    """List the first three names, and count the rest."""
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _known(measured: MeasuredCohort, member: Member) -> dict[str, float]:
+    """Return those of a member's features that are finite numbers."""
     return {name: value for name, value in measured.features[member.id].items() if isfinite(value)}
 
 
@@ -156,7 +162,7 @@ def _finished(
     about: Mapping[str, Any],
     notes: Sequence[str] = (),
 ) -> Training:
-    """With all that the bundle says of its cohort."""
+    """Complete the bundle with what it records of its cohort."""
     bundle, measured = training.bundle, training.measured
     tested = [member for member in measured.members if member.id in training.held_out]
     labels, scores = labels_of(tested), np.array([training.held_out[m.id] for m in tested])

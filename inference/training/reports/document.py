@@ -48,6 +48,8 @@ footer { margin-top: 3rem; color: #505b69; font-size: .87rem }
 
 @dataclass(frozen=True)
 class ReportTable:
+    """A table of the report, which is also written as CSV."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -55,13 +57,15 @@ class ReportTable:
 
 @dataclass(frozen=True)
 class Plot:
+    """A figure of the report, which is also written as SVG."""
+
     title: str
     svg: bytes
 
 
 @dataclass(frozen=True)
 class Section:
-    """It is left out unless it has a plot or a row."""
+    """A heading with its text, tables and plots. It is left out unless it has a plot or a row."""
 
     title: str
     text: str
@@ -69,11 +73,14 @@ class Section:
 
     @property
     def filled(self) -> list[ReportTable | Plot]:
+        """Return the plots, and the tables that have a row."""
         return [part for part in self.parts if isinstance(part, Plot) or part.rows]
 
 
 @dataclass(frozen=True)
 class Document:
+    """All that `train` or `validate` writes."""
+
     title: str
     summary: Sequence[str]
     demonstration: bool
@@ -83,19 +90,23 @@ class Document:
 
 
 def number(value: float, decimals: int = 2) -> str:
+    """Format a number, with a dash for one that is not defined."""
     return f"{value:z.{decimals}f}" if math.isfinite(value) else "–"
 
 
 def interval(estimate: Estimate, decimals: int = 2) -> str:
+    """Format an estimate with its interval: "0.71 (0.65 to 0.77)"."""
     value, low, high = (number(end, decimals) for end in astuple(estimate))
     return f"{value} ({low} to {high})" if math.isfinite(estimate.low) else value
 
 
 def p_value(p: float) -> str:
+    """Format a P value to three decimals."""
     return "< 0.001" if p < 0.001 else number(p, 3)
 
 
 def exclusions(excluded: Iterable[Exclusion]) -> Section:
+    """Return the section that lists the cases left out, with their reasons."""
     rows = [(case.row, case.id, case.reason) for case in excluded]
     return Section(
         "Cases left out", "", [ReportTable("Cases and reasons", ("Row", "ID", "Reason"), rows)]
@@ -103,7 +114,7 @@ def exclusions(excluded: Iterable[Exclusion]) -> Section:
 
 
 def as_json(value: Any) -> Any:
-    """What is not defined becomes null. A field that has no repr is for plots, and is left out."""
+    """Turn results into JSON values. NaN becomes null, and fields that have no repr are dropped."""
     if is_dataclass(value):
         return {f.name: as_json(getattr(value, f.name)) for f in fields(value) if f.repr}
     if isinstance(value, Mapping):
@@ -121,7 +132,7 @@ def check_folder(folder: Path) -> None:
 
 
 def write_document(document: Document, folder: Path) -> Path:
-    """The path of its HTML file."""
+    """Write the report and its files into `folder`, and return the path of the HTML file."""
     check_folder(folder)
     parts = folder / _PARTS_FOLDER
     parts.mkdir(parents=True, exist_ok=True)
@@ -142,10 +153,12 @@ def write_document(document: Document, folder: Path) -> Path:
 
 
 def _element(tag: str, text: object) -> str:
+    """Return an HTML element that holds `text` as text."""
     return f"<{tag}>{escape(str(text))}</{tag}>"
 
 
 def _html(document: Document) -> str:
+    """Return the whole report as one HTML page."""
     lines = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -165,6 +178,7 @@ def _html(document: Document) -> str:
 
 
 def _part(part: ReportTable | Plot) -> str:
+    """Return the HTML of one table or plot."""
     if isinstance(part, Plot):
         source = f"data:image/svg+xml;base64,{b64encode(part.svg).decode()}"
         image = f'<img alt="{escape(part.title)}" src="{source}">'

@@ -41,7 +41,7 @@ P = ParamSpec("P")
 
 
 def _as_svg(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
-    """Turns a function that draws on axes into one that returns the picture."""
+    """Turn a function that draws on axes into one that returns the picture as SVG."""
 
     @wraps(draw)
     def picture(*arguments: P.args, **keywords: P.kwargs) -> bytes:
@@ -60,19 +60,20 @@ def _as_svg(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
 
 
 def _name(text: str) -> str:
-    """A legend leaves out a label that starts with an underscore."""
+    """Make a user's text fit for a legend, which would hide one that starts with an underscore."""
     printable = "".join(filter(str.isprintable, text)).lstrip("_")
     return printable if len(printable) <= _LONGEST_NAME else f"{printable[:_LONGEST_NAME]}…"
 
 
 def _unit_square(axes: Axes, across: str, up: str) -> None:
+    """Set up axes from 0 to 1, with the diagonal and these labels."""
     axes.plot((0, 1), (0, 1), **_GUIDE)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across, ylabel=up)
 
 
 @_as_svg
 def roc_curves(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
-    """Of labels and scores, by name. A yes or no is one point."""
+    """Draw the ROC curve of each named predictor. A yes-or-no call is one point."""
     _unit_square(axes, "1 − specificity", "Sensitivity")
     for name, (labels, scores) in curves.items():
         _, sensitivity, specificity = roc.curve(labels, scores)
@@ -84,11 +85,13 @@ def roc_curves(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) 
 
 
 def _error_bars(estimates: Sequence[roc.Estimate]) -> np.ndarray:
+    """Return each interval's reach below and above its value, as matplotlib takes them."""
     return np.nan_to_num([(one.value - one.low, one.high - one.value) for one in estimates]).T
 
 
 @_as_svg
 def calibration(axes: Axes, models: Mapping[str, CalibrationStatistics]) -> None:
+    """Draw each model's observed against its predicted risk, by groups of risk."""
     _unit_square(axes, "Predicted", "Observed")
     for name, model in models.items():
         observed = [group.observed for group in model.groups]
@@ -107,7 +110,7 @@ def calibration(axes: Axes, models: Mapping[str, CalibrationStatistics]) -> None
 def aucs_by_site(
     axes: Axes, sites: Sequence[str], aucs: Mapping[str, Mapping[str, roc.Estimate]]
 ) -> None:
-    """`aucs` is by predictor, then by site."""
+    """Draw each AUC with its interval. `aucs` is keyed by predictor, then by site."""
     axes.figure.set_figheight(max(3.5, 0.14 * len(sites) * (len(aucs) + 1)))  # type: ignore[union-attr]
     for place, (name, by_site) in enumerate(aucs.items()):
         shift = 0.6 * ((place + 0.5) / len(aucs) - 0.5)
@@ -130,7 +133,7 @@ def aucs_by_site(
 def kaplan_meier(
     axes: Axes, groups: Mapping[str, tuple[KaplanMeier, KaplanMeier]], quantity: str
 ) -> None:
-    """Each predictor's low-risk and high-risk curve."""
+    """Draw each predictor's low-risk and high-risk curve."""
     ticks = np.linspace(0, HORIZON_MONTHS, 5)
     for colour, (name, curves) in zip(cycle(_COLOURS), groups.items()):
         for risk, style, curve in zip(("low", "high"), ("-", "--"), curves, strict=True):
@@ -148,6 +151,7 @@ def kaplan_meier(
 
 @_as_svg
 def bars(axes: Axes, values: Mapping[str, float], quantity: str) -> None:
+    """Draw a horizontal bar for each named value."""
     axes.figure.set_figheight(0.6 + 0.24 * len(values))  # type: ignore[union-attr]
     colours = [_COLOURS[value < 0] for value in values.values()]
     axes.barh(range(len(values)), list(values.values()), color=colours)
@@ -157,6 +161,7 @@ def bars(axes: Axes, values: Mapping[str, float], quantity: str) -> None:
 
 @_as_svg
 def auc_by_feature_count(axes: Axes, curves: Mapping[str, np.ndarray]) -> None:
+    """Draw the AUC against the number of features for each search, and ring the best point."""
     for (name, aucs), style in zip(curves.items(), cycle(("-", "-", "-", "-", ":", ":"))):
         axes.plot(np.arange(1, len(aucs) + 1), aucs, linestyle=style, marker=".", label=name)
     best = max(curves.values(), key=np.max)
@@ -169,6 +174,7 @@ def auc_by_feature_count(axes: Axes, curves: Mapping[str, np.ndarray]) -> None:
 def differences(
     axes: Axes, automatic_ml: np.ndarray, reference_ml: np.ndarray, limits: BlandAltman
 ) -> None:
+    """Draw the Bland-Altman plot of automatic against reference volumes."""
     axes.plot((automatic_ml + reference_ml) / 2, automatic_ml - reference_ml, "o", markersize=3.5)
     axes.axhline(limits.bias, color="black", linewidth=0.8)
     for limit in filter(np.isfinite, (limits.low, limits.high)):
@@ -178,7 +184,7 @@ def differences(
 
 @_as_svg
 def scatter(axes: Axes, points: np.ndarray, sites: Sequence[str], labels: np.ndarray) -> None:
-    """A colour for each site. Positive cases are filled."""
+    """Draw the cases in two dimensions, coloured by site. Positive cases are filled."""
     for colour, site in zip(cycle(_COLOURS), sorted(set(sites))):
         for label, fill in enumerate(("none", "full")):
             inside = (np.array(sites) == site) & (labels == label)

@@ -41,7 +41,7 @@ MOST_FREQUENT = 25
 
 
 def training_document(training: Training, bundle: Bundle) -> Document:
-    """`bundle` is the training's, as it was saved."""
+    """Return the report of a training. `bundle` is the training's, as it was saved."""
     parts = {"Out of fold": training.out_of_fold, "Held out": training.held_out}
     curves = {name: _curve(training, values) for name, values in parts.items() if values}
     performances = {
@@ -83,11 +83,13 @@ def training_document(training: Training, bundle: Bundle) -> Document:
 
 
 def _curve(training: Training, values: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the labels and predictions of the cases that `values` has."""
     members = [member for member in training.measured.members if member.id in values]
     return labels_of(members), np.array([values[member.id] for member in members])
 
 
 def _results(training: Training, bundle: Bundle) -> dict[str, Any]:
+    """Return the facts of a training that `results.json` holds."""
     facts = ("name", "route", "tracer", "synthetic", "threshold", "high_risk_cutoff", "checksum")
     return {
         "bundle": str(bundle.path),
@@ -101,6 +103,8 @@ def _results(training: Training, bundle: Bundle) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _Compared:
+    """The cross-validated AUC of one of the models that a recipe compares."""
+
     model: str
     features: int
     cv_auc: float
@@ -109,6 +113,7 @@ class _Compared:
 
 
 def _comparison(training: Training) -> list[_Compared]:
+    """Compare the recipe's model with the others that its selection fitted."""
     if not training.logistic or len(training.logistic.validation) == 1:
         return []
     labels, _ = _curve(training, training.out_of_fold)
@@ -128,6 +133,7 @@ def _comparison(training: Training) -> list[_Compared]:
 
 
 def _comparison_section(comparison: list[_Compared]) -> Section:
+    """Return the section with the table of compared models."""
     columns = ("Model", "Features", "Cross-validated AUC", "SD", "P")
     rows = [
         (one.model, one.features, number(one.cv_auc, 3), number(one.cv_auc_sd, 3), p_value(one.p))
@@ -142,6 +148,7 @@ def _comparison_section(comparison: list[_Compared]) -> Section:
 
 
 def _selection(trained: Trained | None) -> Iterator[ReportTable | Plot]:
+    """Yield the tables and plots that show how the features were selected."""
     selection = trained.selection if trained else None
     if selection and selection.frequency:
         frequent = dict(islice(selection.frequency.items(), MOST_FREQUENT))
@@ -160,6 +167,7 @@ def _selection(trained: Trained | None) -> Iterator[ReportTable | Plot]:
 def _predictions(
     training: Training, parts: Mapping[str, Mapping[str, float]]
 ) -> list[dict[str, Value]]:
+    """Return a row of `predictions.csv` for each case."""
     return [
         {"id": m.id, "site": m.site, "label": m.label, "part": part, "predicted": values[m.id]}
         for m in training.measured.members

@@ -35,6 +35,7 @@ _ENDPOINTS = {"progression": "Free of progression", "survival": "Overall surviva
 
 
 def validation_document(panel: Panel, validation: Validation) -> Document:
+    """Return the report of a validation."""
     models = [result for result in validation.predictors if result.kind is PredictorKind.MODEL]
     overall = {result.name: result.overall for result in validation.predictors}
     return Document(
@@ -65,6 +66,7 @@ def validation_document(panel: Panel, validation: Validation) -> Document:
 
 
 def auc_grid(title: str, performances: Mapping[str, Performance]) -> ReportTable:
+    """Return a table of AUCs with their intervals."""
     rows = [
         (name, one.cases, one.events, interval(one.auc, 3)) for name, one in performances.items()
     ]
@@ -72,11 +74,13 @@ def auc_grid(title: str, performances: Mapping[str, Performance]) -> ReportTable
 
 
 def roc_plots(title: str, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> list[Plot]:
+    """Return the plot of the ROC curves that are defined, if any is."""
     defined = {name: pair for name, pair in curves.items() if roc.has_both_classes(pair[0])}
     return [Plot(title, plots.roc_curves(defined))] if defined else []
 
 
 def weight_plots(model: str, coefficients: Mapping[str, float] | None) -> list[Plot]:
+    """Return the plot of a model's largest coefficients, if it has any."""
     if not coefficients:
         return []
     largest = sorted(coefficients.items(), key=lambda term: -abs(term[1]))[:MOST_WEIGHTS]
@@ -87,6 +91,7 @@ def weight_plots(model: str, coefficients: Mapping[str, float] | None) -> list[P
 def _operating_points(
     title: str, points: Iterable[tuple[str, roc.OperatingPoint | None]]
 ) -> ReportTable:
+    """Return a table of accuracy, sensitivity, specificity and predictive values."""
     columns = ("Predictor", "Threshold", "Accuracy", "Sensitivity", "Specificity", "PPV", "NPV")
     rows = [
         (
@@ -102,6 +107,7 @@ def _operating_points(
 
 
 def thresholds(performances: Mapping[str, Performance]) -> Section:
+    """Return the section on accuracy at each predictor's own threshold and at Youden's."""
     own = ((name, one.at_own_threshold) for name, one in performances.items())
     youden = ((name, one.at_youden_threshold) for name, one in performances.items())
     return Section(
@@ -116,6 +122,7 @@ def thresholds(performances: Mapping[str, Performance]) -> Section:
 
 
 def calibration(performances: Mapping[str, Performance]) -> Section:
+    """Return the section that compares predicted with observed risk."""
     models = {name: one.calibration for name, one in performances.items() if one.calibration}
     columns = ("Model", "Slope", "Intercept", "Mean error", "Brier score", "Predicted", "Observed")
     rows = [
@@ -140,6 +147,7 @@ def calibration(performances: Mapping[str, Performance]) -> Section:
 
 
 def _comparisons(title: str, comparisons: Sequence[Comparison]) -> ReportTable:
+    """Return a table of DeLong tests."""
     rows = [
         (one.first, one.second, one.cases, number(one.delong.difference, 3), p_value(one.delong.p))
         for one in comparisons
@@ -148,6 +156,7 @@ def _comparisons(title: str, comparisons: Sequence[Comparison]) -> ReportTable:
 
 
 def _discrimination(panel: Panel, validation: Validation) -> Section:
+    """Return the section with AUCs, ROC curves and paired tests."""
     curves = {
         one.name: (panel.labels[one.known], one.scores[one.known]) for one in panel.predictors
     }
@@ -163,6 +172,7 @@ def _discrimination(panel: Panel, validation: Validation) -> Section:
 
 
 def _sites(panel: Panel, validation: Validation) -> Section:
+    """Return the section that gives the results of each site."""
     sites = list(sites_of(panel))
     each = {
         f"{result.name} at {site}": result.by_site[site]
@@ -188,6 +198,7 @@ def _sites(panel: Panel, validation: Validation) -> Section:
 
 
 def _survival(results: Sequence[RiskGroups], indices: Sequence[str]) -> Section:
+    """Return the section with the Kaplan-Meier curves of the risk groups."""
     columns = (
         *("Predictor", "Cut-off", "From", "Low risk: events", "Low risk: at two years"),
         *("High risk: events", "High risk: at two years", "Log-rank P"),
@@ -214,6 +225,7 @@ def _survival(results: Sequence[RiskGroups], indices: Sequence[str]) -> Section:
 
 
 def _survival_row(groups: RiskGroups) -> list[str]:
+    """Return the table row of one pair of risk groups."""
     cells = [groups.predictor, groups.rule, f"{groups.cutoff:.3g}"]
     for group in (groups.low_risk, groups.high_risk):
         cells += [f"{group.events} of {group.cases}", interval(group.event_free)]
@@ -221,6 +233,7 @@ def _survival_row(groups: RiskGroups) -> list[str]:
 
 
 def _agreement(validation: Validation) -> Section:
+    """Return the section on agreement between readers, contours and volumes."""
     rows = [
         (f"ICC of {one.model} on two readers' contours", one.cases, number(one.icc, 3))
         for one in validation.contours
@@ -250,6 +263,7 @@ def _agreement(validation: Validation) -> Section:
 
 
 def _inputs(panel: Panel, validation: Validation) -> Section:
+    """Return the section with each model's t-SNE plot and feature weights."""
     site_of = {
         member.id: site
         for site, inside in sites_of(panel).items()
@@ -269,6 +283,7 @@ def _inputs(panel: Panel, validation: Validation) -> Section:
 
 
 def _bundles(panel: Panel) -> Section:
+    """Return the section that identifies the validated bundles."""
     rows = [
         (model.name, bundle.version, bundle.source, auc_text(bundle), bundle.checksum[:16])
         for model in panel.of_kind(PredictorKind.MODEL)
@@ -279,6 +294,7 @@ def _bundles(panel: Panel) -> Section:
 
 
 def _predictions(panel: Panel) -> list[dict[str, Value]]:
+    """Return a row of `predictions.csv` for each case."""
     rows: list[dict[str, Value]] = [
         {"id": member.id, "site": member.site, "label": member.label} for member in panel.members
     ]

@@ -11,7 +11,7 @@ from inference.training.stats.roc import Z_95
 
 @dataclass(frozen=True)
 class BlandAltman:
-    """Measured minus reference. The limits hold 95% of normally distributed differences."""
+    """The mean of measured minus reference, and the limits that hold 95% of the differences."""
 
     bias: float
     low: float
@@ -19,6 +19,7 @@ class BlandAltman:
 
 
 def bland_altman(measured: np.ndarray, reference: np.ndarray) -> BlandAltman:
+    """Return the bias and the limits of agreement of paired measurements."""
     differences = measured - reference
     bias = float(differences.mean())
     margin = Z_95 * float(differences.std(ddof=1)) if len(differences) > 1 else np.nan
@@ -26,7 +27,7 @@ def bland_altman(measured: np.ndarray, reference: np.ndarray) -> BlandAltman:
 
 
 def fleiss_kappa(calls: np.ndarray) -> float:
-    """`calls` has a row for each case and a column for each reader (Psychol Bull 1971;76:378)."""
+    """Return Fleiss' kappa (Psychol Bull 1971;76:378). Rows are cases, and columns readers."""
     readers = calls.shape[1]
     votes = np.stack([(calls == category).sum(axis=1) for category in np.unique(calls)], axis=1)
     observed = (votes * (votes - 1)).sum(axis=1).mean() / (readers * (readers - 1))
@@ -35,7 +36,7 @@ def fleiss_kappa(calls: np.ndarray) -> float:
 
 
 def intraclass_correlation(values: np.ndarray) -> float:
-    """Shrout and Fleiss' ICC(2,1), of absolute agreement. Rows are cases, columns readers."""
+    """Return Shrout and Fleiss' ICC(2,1) of absolute agreement. Rows are cases, columns readers."""
     cases, readers = values.shape
     if cases < 2 or not np.ptp(values):
         return np.nan

@@ -1,4 +1,4 @@
-"""How well probabilities match what happened (Van Calster, BMC Med 2019;17:230), and the cure."""
+"""Tests and corrects how well probabilities match outcomes (Van Calster, BMC Med 2019;17:230)."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ CASES_PER_GROUP = 15
 
 @dataclass(frozen=True)
 class RiskGroup:
+    """Cases of similar predicted risk, with the share of them that had the outcome."""
+
     cases: int
     predicted: float
     observed: Estimate
@@ -26,6 +28,8 @@ class RiskGroup:
 
 @dataclass(frozen=True)
 class CalibrationStatistics:
+    """How well a model's probabilities match what happened."""
+
     slope: Estimate  # 1 is ideal; less means too sure of itself.
     intercept: Estimate  # With the slope held at 1. 0 is ideal; less means too high on average.
     brier: float
@@ -36,6 +40,7 @@ class CalibrationStatistics:
 
 
 def assess(labels: np.ndarray, probabilities: np.ndarray) -> CalibrationStatistics:
+    """Return the calibration statistics of predicted probabilities."""
     log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
     ones = np.ones((len(labels), 1))
     slope = intercept = Estimate(np.nan, np.nan, np.nan)
@@ -58,12 +63,13 @@ def assess(labels: np.ndarray, probabilities: np.ndarray) -> CalibrationStatisti
 
 
 def _last_coefficient(weights: np.ndarray, information: np.ndarray) -> Estimate:
+    """Return the last coefficient of a fit with its Wald interval."""
     value, margin = float(weights[-1]), Z_95 * float(np.linalg.inv(information)[-1, -1]) ** 0.5
     return Estimate(value, value - margin, value + margin)
 
 
 def _groups(labels: np.ndarray, probabilities: np.ndarray) -> tuple[RiskGroup, ...]:
-    """By quantile of predicted risk. Equal predictions share a group."""
+    """Group the cases by quantile of predicted risk. Equal predictions share a group."""
     count = int(np.clip(len(labels) // CASES_PER_GROUP, 2, MAX_GROUPS))
     places = np.quantile(probabilities, np.arange(1, count) / count).searchsorted(probabilities)
     members = [places == place for place in np.unique(places)]
@@ -78,7 +84,7 @@ def _groups(labels: np.ndarray, probabilities: np.ndarray) -> tuple[RiskGroup, .
 
 
 def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> ProbabilityCalibration:
-    """Platt's slope, then the intercept at which the mean probability is the prevalence."""
+    """Fit Platt's slope, then the intercept at which the mean probability is the prevalence."""
     events, others = labels.sum(), len(labels) - labels.sum()
     # Platt's targets keep the slope finite where the classes are separable.
     targets = np.where(labels, (events + 1) / (events + 2), 1 / (others + 2))

@@ -23,11 +23,13 @@ class LogisticFit:
     intercept: float
 
     def log_odds(self, values: np.ndarray) -> np.ndarray:
+        """Return the log-odds of each row of the matrix."""
         standard = (values[:, self.columns] - self.centres) / self.scales
         return self.intercept + standard @ self.coefficients
 
 
 def fit_logistic(values: np.ndarray, labels: np.ndarray, columns: np.ndarray) -> LogisticFit:
+    """Fit a logistic model to some columns of `values`, with a weak prior on its coefficients."""
     chosen = values[:, columns]
     centres, scales = chosen.mean(axis=0), spread(chosen)
     design = np.column_stack([np.ones(len(labels)), (chosen - centres) / scales])
@@ -37,11 +39,12 @@ def fit_logistic(values: np.ndarray, labels: np.ndarray, columns: np.ndarray) ->
 
 
 def spread(values: np.ndarray) -> np.ndarray:
-    """Each column's SD, or 1 for a constant one."""
+    """Return each column's standard deviation, or 1 for a constant one."""
     return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
+    """Return the columns with mean 0 and standard deviation 1."""
     return (values - values.mean(axis=0)) / spread(values)
 
 
@@ -51,7 +54,7 @@ def newton(
     penalty: np.ndarray | float = 0.0,
     offset: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients of the highest penalised likelihood, and the information matrix there."""
+    """Return the coefficients of the highest penalised likelihood, and the information there."""
 
     def loss(weights: np.ndarray) -> float:
         log_odds = design @ weights + offset

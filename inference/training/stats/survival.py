@@ -12,7 +12,7 @@ from inference.training.stats.roc import Z_95, Estimate
 
 @dataclass(frozen=True)
 class KaplanMeier:
-    """A step at each distinct time. The interval is Greenwood's, on the logarithm."""
+    """A survival curve with a step at each distinct time, and Greenwood's log interval."""
 
     times: np.ndarray
     at_risk: np.ndarray
@@ -22,28 +22,33 @@ class KaplanMeier:
     high: np.ndarray
 
     def at(self, time: float) -> Estimate:
+        """Return the share that is free of the event at `time`."""
         step = int(self.times.searchsorted(time, "right")) - 1
         if step < 0:
             return Estimate(1.0, 1.0, 1.0)
         return Estimate(float(self.survival[step]), float(self.low[step]), float(self.high[step]))
 
     def still_at_risk(self, time: float) -> int:
+        """Return how many cases were followed until `time` without the event."""
         return int(np.append(self.at_risk, 0)[self.times.searchsorted(time)])
 
 
 @dataclass(frozen=True)
 class LogRank:
+    """The result of a log-rank test with one degree of freedom."""
+
     chi_square: float
     p: float
 
 
 def _counts(steps: np.ndarray, times: np.ndarray, happened: np.ndarray) -> tuple[np.ndarray, ...]:
-    """At each step, how many were at risk and how many had the event."""
+    """Return how many were at risk, and how many had the event, at each of `steps`."""
     at_risk = len(times) - np.sort(times).searchsorted(steps)
     return at_risk, np.bincount(steps.searchsorted(times[happened]), minlength=len(steps))
 
 
 def kaplan_meier(times: np.ndarray, happened: np.ndarray) -> KaplanMeier:
+    """Estimate the survival curve from each case's time, and whether the event happened then."""
     steps = np.unique(times)
     at_risk, events = _counts(steps, times, happened)
     survival = np.cumprod(1 - events / at_risk)
@@ -55,7 +60,7 @@ def kaplan_meier(times: np.ndarray, happened: np.ndarray) -> KaplanMeier:
 
 
 def log_rank(times: np.ndarray, happened: np.ndarray, in_group: np.ndarray) -> LogRank:
-    """One group against the rest."""
+    """Test the survival of one group against that of the rest."""
     steps = np.unique(times)
     at_risk, events = _counts(steps, times, happened)
     group_at_risk, group_events = _counts(steps, times[in_group], happened[in_group])

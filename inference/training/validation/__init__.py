@@ -1,1 +1,1 @@
-"""Bundles, readers and IPI compared on an outside cohort."""
+"""Compares bundles, readers and a clinical index on an outside cohort."""

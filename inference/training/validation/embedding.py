@@ -19,7 +19,7 @@ _COMPONENTS = 30
 
 
 def embed(bundle: Bundle, measured: MeasuredCohort) -> tuple[list[Member], np.ndarray] | None:
-    """Cases with their two coordinates; None if there is too little to draw."""
+    """Return cases with their two t-SNE coordinates, or None if there is too little to draw."""
     order = np.random.default_rng(0).permutation(len(measured.members))[:MOST_CASES]
     members = [measured.members[place] for place in sorted(order)]
     values = np.array([_vector(bundle, measured, member) for member in members])
@@ -33,6 +33,7 @@ def embed(bundle: Bundle, measured: MeasuredCohort) -> tuple[list[Member], np.nd
 
 
 def _vector(bundle: Bundle, measured: MeasuredCohort, member: Member) -> np.ndarray:
+    """Return what the model sees of a case as one vector. Images are coarsened first."""
     inputs = measured.inputs(member, bundle.is_network)
     if bundle.logistic:
         terms = bundle.logistic.terms

@@ -22,6 +22,8 @@ from inference.training.validation.prognosis import index_groups
 
 
 class PredictorKind(StrEnum):
+    """Who or what gave a predictor's scores."""
+
     MODEL = "model"
     SECOND_CONTOURS = "model on second contours"
     INDEX = "index"
@@ -31,6 +33,8 @@ class PredictorKind(StrEnum):
 
 @dataclass(frozen=True)
 class Predictor:
+    """The scores that one model, index, reader or sign gives the panel's cases."""
+
     name: str
     kind: PredictorKind
     scores: np.ndarray  # For each member; NaN where it says nothing
@@ -39,11 +43,14 @@ class Predictor:
 
     @property
     def known(self) -> np.ndarray:
+        """Return which members it has a score for."""
         return ~np.isnan(self.scores)
 
 
 @dataclass(frozen=True)
 class Panel:
+    """The cases of a validation, with every predictor's scores of them."""
+
     members: tuple[Member, ...]  # Those for which some bundle gave an answer
     predictors: tuple[Predictor, ...]  # The bundles come first.
     measured: tuple[MeasuredCohort, ...]  # For each bundle
@@ -52,14 +59,21 @@ class Panel:
 
     @property
     def labels(self) -> np.ndarray:
+        """Return each member's label."""
         return labels_of(self.members)
 
     def of_kind(self, *kinds: PredictorKind) -> list[Predictor]:
+        """Return the predictors of these kinds."""
         return [predictor for predictor in self.predictors if predictor.kind in kinds]
 
 
-def convene(cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_seen: bool) -> Panel:
-    """Raises `InputError` if a bundle was trained on any of the cases, unless those are skipped."""
+def score_cohort(
+    cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_seen: bool
+) -> Panel:
+    """Score a cohort by each bundle, and by its clinical index, readers and signs.
+
+    Raises `InputError` if a bundle was trained on any of the cases, unless those are skipped.
+    """
     names = _names(bundles)
     is_split = any(member.held_out for member in cohort.members)
     if is_split:
@@ -88,6 +102,7 @@ def convene(cohort: Cohort, bundles: Sequence[Bundle], measure: Measure, skip_se
 
 
 def _names(bundles: Sequence[Bundle]) -> list[str]:
+    """Return a distinct name for each bundle. Raises `InputError` if they can't be compared."""
     if len({(bundle.route, bundle.outcome.label) for bundle in bundles}) > 1:
         raise InputError("The bundles differ in route or outcome. Validate them one at a time.")
     if len({bundle.checksum for bundle in bundles}) < len(bundles):
@@ -102,6 +117,7 @@ def _names(bundles: Sequence[Bundle]) -> list[str]:
 def _unseen(
     bundles: Sequence[Bundle], measured: list[MeasuredCohort], skip: bool
 ) -> list[MeasuredCohort]:
+    """Leave out the cases that any bundle was trained on, or refuse them unless `skip` is set."""
     reasons: dict[int, str] = {}
     for bundle, cases in zip(bundles, measured, strict=True):
         seen = {m.row: shared for m in cases.members if (shared := cases.seen_by(bundle, m))}
@@ -118,6 +134,7 @@ def _unseen(
 
 
 def _answers(bundle: Bundle, measured: MeasuredCohort) -> tuple[MeasuredCohort, dict[str, float]]:
+    """Return the cases that the bundle answers, and its value for each by case ID."""
     values = {}
 
     def decline(member: Member) -> str | None:
@@ -138,12 +155,14 @@ def _answers(bundle: Bundle, measured: MeasuredCohort) -> tuple[MeasuredCohort, 
 
 
 def _scores(members: Sequence[Member], values: Mapping[str, float | None]) -> np.ndarray:
+    """Return the members' values in order, with NaN for those that have none."""
     return np.array([values.get(member.id) for member in members], dtype=float)
 
 
 def _on_second_contours(
     members: Sequence[Member], model: Predictor, cases: MeasuredCohort
 ) -> Predictor:
+    """Return a model's answers when the lesions are those that the second reader drew."""
     assert model.bundle
     values = {}
     for member in cases.members:
@@ -166,6 +185,7 @@ def _index(members: Sequence[Member], route: str, measured: MeasuredCohort) -> l
 
 
 def _calls(members: Sequence[Member]) -> list[Predictor]:
+    """Return a predictor for each column of readers' calls or imaging signs."""
     predictors = []
     for heading in dict.fromkeys(heading for member in members for heading in member.calls):
         scores = _scores(members, {member.id: member.calls.get(heading) for member in members})
@@ -176,6 +196,7 @@ def _calls(members: Sequence[Member]) -> list[Predictor]:
 
 
 def _exclusions(names: Sequence[str], measured: Sequence[MeasuredCohort]) -> tuple[Exclusion, ...]:
+    """Merge the bundles' exclusions. One that is not common to all names its bundle."""
     shared = set(measured[0].excluded).intersection(*(cases.excluded for cases in measured))
     own = [
         replace(case, reason=f"For {name}: {case.reason}")

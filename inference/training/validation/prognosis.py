@@ -17,6 +17,8 @@ from inference.training.stats.survival import KaplanMeier, LogRank, kaplan_meier
 
 @dataclass(frozen=True)
 class Group:
+    """One risk group, with its events and its survival curve."""
+
     cases: int
     events: int
     event_free: Estimate  # At two years
@@ -25,6 +27,8 @@ class Group:
 
 @dataclass(frozen=True)
 class RiskGroups:
+    """The low-risk and the high-risk group that one cut-off of one predictor makes."""
+
     endpoint: str
     predictor: str
     rule: str  # Where the cut-off comes from
@@ -51,7 +55,7 @@ def index_groups(index: ClinicalIndex, measured: MeasuredCohort) -> dict[str, in
 
 
 def matched_cutoff(scores: np.ndarray, high_by_index: np.ndarray) -> float | None:
-    """The score from which as many cases are high risk as by IPI; more only if they tie."""
+    """Return the score from which as many cases are high risk as by the index, ties aside."""
     if not has_both_classes(high_by_index):
         return None
     return float(np.sort(scores)[-high_by_index.sum()])
@@ -65,7 +69,7 @@ def risk_groups(
     scores: np.ndarray,
     cutoff: float,
 ) -> RiskGroups | None:
-    """None if a group would be empty. Later events count as none, as in the paper."""
+    """Compare survival above and below a cut-off, or return None if a group is empty."""
     months = np.array([outcome.months for outcome in outcomes])
     high = scores >= cutoff
     if not has_both_classes(high):

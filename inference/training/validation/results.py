@@ -37,6 +37,8 @@ OWN_CUTOFF = "its own"
 
 @dataclass(frozen=True)
 class Performance:
+    """How well one predictor does on one set of cases."""
+
     cases: int
     events: int
     auc: roc.Estimate
@@ -47,6 +49,8 @@ class Performance:
 
 @dataclass(frozen=True)
 class PredictorResult:
+    """One predictor's performance on all cases and at each site."""
+
     name: str
     kind: PredictorKind
     checksum: str | None  # A bundle's
@@ -57,7 +61,7 @@ class PredictorResult:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of two predictors on the same cases, or of one predictor at a site and at the others."""
+    """A test of two predictors on the same cases, or of one predictor on two sets of cases."""
 
     first: str
     second: str
@@ -67,6 +71,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class ReaderAgreement:
+    """How well the readers' calls agree with each other."""
+
     readers: tuple[str, ...]
     cases: int
     fleiss_kappa: float
@@ -74,7 +80,7 @@ class ReaderAgreement:
 
 @dataclass(frozen=True)
 class ContourAgreement:
-    """Of a model's answers on two readers' contours."""
+    """How well a model's answers on two readers' contours agree."""
 
     model: str
     cases: int
@@ -83,7 +89,7 @@ class ContourAgreement:
 
 @dataclass(frozen=True)
 class VolumeAgreement:
-    """Of automatic TMTV with the reference."""
+    """How well the automatic masks and their volumes agree with the reference."""
 
     cases: int
     dice_median: float
@@ -96,6 +102,8 @@ class VolumeAgreement:
 
 @dataclass(frozen=True)
 class Validation:
+    """All results of a validation, as `results.json` holds them."""
+
     outcome: str
     demonstration: bool
     cases: int
@@ -112,6 +120,7 @@ class Validation:
 
 
 def validate(panel: Panel) -> Validation:
+    """Compute every statistic that the panel's data allow."""
     bundles = [model.bundle for model in panel.of_kind(PredictorKind.MODEL) if model.bundle]
     sites = sites_of(panel)
     return Validation(
@@ -132,7 +141,7 @@ def validate(panel: Panel) -> Validation:
 
 
 def sites_of(panel: Panel) -> dict[str, np.ndarray]:
-    """Which members are each site's. Empty unless there are several."""
+    """Return which members belong to each site, or nothing unless there are several sites."""
     spellings: dict[str, str] = {}
     names = [spellings.setdefault(m.site.casefold(), m.site or NO_SITE) for m in panel.members]
     if len(spellings) > MAX_SITES:
@@ -141,6 +150,7 @@ def sites_of(panel: Panel) -> dict[str, np.ndarray]:
 
 
 def _notes(panel: Panel) -> Iterator[str]:
+    """Yield what a reader must know before trusting the results."""
     if panel.is_split:
         yield "Only the test rows of the cohort's split are used."
     if any(cases.extraction is None for cases in panel.measured):
@@ -158,6 +168,7 @@ def _notes(panel: Panel) -> Iterator[str]:
 def performance(
     labels: np.ndarray, scores: np.ndarray, threshold: float | None, is_probability: bool
 ) -> Performance:
+    """Return the AUC, the accuracy at two thresholds and, of probabilities, the calibration."""
     youden = roc.youden_threshold(labels, scores) if roc.has_both_classes(labels) else None
     own, best = (
         None if cut is None else roc.operating_point(labels, scores, cut)
@@ -171,6 +182,7 @@ def performance(
 def _result(
     predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.ndarray]
 ) -> PredictorResult:
+    """Return one predictor's performance, overall and by site."""
     bundle, known = predictor.bundle, predictor.known
 
     def among(cases: np.ndarray) -> Performance:
@@ -189,19 +201,21 @@ def _result(
 
 
 def coefficients(bundle: Bundle) -> dict[str, float]:
-    """Empty for a network."""
+    """Return a logistic bundle's calibrated coefficients by term, or nothing for a network."""
     slope = bundle.calibration.slope if bundle.calibration else 1.0
     terms = bundle.logistic.terms if bundle.logistic else ()
     return {_term_name(term): slope * term.coefficient for term in terms}
 
 
 def _term_name(term: Term) -> str:
+    """Name a term by its feature and transform: "age_years (above 60)"."""
     form = "" if term.transform is FeatureTransform.NONE else term.transform.replace("_", " ")
     cutoff = "" if term.cutoff is None else f" {term.cutoff:g}"
     return f"{term.feature} ({form}{cutoff})" if form else term.feature
 
 
 def _paired(panel: Panel) -> Iterator[Comparison]:
+    """Test each model against each later predictor, on the cases that both have."""
     for first, second in combinations(panel.predictors, 2):
         both = first.known & second.known
         if first.kind is PredictorKind.MODEL and roc.has_both_classes(panel.labels[both]):
@@ -210,6 +224,7 @@ def _paired(panel: Panel) -> Iterator[Comparison]:
 
 
 def _between_sites(panel: Panel, sites: Mapping[str, np.ndarray]) -> Iterator[Comparison]:
+    """Test each model's AUC at each site against its AUC at the other sites."""
     names = list(sites)
     for model in panel.of_kind(PredictorKind.MODEL):
         for site in names[:1] if len(names) == 2 else names:
@@ -224,6 +239,7 @@ def _between_sites(panel: Panel, sites: Mapping[str, np.ndarray]) -> Iterator[Co
 
 
 def _survival(panel: Panel) -> Iterator[RiskGroups | None]:
+    """Yield the risk groups of each cut-off, for progression and for survival."""
     endpoints = {
         "progression": [member.progression for member in panel.members],
         "survival": [member.survival for member in panel.members],
@@ -239,7 +255,7 @@ def _survival(panel: Panel) -> Iterator[RiskGroups | None]:
 def _cutoffs(
     panel: Panel, followed: np.ndarray
 ) -> Iterator[tuple[Predictor, str, np.ndarray, float]]:
-    """Each way to form risk groups, with the cases that it applies to."""
+    """Yield each way to form risk groups: predictor, rule, the cases it applies to, and cut-off."""
     for index in panel.of_kind(PredictorKind.INDEX):
         assert index.threshold is not None
         yield index, OWN_CUTOFF, followed & index.known, index.threshold
@@ -260,7 +276,7 @@ def _cutoffs(
 
 
 def _readers(readers: Sequence[Predictor]) -> ReaderAgreement | None:
-    """Calls can't be compared with ratings, so it is those who gave calls, if there are two."""
+    """Return the agreement of the readers who gave calls or, failing two of those, ratings."""
     callers = [reader for reader in readers if reader.threshold is not None]
     alike = callers if len(callers) > 1 else [one for one in readers if one.threshold is None]
     if len(alike) < 2 or not (complete := np.all([one.known for one in alike], axis=0)).any():
@@ -270,6 +286,7 @@ def _readers(readers: Sequence[Predictor]) -> ReaderAgreement | None:
 
 
 def _contours(panel: Panel) -> Iterator[ContourAgreement]:
+    """Yield the agreement of each model's answers on the two readers' contours."""
     for second in panel.of_kind(PredictorKind.SECOND_CONTOURS):
         first = next(model for model in panel.predictors if model.bundle is second.bundle)
         pairs = np.column_stack([first.scores, second.scores])[second.known]
@@ -277,6 +294,7 @@ def _contours(panel: Panel) -> Iterator[ContourAgreement]:
 
 
 def _volumes(panel: Panel) -> VolumeAgreement | None:
+    """Compare the automatic masks with the reference masks, if any case has both."""
     measured, rows = panel.measured[0], []
     for member in panel.members:
         case, table = measured.extracted(member), measured.features.get(member.id, {})
