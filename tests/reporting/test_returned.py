@@ -137,12 +137,13 @@ def test_our_seg_with_damaged_pixels_is_left_for_the_job_to_refuse(ours):
 
 
 @pytest.mark.parametrize("change", [*RE_ENCODINGS, *EDITS])
-def test_only_an_edit_makes_a_seg_of_the_first_release_a_readers(change):
-    """Release 0.1.0 made the SEG from the stored PET, whose weight is 30% too high."""
+@pytest.mark.parametrize("correction", [1, 1 / 1.3])
+def test_only_an_edit_makes_a_seg_of_the_first_release_a_readers(change, correction):
+    """Release 0.1.0 made the SEG from the stored PET. A new weight outweighs a tiny erasure."""
     with tarfile.open(Path(__file__).parent / "stored" / "seg-0.1.0.tar.xz") as archive:
         *images, seg = (pydicom.dcmread(archive.extractfile(f)) for f in archive if f.isfile())
     for image in images:
-        image.PatientWeight = round(image.PatientWeight / 1.3)
+        image.PatientWeight = round(image.PatientWeight * correction)
     change(seg := renewed(seg))
     files = {dataset.SOPInstanceUID: encoded(dataset) for dataset in (*images, seg)}
     *slices, contour = files
@@ -150,7 +151,7 @@ def test_only_an_edit_makes_a_seg_of_the_first_release_a_readers(change):
 
     case, _ = load_case(manifest, files.__getitem__)
 
-    assert bool(case.contours) == (change in EDITS)
+    assert bool(case.contours) == (change in EDITS and (change != voxel_erased or correction == 1))
 
 
 def weighing(study, weight_kg):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import reduce
+from math import isclose
 from operator import or_
 
 import numpy as np
@@ -12,7 +13,7 @@ from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 
 _COUNTED, _DOUBTFUL_AND_COUNTED = "Counted lesions", "Doubtful, counted"
-_LEAST_LESION_ML = 3.0  # That release's default for `min_lesion_ml`
+_SUV_THRESHOLD, _LEAST_LESION_ML = 4.0, 3.0  # The defaults of that release
 _MOST_SPECKS_ML = 2000  # Far more than any scan has. It spares the labelling of a whole body.
 
 
@@ -39,8 +40,16 @@ def is_automatic_mask(masks: Mapping[str, Volume | None], pet: Volume) -> bool:
     left_out = Voxels.at_least(pet, threshold) - outlined
     if not left_out:
         return True
-    speck_ml = min(_LEAST_LESION_ML, counted.component_ml().min())
-    both = counted | left_out
-    is_counted = np.isin(both.flat, counted.flat)
-    touches_a_lesion = np.isin(both.labels[~is_counted], both.labels[is_counted]).any()
-    return not touches_a_lesion and left_out.component_ml().max() < speck_ml
+    if left_out.component_ml().max() >= min(_LEAST_LESION_ML, counted.component_ml().min()):
+        return False
+    # A speck at a lesion's edge is mostly a reader's erasure, though doubtful uptake left some too.
+    # Where the SUVs have since been corrected, the old mask is the greater error of the two.
+    is_rescaled = not isclose(threshold, _SUV_THRESHOLD, rel_tol=0.01)
+    return is_rescaled or not _touch(left_out, counted)
+
+
+def _touch(one: Voxels, other: Voxels) -> bool:
+    """Return whether two sets of voxels, which share none, are neighbours anywhere."""
+    both = one | other
+    is_other = np.isin(both.flat, other.flat)
+    return bool(np.isin(both.labels[~is_other], both.labels[is_other]).any())
