@@ -1,4 +1,4 @@
-"""Findings in, DICOM objects out. Importing this loads neither highdicom nor Pillow."""
+"""Turns findings into DICOM objects. Importing this package loads neither highdicom nor Pillow."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ def build(
     issue: Issue,
     fused_only: bool = False,
 ) -> list[Result]:
-    """The captures, the SR and the SEG, under the patient and study of `identity`.
+    """Return the captures, the SR and the SEG, under the patient and study of `identity`.
 
-    A decline is a capture alone. Without a `source` there is no SEG, and lesions have no point.
-    `fused_only` makes just the fused pages, as further instances of the capture's series.
+    A decline gets only a capture. Without a `source` there is no SEG, and lesions have no point.
+    With `fused_only`, only the fused pages are made, as further instances of the capture's series.
     The same arguments give the same bytes.
     """
     from reporting import results
@@ -35,7 +35,7 @@ def build(
 
 
 def warm_up() -> None:
-    """Load what the first report would otherwise wait for."""
+    """Load the libraries, fonts and tables that the first report would otherwise wait for."""
     from reporting.warming import build_sample_report
 
     build_sample_report()

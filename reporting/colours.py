@@ -1,6 +1,6 @@
-"""One colour for each role, in the capture and in the SEG.
+"""Gives each role of a region one colour, in the capture and in the SEG.
 
-They stay apart for readers with protanopia, deuteranopia or tritanopia; a test simulates each.
+The colours stay apart for readers with protanopia, deuteranopia or tritanopia. A test checks that.
 """
 
 from inference.figures import Role

@@ -1,4 +1,4 @@
-"""All the objects of some findings."""
+"""Makes all the DICOM objects of one report."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from reporting.values import Issue, Result
 def build(
     findings: Findings, identity: Dataset, source: Source | None, issue: Issue, fused_only: bool
 ) -> list[Result]:
-    # pydicom's warnings quote the values that they find fault with, and logs hold none of those.
+    """Return the objects that `reporting.build` describes."""
+    # pydicom's warnings quote the faulty values, which may name the patient and must not be logged.
     with config.disable_value_validation():
         envelope = Envelope(reportable(findings), issue, patient_and_study(identity))
         if fused_only or findings.declined:
@@ -39,7 +40,10 @@ def build(
 
 
 def _with_overlay_failure(envelope: Envelope, error: Exception) -> Envelope:
-    """Of another's error only the type is told, since its message may quote the patient."""
+    """Add a failed check that says why there is no SEG.
+
+    Of a library's error only the type is given, since its message may quote the patient.
+    """
     cause = str(error) if isinstance(error, UnusableSource) else type(error).__name__
     check = Check("Overlay", False, f"no SEG could be made ({cause}); the numbers are unaffected")
     findings = replace(envelope.findings, checks=(*envelope.findings.checks, check))

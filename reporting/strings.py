@@ -1,4 +1,4 @@
-"""Numbers and other people's text, as the results spell them."""
+"""Spells numbers and outside text in the same way for every form of the report."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from inference.findings import Check, Measurement, Prediction
 
-LONG_STRING = 64
+LONG_STRING_BYTES = 64  # The most that a value with the VR LO can hold
 
 _UNIT_SYMBOLS = {
     "1": "",
@@ -20,14 +20,17 @@ _UNIT_SYMBOLS = {
 
 
 def one_line(text: str) -> str:
-    """Control characters and line breaks become single spaces."""
+    """Return a text in which control characters and line breaks have become single spaces."""
     if not text.isprintable():
         text = "".join(char if char.isprintable() else " " for char in text)
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
-def bounded(text: str, limit: int = LONG_STRING) -> str:
-    """One value of a DICOM string. The limit counts bytes, as many archives do."""
+def bounded(text: str, limit: int = LONG_STRING_BYTES) -> str:
+    """Return a text as one value of a DICOM string, cut with a tilde if it is too long.
+
+    The limit counts bytes of UTF-8, as many archives do.
+    """
     data = one_line(text).replace("\\", "/").encode()
     if len(data) <= limit:
         return data.decode()
@@ -35,26 +38,30 @@ def bounded(text: str, limit: int = LONG_STRING) -> str:
 
 
 def number(value: float, decimals: int) -> str:
+    """Return a number with a fixed count of decimals, and never as minus zero."""
     return f"{value:z.{decimals}f}"
 
 
 def unit_symbol(ucum: str) -> str:
+    """Return a UCUM unit as a reader would write it."""
     return _UNIT_SYMBOLS.get(ucum, ucum)
 
 
 def quantity(measurement: Measurement) -> str:
+    """Return a measurement's rounded value and its unit, such as "62.9 mL"."""
     value = number(measurement.value, measurement.decimals)
     return f"{value} {unit_symbol(measurement.unit)}".strip()
 
 
 def prediction_label(prediction: Prediction) -> str:
+    """Return what a model's answer is: a probability or, if it is not calibrated, a score."""
     if prediction.calibrated:
         return f"Probability of {prediction.outcome}"
     return f"Score for {prediction.outcome} (not calibrated)"
 
 
 def prediction_value(prediction: Prediction) -> str:
-    """Rounding never turns a probability into a certainty."""
+    """Return a model's answer as text. A probability is never rounded to 0% or 100%."""
     if not prediction.calibrated:
         return number(prediction.value, 2)
     percent = round(100 * prediction.value)
@@ -62,4 +69,5 @@ def prediction_value(prediction: Prediction) -> str:
 
 
 def check_text(check: Check) -> str:
+    """Return a check's label and detail as one line."""
     return f"{check.label}: {check.detail}" if check.detail else check.label

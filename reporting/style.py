@@ -1,4 +1,4 @@
-"""How results are numbered and named in a viewer's list of series."""
+"""Numbers and names the results for a viewer's list of series."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from inference.pipeline import Settings
-from reporting.strings import LONG_STRING, bounded
+from reporting.strings import LONG_STRING_BYTES, bounded
 
 if TYPE_CHECKING:
     from inference.findings import Findings
     from reporting.values import Issue, Kind
 
 _LABEL_BYTES = 16
-_PRINTABLE_ASCII = r"^[ -\[\]-~]*$"  # Less the backslash, which DICOM reads as a separator
+_PRINTABLE_ASCII = r"^[ -\[\]-~]*$"  # It excludes the backslash, which separates DICOM values.
+# Each kind's last digit in the series number, and its word in the series description
 _KINDS = {"capture": (1, "report"), "sr": (2, "SR"), "seg": (3, "SEG")}
 _DECLINED = (0, "DECLINED")
 
@@ -23,6 +24,8 @@ _Label = Annotated[str, Field(min_length=1, max_length=_LABEL_BYTES)]
 
 
 class SeriesStyle(Settings):
+    """The table `[results]` of the configuration, which sets series numbers and descriptions."""
+
     base_number: _Number = Field(
         default=9000,
         description="Series numbers add 100 for each revision: 9101, 9102, 9103, then 9201",
@@ -42,16 +45,16 @@ class SeriesStyle(Settings):
     )
 
     def number(self, findings: Findings, issue: Issue, kind: Kind) -> int:
-        """Hundreds count revisions, tens count lesions, and the last digit is the kind."""
+        """Return a series' number: hundreds count revisions, tens lesions, and ones the kind."""
         digit, _ = _DECLINED if findings.declined else _KINDS[kind]
         base = self.route_numbers.get(findings.route, self.base_number)
         return base + 100 * issue.revision + 10 * min(issue.part, 9) + digit
 
     def description(self, findings: Findings, issue: Issue, kind: Kind) -> str:
-        """Only the subject gives way when the whole is too long."""
+        """Return a series' description. If it is too long, only the lesion's name is cut."""
         _, word = _DECLINED if findings.declined else _KINDS[kind]
         label = bounded(self.route_labels.get(findings.route, findings.route), _LABEL_BYTES)
         head = f"{'DEMO' if findings.demonstration else ''} {self.prefix} {label} {word}".strip()
         tail = f"r{issue.revision} supersedes" if issue.revision > 1 else ""
-        room = LONG_STRING - len(f"{head}  {tail}".encode())
+        room = LONG_STRING_BYTES - len(f"{head}  {tail}".encode())
         return bounded(f"{head} {bounded(findings.subject, room)} {tail}")

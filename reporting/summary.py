@@ -1,4 +1,4 @@
-"""Findings as the plain values of findings.json."""
+"""Turns findings into the plain values of findings.json."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from reporting import strings
 
 
 def summary(findings: Findings) -> dict[str, Any]:
+    """Return one report's entry in findings.json."""
     findings = reportable(findings)
     return {
         "route": findings.route,
@@ -40,7 +41,10 @@ def summary(findings: Findings) -> dict[str, Any]:
 
 
 def reportable(findings: Findings) -> Findings:
-    """What every form of the report may say: no number in a decline, and none that isn't finite."""
+    """Return findings without what no form of the report may say.
+
+    A decline loses all its numbers. A number that is not finite gives way to a failed check.
+    """
     if findings.declined:
         return replace(
             findings,
@@ -74,7 +78,7 @@ def reportable(findings: Findings) -> Findings:
 
 
 def _headline(findings: Findings) -> str:
-    """The capture's large print, in a line."""
+    """Return what the capture has in large print, as one line."""
     parts = [f"declined. {findings.reason}"] if findings.declined else []
     parts += [f"{each.label}: {each.text}" for each in findings.conclusions if each.headline]
     parts += [f"{m.label} {strings.quantity(m)}" for m in findings.measurements if m.headline]
@@ -87,10 +91,12 @@ def _headline(findings: Findings) -> str:
 
 
 def _by_name(measurements: Iterable[Measurement]) -> dict[str, float]:
+    """Return the value of each measurement under its name."""
     return {each.name: float(each.value) for each in measurements}
 
 
 def _prediction(prediction: Prediction) -> dict[str, Any]:
+    """Return a model's answer as plain values."""
     return {
         "model": prediction.model,
         "version": prediction.version,

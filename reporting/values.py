@@ -1,4 +1,4 @@
-"""What goes into `reporting.build` and what comes out. The receiving process imports this."""
+"""The values that `reporting.build` takes and returns. The receiving process imports them."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ DEMONSTRATION = "DEMONSTRATION: a model trained on synthetic data; no clinical m
 
 @dataclass(frozen=True)
 class Reference:
+    """The UIDs by which one DICOM object refers to another."""
+
     sop_class_uid: str
     sop_uid: str
     series_uid: str
@@ -28,25 +30,26 @@ class Reference:
 
 @dataclass(frozen=True)
 class Issue:
-    """One publication of some findings."""
+    """What sets one publication of some findings apart: its UIDs, revision, time and names."""
 
     uid_seed: str  # Every UID derives from it and from `part`.
-    revision: int  # From 1
+    revision: int  # Counts from 1.
     created: datetime
     software_version: str
     device_uid: str
     style: SeriesStyle
-    part: int = 0  # Which of a job's findings, where each lesion has its own
+    part: int = 0  # Counts a job's reports from 0, where each lesion has its own.
     supersedes: tuple[Reference, ...] = ()  # The previous revision's objects
-    series_created: datetime | None = None  # For pages added later: their revision's `created`
+    series_created: datetime | None = None  # For pages added later, when their series was made
 
     def uid(self, *purpose: object) -> str:
-        """The same UID for the same seed, part and purpose, under the UUID root (PS3.5 B.2)."""
+        """Return a UID that depends only on the seed, the part and `purpose` (PS3.5 B.2)."""
         digest = sha256(repr((self.uid_seed, self.part, *purpose)).encode()).digest()
         return f"2.25.{UUID(bytes=digest[:16], version=5).int}"
 
     @property
     def edition(self) -> str:
+        """Return the revision in words, with the one that it supersedes."""
         if self.revision == 1:
             return "Revision 1"
         return f"Revision {self.revision}, supersedes revision {self.revision - 1}"
@@ -54,13 +57,18 @@ class Issue:
 
 @dataclass(frozen=True)
 class Result:
+    """One finished DICOM object of a report."""
+
     kind: Kind
     sop_class_uid: str
     sop_uid: str
     series_uid: str
     data: bytes = field(repr=False)  # A Part 10 file in Explicit VR Little Endian
-    png: bytes | None = field(default=None, repr=False)  # Of a capture
+    png: bytes | None = field(
+        default=None, repr=False
+    )  # The same pixels, if the object is a capture
 
     @property
     def reference(self) -> Reference:
+        """Return the UIDs that identify this object."""
         return Reference(self.sop_class_uid, self.sop_uid, self.series_uid)

@@ -1,4 +1,4 @@
-"""A tiny report that nobody receives, to fill the caches of fonts and of the standard's tables."""
+"""Fills the caches of fonts and of the standard's tables before the first real report."""
 
 from datetime import datetime
 from string import printable
@@ -19,6 +19,7 @@ _UID = "2.25.1"
 
 
 def build_sample_report() -> None:
+    """Build a tiny report that uses every character and kind of object, and throw it away."""
     mask = Volume(np.eye(8, dtype=bool)[None], Grid.axial((1, 8, 8), (1, 1, 1)))
     plane = mask.array[0]
     picture = Picture(plane, (1, 1), Scale(0, 1), printable, "RLAP", (Outline(plane, Role.LESION),))

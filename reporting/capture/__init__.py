@@ -1,4 +1,4 @@
-"""Findings as pages of pixels. To see a pipeline's pages, write `draw(findings)` to files."""
+"""Draws findings as pages of pixels. To see a pipeline's pages, save `draw(findings)` to files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from inference.figures import Page
 from inference.findings import Findings
 from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.layout import FULL, Sheet, lay_out
-from reporting.capture.rows import Cell, PageRow, cells, height, paint_rows
+from reporting.capture.rows import PageRow, TextBox, paint_rows, text_rows, total_height
 from reporting.summary import reportable
 from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
 
@@ -27,80 +27,93 @@ _TITLE_CHARACTERS = 300  # A header may grow by a few lines, but not take over t
 
 @dataclass(frozen=True)
 class Capture:
+    """One finished page."""
+
     title: str
-    pixels: np.ndarray  # Rows, columns, RGB
+    pixels: np.ndarray  # Its axes are row, column and RGB.
 
     @property
     def png(self) -> bytes:
+        """Return the page as a PNG file."""
         file = BytesIO()
         Image.fromarray(self.pixels).save(file, "PNG", compress_level=1)  # The quickest level
         return file.getvalue()
 
 
 def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:
-    """Each page as a PNG."""
+    """Return each page of a report as a PNG file."""
     return [capture.png for capture in captures(reportable(findings), issue)]
 
 
 def captures(
     findings: Findings, issue: Issue | None, fused_only: bool = False
 ) -> Iterator[Capture]:
+    """Yield the finished pages of a report, or with `fused_only` just those that have a backdrop.
+
+    A `Page` whose content does not fit is continued on further pages.
+    """
     sheets: list[tuple[str, Sheet]] = []
     for place, page in enumerate(findings.pages or (Page(""),)):
         if fused_only and not page.is_fused:
             continue
-        longest = _header(findings, f"{page.title} (continued)")
-        room = HEIGHT - height(longest) - height(_footer(issue, "")) - _PADDING
+        longest = _header_rows(findings, f"{page.title} (continued)")
+        room = HEIGHT - total_height(longest) - total_height(_footer_rows(issue, "")) - _PADDING
         first, *rest = lay_out(page, findings if place == 0 else None, room)
         sheets += [(page.title, first), *((f"{page.title} (continued)", each) for each in rest)]
 
     for number, (title, sheet) in enumerate(sheets, 1):
-        folio = f"{'Added page' if fused_only else 'Page'} {number} of {len(sheets)}"
-        header, footer = _header(findings, title), _footer(issue, folio)
+        page_number = f"{'Added page' if fused_only else 'Page'} {number} of {len(sheets)}"
+        header, footer = _header_rows(findings, title), _footer_rows(issue, page_number)
         canvas = Canvas(Image.new("RGB", (WIDTH, HEIGHT), BACKGROUND))
         paint_rows(canvas, header, _MARGIN, 0)
-        paint_rows(canvas, footer, _MARGIN, HEIGHT - height(footer))
+        paint_rows(canvas, footer, _MARGIN, HEIGHT - total_height(footer))
         for column in sheet:
-            paint_rows(canvas, column.rows, _MARGIN + column.x, height(header))
+            paint_rows(canvas, column.rows, _MARGIN + column.x, total_height(header))
         yield Capture(title.strip(), np.asarray(canvas.image))
 
 
-def _header(findings: Findings, page_title: str) -> list[PageRow]:
+def _header_rows(findings: Findings, page_title: str) -> list[PageRow]:
+    """Return a page's top: its titles and, for a demonstration, the warning band."""
     if page_title == findings.subject:
         page_title = ""
     title = ": ".join(filter(None, (findings.title, findings.subject)))
     title, page_title = title[:_TITLE_CHARACTERS], page_title[:_TITLE_CHARACTERS]
     large, small = Font(24, bold=True), Font(19)
     right = min(small.width(page_title), FULL // 2)
-    rows = _band(
+    rows = _band_rows(
         PANEL,
-        Cell(title, 0, FULL - right - _MARGIN, large),
-        Cell(page_title, FULL - right, right, small, MUTED, align=1),
+        TextBox(title, 0, FULL - right - _MARGIN, large),
+        TextBox(page_title, FULL - right, right, small, MUTED, align=1),
     )
     if findings.demonstration:
-        rows += _band(WARNING, Cell(DEMONSTRATION, 0, FULL, Font(17, True), BLACK, 0.5), padding=3)
+        rows += _band_rows(
+            WARNING, TextBox(DEMONSTRATION, 0, FULL, Font(17, True), BLACK, 0.5), padding=3
+        )
     return [*rows, PageRow(14)]
 
 
-def _footer(issue: Issue | None, folio: str) -> list[PageRow]:
+def _footer_rows(issue: Issue | None, page_number: str) -> list[PageRow]:
+    """Return a page's foot: the disclaimer, revision, software version, time and page number."""
     left = _FONT.width(DISCLAIMER)
     rest = FULL - left - _MARGIN
-    facts, colour = [PRODUCT, folio], MUTED
+    facts, colour = [PRODUCT, page_number], MUTED
     if issue:
         made = f"{issue.created:%Y-%m-%d %H:%M %Z}"
-        facts = [issue.edition, f"{PRODUCT} {issue.software_version}", made, folio]
+        facts = [issue.edition, f"{PRODUCT} {issue.software_version}", made, page_number]
         colour = WARNING if issue.revision > 1 else MUTED
-    return _band(
+    return _band_rows(
         PANEL,
-        Cell(DISCLAIMER, 0, left, _FONT, TEXT),
-        Cell(" · ".join(facts), FULL - rest, rest, _FONT, colour, align=1),
+        TextBox(DISCLAIMER, 0, left, _FONT, TEXT),
+        TextBox(" · ".join(facts), FULL - rest, rest, _FONT, colour, align=1),
     )
 
 
-def _band(colour: tuple[int, int, int], *parts: Cell, padding: int = _PADDING) -> list[PageRow]:
-    """Text on a strip from edge to edge."""
-    text = cells(*parts)
-    tall = height(text) + 2 * padding
+def _band_rows(
+    colour: tuple[int, int, int], *parts: TextBox, padding: int = _PADDING
+) -> list[PageRow]:
+    """Return texts on a coloured strip that runs across the whole page."""
+    text = text_rows(*parts)
+    tall = total_height(text) + 2 * padding
     return [
         PageRow(padding, lambda c, _, y: c.box(0, y, WIDTH, tall, colour)),
         *text,

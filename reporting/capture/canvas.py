@@ -1,4 +1,4 @@
-"""A page to draw on, with its colours and type."""
+"""Draws text and boxes on a page, and defines the page's colours and fonts."""
 
 from __future__ import annotations
 
@@ -23,27 +23,32 @@ TEXT = (236, 239, 244)
 MUTED = (164, 174, 189)
 WARNING = (255, 196, 84)
 
-_BREAK = re.compile(r"(?<!\d) | (?!(?:mL|mm|cm|min|kg|MBq)\b)")  # A number keeps its unit.
+_BREAK = re.compile(r"(?<!\d) | (?!(?:mL|mm|cm|min|kg|MBq)\b)")  # Never between number and unit
 
 
 class Font(NamedTuple):
+    """DejaVu Sans in one size, in pixels, and one weight."""
+
     size: int
     bold: bool = False
 
     @property
     def line_height(self) -> int:
+        """Return the distance from one line to the next."""
         return round(self.size * 1.36)
 
     def width(self, text: str) -> int:
+        """Return the width of one line of text."""
         return _width(self, text)
 
     def wrap(self, text: str, width: int) -> list[str]:
+        """Return the lines into which a text must be broken to fit a width."""
         text = one_line(text)
         if self.width(text) <= width:
             return [text]
         lines, room, space = [""], width, self.width(" ")
         for word in _BREAK.split(text):
-            for piece in (word,) if self.width(word) <= width else self._pieces(word, width):
+            for piece in (word,) if self.width(word) <= width else self._split_word(word, width):
                 needed = self.width(piece)
                 if lines[-1] and needed > room:
                     lines.append("")
@@ -52,8 +57,8 @@ class Font(NamedTuple):
                 room -= needed + space
         return lines
 
-    def _pieces(self, word: str, width: int) -> Iterator[str]:
-        """A word that is wider than the line, such as a feature's name, breaks anywhere."""
+    def _split_word(self, word: str, width: int) -> Iterator[str]:
+        """Yield the pieces of a word that is wider than the line, such as a feature's name."""
         start = used = 0
         for end, char in enumerate(word):
             advance = self.width(char)
@@ -65,12 +70,14 @@ class Font(NamedTuple):
 
 
 class Canvas:
+    """An image with methods to draw on it."""
+
     def __init__(self, image: Image.Image) -> None:
         self.image = image
         self.draw = ImageDraw.Draw(image)
 
     def text(self, x: float, y: float, text: str, font: Font, colour: Colour = TEXT) -> None:
-        """One line, whose box of `font.line_height` has its top left corner at x, y."""
+        """Draw one line of text whose top left corner is at x, y."""
         pen, baseline = round(x), round(y) + font.size
         for char in text:
             glyph = _glyph(font, char)
@@ -81,15 +88,18 @@ class Canvas:
     def box(
         self, x: float, y: float, width: float, height: float, colour: Colour, radius: int = 0
     ) -> None:
+        """Draw a filled rectangle whose top left corner is at x, y."""
         right, bottom = x + max(width, 1) - 1, y + max(height, 1) - 1
         corners = (round(x), round(y), round(right), round(bottom))
         self.draw.rounded_rectangle(corners, radius, colour)
 
 
 class _Glyph(NamedTuple):
+    """The pixels of one character, and where they go from the pen's position."""
+
     mask: Image.Image | None
     left: int
-    top: int  # From the baseline
+    top: int  # The distance down from the baseline, which is mostly negative
     advance: int
 
 
@@ -100,7 +110,7 @@ def _width(font: Font, text: str) -> int:
 
 @lru_cache(maxsize=8192)
 def _glyph(font: Font, char: str) -> _Glyph:
-    """Pillow keeps no glyphs, and rasterising them anew would cost more than the rest of a page."""
+    """Rasterise a character once. Pillow does so at each use, which is most of a page's time."""
     face = _face(font)
     left, top, right, bottom = map(int, face.getbbox(char, anchor="ls"))
     mask = Image.new("L", (right - left, bottom - top))
@@ -110,7 +120,7 @@ def _glyph(font: Font, char: str) -> _Glyph:
 
 @cache
 def _face(font: Font) -> ImageFont.FreeTypeFont:
-    """DejaVu Sans from matplotlib's package, which is found but not imported."""
+    """Load DejaVu Sans from matplotlib's package, without the cost of importing matplotlib."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
     name = "DejaVuSans-Bold.ttf" if font.bold else "DejaVuSans.ttf"

@@ -1,4 +1,4 @@
-"""Gauges, bars and tables."""
+"""Lays out gauges, bar charts and tables as rows of a page."""
 
 from __future__ import annotations
 
@@ -10,7 +10,16 @@ from math import isfinite
 
 from inference.figures import Bars, Gauge, Role, Table
 from reporting.capture.canvas import BACKGROUND, MUTED, PANEL, TEXT, WHITE, Canvas, Font
-from reporting.capture.rows import Cell, PageRow, beside, cells, heading, rule, section, together
+from reporting.capture.rows import (
+    PageRow,
+    TextBox,
+    heading,
+    horizontal_rule,
+    kept_together,
+    section,
+    text_rows,
+    with_mark,
+)
 from reporting.colours import ROLE_COLOURS
 from reporting.strings import number
 
@@ -26,19 +35,21 @@ _MIDDLE = (150, 156, 166)
 
 
 def chart_rows(chart: Chart, width: int) -> list[PageRow]:
+    """Return the rows that draw a chart at the given width."""
     if isinstance(chart, Gauge):
-        return _gauge(chart, width)
-    return _bars(chart, width) if isinstance(chart, Bars) else _table(chart, width)
+        return _gauge_rows(chart, width)
+    return _bar_rows(chart, width) if isinstance(chart, Bars) else _table_rows(chart, width)
 
 
-def fits(chart: Chart, width: int) -> bool:
-    """Whether it reads well at that width."""
+def fits_width(chart: Chart, width: int) -> bool:
+    """Return whether a chart can be drawn at this width without cramping its texts."""
     if isinstance(chart, Table):
         return sum(_natural_widths(_columns(chart))) - _GAP <= width
     return isinstance(chart, Gauge) or _names_width(chart) <= width // 2
 
 
-def _gauge(gauge: Gauge, width: int) -> list[PageRow]:
+def _gauge_rows(gauge: Gauge, width: int) -> list[PageRow]:
+    """Return a bar of coloured zones, with a marker at the value and labels underneath."""
     if not isfinite(gauge.value):
         return []
 
@@ -46,9 +57,9 @@ def _gauge(gauge: Gauge, width: int) -> list[PageRow]:
         share = (value - gauge.low) / (gauge.high - gauge.low)
         return round(min(max(share, 0), 1) * (width - 1))
 
-    def centred(text: str, centre: int, font: Font) -> Cell:
+    def centred(text: str, centre: int, font: Font) -> TextBox:
         needed = min(font.width(text), width)
-        return Cell(text, min(max(centre - needed // 2, 0), width - needed), needed, font)
+        return TextBox(text, min(max(centre - needed // 2, 0), width - needed), needed, font)
 
     marks = (gauge.low, *gauge.cutoffs, gauge.high)
     zones = list(pairwise(map(at, marks)))
@@ -73,31 +84,33 @@ def _gauge(gauge: Gauge, width: int) -> list[PageRow]:
         for name, (left, right) in zip(gauge.zones, zones, strict=False)
     ]
     body = [
-        *cells(centred(reading, at(gauge.value), Font(19, bold=True))),
+        *text_rows(centred(reading, at(gauge.value), Font(19, bold=True))),
         PageRow(_BAND + 16, paint),
-        *_staggered(ticks),
-        *_staggered(names),
+        *_staggered_labels(ticks),
+        *_staggered_labels(names),
     ]
-    return section(heading(gauge.label, width), together(body))
+    return section(heading(gauge.label, width), kept_together(body))
 
 
-def _staggered(labels: Sequence[Cell]) -> list[PageRow]:
-    """Labels along a line; one that would touch its neighbour drops to a further line."""
-    lines: list[list[Cell]] = []
+def _staggered_labels(labels: Sequence[TextBox]) -> list[PageRow]:
+    """Return labels along a line. One that would touch its neighbour moves to a lower line."""
+    lines: list[list[TextBox]] = []
     for label in labels:
         free = (line for line in lines if line[-1].x + line[-1].width + 6 <= label.x)
         if line := next(free, None):
             line.append(label)
         else:
             lines.append([label])
-    return [row for line in lines for row in cells(*line)]
+    return [row for line in lines for row in text_rows(*line)]
 
 
 def _names_width(bars: Bars) -> int:
+    """Return the width of a bar chart's longest name."""
     return max(map(_FONT.width, bars.values), default=0)
 
 
-def _bars(bars: Bars, width: int) -> list[PageRow]:
+def _bar_rows(bars: Bars, width: int) -> list[PageRow]:
+    """Return a row for each value, with its name, its number and a bar from zero."""
     values = {name: value for name, value in bars.values.items() if isfinite(value)}
     texts = {name: f"{value:+z.2f}" for name, value in values.items()}
     names_width = min(_names_width(bars), width // 2)
@@ -114,34 +127,35 @@ def _bars(bars: Bars, width: int) -> list[PageRow]:
 
     body = []
     for name, value in values.items():
-        text = cells(
-            Cell(name, 0, names_width, _FONT),
-            Cell(texts[name], names_width + _GAP, values_width, _FONT, align=1),
+        text = text_rows(
+            TextBox(name, 0, names_width, _FONT),
+            TextBox(texts[name], names_width + _GAP, values_width, _FONT, align=1),
         )
-        body += [*beside(partial(paint, value), text), PageRow(3)]
+        body += [*with_mark(partial(paint, value), text), PageRow(3)]
     head = heading(bars.title, width)
     if any(bars.ends):
-        head += cells(
-            Cell(f"◀ {bars.ends[0]}", 0, start + half - 6, _FONT, _LOW, align=1),
-            Cell(f"{bars.ends[1]} ▶", start + half + 6, half - 6, _FONT, _HIGH),
+        head += text_rows(
+            TextBox(f"◀ {bars.ends[0]}", 0, start + half - 6, _FONT, _LOW, align=1),
+            TextBox(f"{bars.ends[1]} ▶", start + half + 6, half - 6, _FONT, _HIGH),
         )
     return section(head, body)
 
 
 def _columns(table: Table) -> list[tuple[str, ...]]:
+    """Return the texts of a table by column, each starting with its header."""
     return list(zip_longest(table.header, *table.rows, fillvalue=""))
 
 
 def _natural_widths(columns: Sequence[Sequence[str]]) -> list[int]:
-    """Headers may wrap between words; the cells under them should not have to."""
+    """Return each column's width if only its header may wrap, with the gap that follows it."""
     return [
         max(map(_FONT.width, (*column[0].split(), *column[1:])), default=0) + _GAP
         for column in columns
     ]
 
 
-def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
-    """Widths with their gaps. The widest columns give way first, and headers get what is spare."""
+def _column_widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
+    """Share `width` among columns. The widest shrink first, and spare room goes to the headers."""
     widths, room = _natural_widths(columns), width + _GAP
     cap = max(widths)
     while sum(min(each, cap) for each in widths) > room:
@@ -155,27 +169,30 @@ def _widths(columns: Sequence[Sequence[str]], width: int) -> list[int]:
     return [each + spare for each in widths]
 
 
-def _table(table: Table, width: int) -> list[PageRow]:
+def _table_rows(table: Table, width: int) -> list[PageRow]:
+    """Return a table's rows. One with many columns is split into parts that repeat the first."""
     columns = _columns(table)
-    # A table with too many columns is set in parts, each with the first column.
     starts = range(1, max(len(columns), 2), _MOST_COLUMNS) if columns else ()
     parts = ([columns[0], *columns[start : start + _MOST_COLUMNS]] for start in starts)
-    return [row for part in parts for row in _table_part(table.title, part, width)]
+    return [row for part in parts for row in _table_part_rows(table.title, part, width)]
 
 
-def _table_part(title: str, columns: Sequence[Sequence[str]], width: int) -> list[PageRow]:
-    widths = _widths(columns, width)
+def _table_part_rows(title: str, columns: Sequence[Sequence[str]], width: int) -> list[PageRow]:
+    """Return the title, header and body of a table whose columns all fit side by side."""
+    widths = _column_widths(columns, width)
     lefts = [0, *accumulate(widths)]
     aligns = [0, *(all(map(_NUMERIC.match, column[1:])) for column in columns[1:])]
 
     def line(texts: Sequence[str], is_header: bool = False) -> list[PageRow]:
         places = zip(texts, lefts, widths, aligns, strict=False)
         colour = MUTED if is_header else TEXT
-        return cells(*(Cell(t, x, w - _GAP, _FONT, colour, align) for t, x, w, align in places))
+        return text_rows(
+            *(TextBox(t, x, w - _GAP, _FONT, colour, align) for t, x, w, align in places)
+        )
 
     header, *rows = zip(*columns, strict=True)
     divider = PageRow(3, lambda canvas, x, y: canvas.box(x, y + 1, width, 1, PANEL))
     head = heading(title, width)
     if any(header):
-        head += [*line(header, is_header=True), rule(width)]
-    return section(head, [row for texts in rows for row in together([*line(texts), divider])])
+        head += [*line(header, is_header=True), horizontal_rule(width)]
+    return section(head, [row for texts in rows for row in kept_together([*line(texts), divider])])

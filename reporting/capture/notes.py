@@ -1,4 +1,4 @@
-"""The numbers and words of some findings, as a column."""
+"""Lays out the numbers and words of a report as a column of rows."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from inference.findings import Check, Findings, Measurement, Prediction
 from reporting import strings
 from reporting.capture.canvas import MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.rows import (
-    Cell,
     PageRow,
-    beside,
-    cells,
+    TextBox,
     heading,
-    height,
+    kept_together,
     paint_rows,
     paragraph,
     section,
-    together,
+    text_rows,
+    total_height,
+    with_mark,
 )
 
 _GAP = 8
@@ -27,39 +27,44 @@ _INDENT = 24
 _LABEL = Font(15)
 
 
-def results(findings: Findings, width: int, size: int) -> list[PageRow]:
-    """Failed checks follow the headlines, so that they are never pushed off the first page."""
+def result_rows(findings: Findings, width: int, size: int) -> list[PageRow]:
+    """Return the headlines, failed checks, models' answers and other findings, in that order.
+
+    Failed checks come early, so that they are never pushed off the first page.
+    """
     font = Font(size)
     numbers = [each for each in findings.measurements if each.shown or each.headline]
     rows = [
         row
         for each in findings.conclusions
         if each.headline
-        for row in _verdict(each.label, each.text, width, size)
+        for row in _headline_conclusion(each.label, each.text, width, size)
     ]
-    rows += _tiles([each for each in numbers if each.headline], width)
-    rows += failed_checks(findings.checks, width, font)
+    rows += _headline_tiles([each for each in numbers if each.headline], width)
+    rows += _failed_check_rows(findings.checks, width, font)
     rows += section(
         heading("Models", width),
-        [row for each in findings.predictions for row in _prediction(each, width, font)],
+        [row for each in findings.predictions for row in _prediction_rows(each, width, font)],
     )
     facts = [(each.label, strings.quantity(each)) for each in numbers if not each.headline]
     facts += [(each.label, each.text) for each in findings.conclusions if not each.headline]
     return rows + section(
         heading("Findings", width),
-        [row for label, value in facts for row in _fact(label, value, width, font)],
+        [row for label, value in facts for row in _label_and_value(label, value, width, font)],
     )
 
 
-def failed_checks(checks: Sequence[Check], width: int, font: Font) -> list[PageRow]:
+def _failed_check_rows(checks: Sequence[Check], width: int, font: Font) -> list[PageRow]:
+    """Return a section with each failed check in amber, or nothing if all have passed."""
     failed = [strings.check_text(check) for check in checks if not check.passed]
     return section(
         heading("Failed checks", width, WARNING),
-        [row for text in failed for row in _warning(text, width, font)],
+        [row for text in failed for row in _warning_rows(text, width, font)],
     )
 
 
-def method(findings: Findings, width: int, size: int) -> list[PageRow]:
+def method_rows(findings: Findings, width: int, size: int) -> list[PageRow]:
+    """Return the small print: how the numbers were made, and which checks have passed."""
     lines = list(findings.provenance)
     if passed := [check.label for check in findings.checks if check.passed]:
         lines.append(f"Checks passed: {'; '.join(passed)}")
@@ -70,39 +75,43 @@ def method(findings: Findings, width: int, size: int) -> list[PageRow]:
     )
 
 
-def decline(findings: Findings, width: int) -> list[PageRow]:
+def decline_rows(findings: Findings, width: int) -> list[PageRow]:
+    """Return the text of a declined report: its reason, failed checks and method."""
     return [
         *paragraph("Declined: no measurements were made", width, Font(36, bold=True), WARNING),
         PageRow(20),
         *paragraph(findings.reason or "", width, Font(24)),
         PageRow(32),
-        *failed_checks(findings.checks, width, Font(19)),
-        *method(findings, width, 19),
+        *_failed_check_rows(findings.checks, width, Font(19)),
+        *method_rows(findings, width, 19),
     ]
 
 
-def _verdict(label: str, text: str, width: int, size: int) -> list[PageRow]:
+def _headline_conclusion(label: str, text: str, width: int, size: int) -> list[PageRow]:
+    """Return a conclusion in large type, under its label."""
     large = Font(32, bold=True)
     font = large if large.width(text) <= width else Font(size + 3, bold=True)
     return [
-        *together([*paragraph(label, width, _LABEL, MUTED), *paragraph(text, width, font)]),
+        *kept_together([*paragraph(label, width, _LABEL, MUTED), *paragraph(text, width, font)]),
         PageRow(12),
     ]
 
 
-def _tiles(measurements: Sequence[Measurement], width: int) -> list[PageRow]:
-    across = 3 if len(measurements) == 3 and _fit(measurements, width // 3) else 2
+def _headline_tiles(measurements: Sequence[Measurement], width: int) -> list[PageRow]:
+    """Return the headline numbers as tiles, two or three to a line."""
+    across = 3 if len(measurements) == 3 and _fit_in_tiles(measurements, width // 3) else 2
     rows = []
     for start in range(0, len(measurements), across):
         group = measurements[start : start + across]
         each_width = (width + _GAP) // len(group) - _GAP
-        tiles = [_tile(each, each_width - 2 * _PADDING) for each in group]
-        tallest = max(map(height, tiles)) + _PADDING
+        tiles = [_tile_content(each, each_width - 2 * _PADDING) for each in group]
+        tallest = max(map(total_height, tiles)) + _PADDING
         rows += [PageRow(tallest, partial(_paint_tiles, tiles, each_width, tallest)), PageRow(_GAP)]
     return [*rows, PageRow(_GAP)] if rows else []
 
 
-def _fit(measurements: Sequence[Measurement], width: int) -> bool:
+def _fit_in_tiles(measurements: Sequence[Measurement], width: int) -> bool:
+    """Return whether each number and label fits a tile of this width without wrapping."""
     room = width - _GAP - 2 * _PADDING
     return all(
         Font(32, bold=True).width(strings.quantity(each)) <= room
@@ -111,48 +120,55 @@ def _fit(measurements: Sequence[Measurement], width: int) -> bool:
     )
 
 
-def _tile(measurement: Measurement, width: int) -> list[PageRow]:
+def _tile_content(measurement: Measurement, width: int) -> list[PageRow]:
+    """Return a measurement's label over its value, in large type, and its unit."""
     value = strings.number(measurement.value, measurement.decimals)
     unit, large, small = strings.unit_symbol(measurement.unit), Font(32, bold=True), Font(19)
     used = min(large.width(value), width - small.width(f" {unit}"))
     after = used + small.width(" ")
     return [
         *paragraph(measurement.label, width, _LABEL, MUTED),
-        *cells(Cell(value, 0, used, large), Cell(unit, after, width - after, small, MUTED)),
+        *text_rows(
+            TextBox(value, 0, used, large), TextBox(unit, after, width - after, small, MUTED)
+        ),
     ]
 
 
 def _paint_tiles(
     tiles: Sequence[Sequence[PageRow]], width: int, tallest: int, canvas: Canvas, x: int, y: int
 ) -> None:
+    """Draw one line of tiles, each on a panel of the same size."""
     for place, rows in enumerate(tiles):
         left = x + place * (width + _GAP)
         canvas.box(left, y, width, tallest, PANEL, radius=6)
         paint_rows(canvas, rows, left + _PADDING, y + _GAP)
 
 
-def _fact(label: str, value: str, width: int, font: Font) -> list[PageRow]:
-    """On one line where that fits, and otherwise the value under its label."""
+def _label_and_value(label: str, value: str, width: int, font: Font) -> list[PageRow]:
+    """Return a label and its value on one line or, if they don't fit, one under the other."""
     needed = font.width(value)
     if needed <= width // 3 or font.width(label) + needed + _INDENT <= width:
-        rows = cells(
-            Cell(label, 0, width - needed - _INDENT, font, MUTED),
-            Cell(value, width - needed, needed, font, align=1),
+        rows = text_rows(
+            TextBox(label, 0, width - needed - _INDENT, font, MUTED),
+            TextBox(value, width - needed, needed, font, align=1),
         )
     else:
         lines = [*paragraph(label, width, font, MUTED), *paragraph(value, width, font)]
-        rows = [PageRow(3), *together(lines), PageRow(2)]
+        rows = [PageRow(3), *kept_together(lines), PageRow(2)]
     return [*rows, PageRow(2)]
 
 
-def _warning(text: str, width: int, font: Font) -> list[PageRow]:
-    rows = cells(
-        Cell("⚠", 0, _INDENT, font, WARNING), Cell(text, _INDENT, width - _INDENT, font, WARNING)
+def _warning_rows(text: str, width: int, font: Font) -> list[PageRow]:
+    """Return a text in amber, behind a warning sign."""
+    rows = text_rows(
+        TextBox("⚠", 0, _INDENT, font, WARNING),
+        TextBox(text, _INDENT, width - _INDENT, font, WARNING),
     )
     return [*rows, PageRow(3)]
 
 
-def _prediction(prediction: Prediction, width: int, font: Font) -> list[PageRow]:
+def _prediction_rows(prediction: Prediction, width: int, font: Font) -> list[PageRow]:
+    """Return a model's answer in large type, beside its group, name, assumption and warnings."""
     value, large, small = strings.prediction_value(prediction), Font(24, True), Font(font.size - 2)
     indent = large.width("> 99%") + _GAP
     model = f"{prediction.model}, version {prediction.version}"
@@ -167,9 +183,9 @@ def _prediction(prediction: Prediction, width: int, font: Font) -> list[PageRow]
         row
         for text, face, colour in lines
         if text
-        for row in cells(Cell(text, indent, width - indent, face, colour))
+        for row in text_rows(TextBox(text, indent, width - indent, face, colour))
     ]
     return [
-        *beside(lambda canvas, x, y: canvas.text(x, y, value, large), together(rows)),
+        *with_mark(lambda canvas, x, y: canvas.text(x, y, value, large), kept_together(rows)),
         PageRow(8),
     ]

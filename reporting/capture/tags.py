@@ -1,4 +1,4 @@
-"""Short labels beside points of a picture, each where it hides the least."""
+"""Draws short labels beside points of a picture, each where it hides the least."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from reporting.strings import one_line
 Rectangle = tuple[float, float, float, float]  # Left, top, right, bottom
 
 _FONT = Font(13, bold=True)
-_CLEAR = 9  # Around each tagged point
+_CLEARANCE = 9  # No tag comes closer than this many pixels to a tagged point.
 _RADII = np.array([28, 46, 66, 90, 120, 160, 210, 280])
 _ANGLES = np.radians(sorted(np.arange(-157.5, 181, 22.5), key=abs))
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-_COST_OF_A_COLLISION = 1000  # For each pixel, against 1 for hiding a pixel of a region
+_COST_OF_A_COLLISION = 1000  # Covering a pixel of a tag costs this; of a region, 1.
 
 
 def draw_tags(canvas: Canvas, picture: Picture, taken: Sequence[Rectangle]) -> None:
+    """Draw a picture's tags, each with a line to its point, avoiding the rectangles `taken`."""
     if not picture.tags:
         return
     zoom = np.divide(canvas.image.size, picture.pixels.shape[::-1])
@@ -47,12 +48,15 @@ def place_tags(
     regions: np.ndarray,
     taken: Sequence[Rectangle] = (),
 ) -> list[Rectangle]:
-    """For each point (x, y) the nearest place that covers no other tag, point or region."""
-    obstacles = [*taken, *np.hstack([points - _CLEAR, points + _CLEAR]).tolist()]
+    """Return for each point (x, y) the nearest rectangle that covers no tag, point or region.
+
+    Where every place covers something, regions are covered before other tags and points are.
+    """
+    obstacles = [*taken, *np.hstack([points - _CLEARANCE, points + _CLEARANCE]).tolist()]
     sums = np.pad(regions.cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0)))
     to_regions = np.tile(np.divide(regions.shape[::-1], frame), 2)
     for point, size in zip(points, sizes, strict=True):
-        options = _around(point, np.array(size), np.array(frame))
+        options = _candidate_places(point, np.array(size), np.array(frame))
         others = np.array(obstacles)
         overlap = np.minimum(options[:, None, 2:], others[:, 2:]) + 2
         overlap = (overlap - np.maximum(options[:, None, :2], others[:, :2])).clip(0)
@@ -65,8 +69,8 @@ def place_tags(
     return obstacles[len(obstacles) - len(sizes) :]
 
 
-def _around(point: np.ndarray, size: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """Places on widening rings, each starting on the side that faces away from the middle."""
+def _candidate_places(point: np.ndarray, size: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """Return rectangles on widening rings around a point, on each ring the outermost first."""
     outward = (1 if point[0] >= frame[0] / 2 else -1, -1)
     reach = (_RADII[:, None, None] + size / 2) * _DIRECTIONS * outward
     corners = np.minimum(point + reach.reshape(-1, 2) - size / 2, frame - size - 1).clip(0).round()

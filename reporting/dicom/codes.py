@@ -1,4 +1,4 @@
-"""The concepts that reports use (PS3.16), and the scheme for those that have no code."""
+"""Lists the coded concepts that reports use (PS3.16), and our own for those that have no code."""
 
 from inference.findings import Code
 
@@ -6,6 +6,7 @@ PRIVATE_SCHEME = "99DICOMNODE"
 
 
 def private(name: str, meaning: str) -> Code:
+    """Return a concept of our own coding scheme."""
     return Code(name, PRIVATE_SCHEME, meaning)
 
 

@@ -1,4 +1,4 @@
-"""The content items of a structured report (PS3.3 C.17.3 and C.18), each as an encoded item."""
+"""Encodes the content items of a structured report (PS3.3 C.17.3 and C.18) as bytes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from reporting.strings import one_line
 
 
 class Link(StrEnum):
-    """How an item relates to its parent."""
+    """How a content item relates to its parent (Relationship Type)."""
 
     CONTAINS = "CONTAINS"
     CONTEXT = "HAS OBS CONTEXT"
@@ -24,6 +24,7 @@ class Link(StrEnum):
 
 
 def container(name: Code, children: Sequence[bytes], template_id: str | None = None) -> bytes:
+    """Return a CONTAINER item with these children, which may name the template that it follows."""
     return _node(
         "CONTAINER",
         name,
@@ -34,25 +35,28 @@ def container(name: Code, children: Sequence[bytes], template_id: str | None = N
 
 
 def template(template_id: str) -> bytes:
+    """Return the item of a ContentTemplateSequence that names a template of PS3.16."""
     return item(MappingResource="DCMR", TemplateIdentifier=template_id)
 
 
 def text(name: Code, value: str, link: Link = Link.CONTAINS) -> bytes:
-    """No item if there is no text, since an empty one is invalid."""
+    """Return a TEXT item, or nothing if there is no text, since an empty one is invalid."""
     value = one_line(value)
     return _node("TEXT", name, link, TextValue=value) if value else b""
 
 
 def concept(name: Code, value: Code, link: Link = Link.CONTAINS) -> bytes:
+    """Return a CODE item, whose value is a coded concept."""
     return _node("CODE", name, link, ConceptCodeSequence=code(value))
 
 
 def uid(name: Code, value: str) -> bytes:
+    """Return a UIDREF item that gives context to its parent."""
     return _node("UIDREF", name, Link.CONTEXT, UID=value)
 
 
 def numeric(name: Code, value: float, ucum: str, children: Sequence[bytes] = ()) -> bytes:
-    """Six digits for people to read, and the exact value beside them."""
+    """Return a NUM item, with six digits for people to read and the exact value for programs."""
     unit = Code(str(ucum), "UCUM", codes.UNIT_MEANINGS.get(ucum, str(ucum)))
     measured = item(
         NumericValue=f"{float(value):z.6g}",
@@ -63,11 +67,15 @@ def numeric(name: Code, value: float, ucum: str, children: Sequence[bytes] = ())
 
 
 def image(frame: SourceFrame, link: Link = Link.CONTAINS) -> bytes:
+    """Return an IMAGE item that refers to one slice."""
     return _node("IMAGE", codes.SOURCE, link, ReferencedSOPSequence=frame_item(frame))
 
 
 def point(frame: SourceFrame, row: float, column: float) -> bytes:
-    """SCOORD counts from the first pixel's corner, and an array index from its centre."""
+    """Return a SCOORD item that marks an array position on one slice.
+
+    An array index counts from the first pixel's centre, and SCOORD from its corner.
+    """
     return _node(
         "SCOORD",
         codes.IMAGE_REGION,
@@ -84,6 +92,7 @@ def _node(
     children: Sequence[bytes] = (),
     **value: Any,
 ) -> bytes:
+    """Return a content item of any value type. `value` holds the elements of that type."""
     return item(
         RelationshipType=link,
         ValueType=value_type,

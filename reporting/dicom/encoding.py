@@ -1,7 +1,7 @@
-"""Explicit VR Little Endian (PS3.5 7.1.2 and 7.5) for the sequences that have thousands of items.
+"""Writes sequences in Explicit VR Little Endian (PS3.5 7.1.2 and 7.5), without pydicom's objects.
 
-A pydicom element takes many times as long to make and write as these bytes do, which
-counts for a SEG's frames and for an SR's features. All else is left to highdicom and pydicom.
+An SR with radiomic features has tens of thousands of elements, and pydicom takes many times as long
+to make and write them. A test compares these bytes with pydicom's and highdicom's.
 """
 
 from __future__ import annotations
@@ -25,7 +25,10 @@ _SHORT_STRING = 16
 
 
 def item(**values: Any) -> bytes:
-    """One item of a sequence. A sequence's value is its items; None leaves an element out."""
+    """Return one item of a sequence, with an element for each keyword whose value is not None.
+
+    The value of a nested sequence is its encoded items.
+    """
     fields = sorted((_field(key), value) for key, value in values.items() if value is not None)
     body = b"".join(_element(start, vr, value) for (_, start, vr), value in fields)
     return pack("<HHI", 0xFFFE, 0xE000, len(body)) + body
@@ -33,6 +36,7 @@ def item(**values: Any) -> bytes:
 
 @lru_cache(maxsize=16384)
 def code(concept: Code) -> bytes:
+    """Return a coded concept as the item of a code sequence (PS3.3 8.8)."""
     value = one_line(concept.value).replace("\\", "/")
     is_long = len(value.encode()) > _SHORT_STRING
     return item(
@@ -44,22 +48,25 @@ def code(concept: Code) -> bytes:
 
 
 def set_sequence(dataset: Dataset, keyword: str, items: Iterable[bytes]) -> None:
+    """Put encoded items into a data set, as a sequence that pydicom writes out unchanged."""
     data, tag = b"".join(items), Tag(keyword)
     dataset[tag] = RawDataElement(tag, "SQ", len(data), data, 0, False, True)
 
 
 def decimal(value: float) -> str:
-    """Never more than the 16 characters of a DS."""
+    """Return a number as a Decimal String, which has at most 16 characters."""
     return f"{value:z.9g}"
 
 
 @cache
 def _field(keyword: str) -> tuple[int, bytes, str]:
+    """Return a keyword's tag, the bytes with which its element starts, and its VR."""
     tag, vr = Tag(keyword), str(dictionary_VR(keyword))
     return int(tag), pack("<HH2s", tag.group, tag.element, vr.encode()), vr
 
 
 def _element(start: bytes, vr: str, value: Any) -> bytes:
+    """Return an element: its `start`, its length and its value, padded to an even length."""
     if vr == "SQ":
         data = value if isinstance(value, bytes) else b"".join(value)
     elif vr in _BINARY_FORMATS:

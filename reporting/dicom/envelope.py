@@ -1,4 +1,4 @@
-"""What all results have in common: patient, study, series, equipment and time."""
+"""Gives every object of a report the same patient, study, equipment and time."""
 
 from __future__ import annotations
 
@@ -26,23 +26,29 @@ _UTF_8 = "ISO_IR 192"
 
 @dataclass(frozen=True)
 class Envelope:
+    """What all the objects of one report have in common."""
+
     findings: Findings
     issue: Issue
-    identity: Dataset  # From `patient_and_study`
+    identity: Dataset  # The elements that `patient_and_study` returns
 
     @property
     def version(self) -> str:
+        """Return the software's version as a DICOM string."""
         return bounded(self.issue.software_version)
 
     def _local(self, moment: datetime) -> datetime:
-        """In the source's time zone if it names one, since that then holds for every time."""
+        """Return a time in the source's time zone, which holds for every time in an object."""
         offset = self.identity.get("TimezoneOffsetFromUTC")
         if offset and moment.tzinfo:
             return moment.astimezone(datetime.strptime(offset, "%z").tzinfo)
         return moment
 
     def arguments(self, kind: Kind, number: int = 1, *salt: object) -> dict[str, Any]:
-        """For highdicom's constructors. They never see the patient, whose name they would log."""
+        """Return the arguments that all of highdicom's constructors take, for one instance.
+
+        They leave out the patient, whose name highdicom would log. `salt` enters the UID.
+        """
         style = self.issue.style
         return {
             "study_instance_uid": self.identity.StudyInstanceUID,
@@ -59,7 +65,7 @@ class Envelope:
         }
 
     def start(self, kind: Kind, sop_class_uid: str, attributes: Mapping[str, object]) -> Dataset:
-        """The one instance of an SR's or a SEG's series."""
+        """Return a new data set with these attributes, as the only instance of its series."""
         modality = kind.upper()
         dataset = SOPClass(sop_class_uid=sop_class_uid, modality=modality, **self.arguments(kind))
         for keyword, value in attributes.items():
@@ -67,6 +73,7 @@ class Envelope:
         return dataset
 
     def seal(self, kind: Kind, dataset: Dataset, png: bytes | None = None) -> Result:
+        """Add the patient, study, times and equipment to a data set, and encode it as a file."""
         dataset.SpecificCharacterSet = _UTF_8
         dataset.update(self.identity)
         # highdicom has put the clock's time in some of these.
@@ -88,7 +95,7 @@ class Envelope:
         )
         set_sequence(dataset, "ContributingEquipmentSequence", [equipment])
 
-        # Told that the encoding is unchanged, pydicom writes encoded sequences without parsing.
+        # If pydicom believes the encoding unchanged, it writes our sequences without parsing them.
         dataset.set_original_encoding(False, True, convert_encodings(_UTF_8))
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)

@@ -1,4 +1,4 @@
-"""The patient and study of a source, as clean elements that any result can carry."""
+"""Copies the patient and study of a source image as valid elements that any result can carry."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pydicom.multival import MultiValue
 
 from reporting.strings import bounded
 
-_ALWAYS = (
+_REQUIRED = (
     "PatientName",
     "PatientID",
     "PatientBirthDate",
@@ -25,7 +25,7 @@ _ALWAYS = (
     "AccessionNumber",
     "ReferringPhysicianName",
 )
-_WHERE_KNOWN = (
+_OPTIONAL = (
     "IssuerOfPatientID",
     "IssuerOfPatientIDQualifiersSequence",
     "OtherPatientIDsSequence",
@@ -39,7 +39,8 @@ _WHERE_KNOWN = (
     "PatientWeight",
     "TimezoneOffsetFromUTC",
 )
-# Modules that are valid only when whole: what each needs, and what it must have even if empty.
+# These modules are valid only when whole. Each is given as the attributes that need a value, and
+# those that must be present even if they are empty.
 _WHOLE_MODULES = (
     (("PatientIdentityRemoved", "DeidentificationMethod"), ()),
     (
@@ -47,7 +48,7 @@ _WHOLE_MODULES = (
         ("ClinicalTrialProtocolName", "ClinicalTrialSiteID", "ClinicalTrialSiteName"),
     ),
 )
-_ITEMS_NEED = {
+_REQUIRED_IN_ITEMS = {
     "OtherPatientIDsSequence": ("PatientID", "TypeOfPatientID"),
     "ProcedureCodeSequence": ("CodeValue", "CodingSchemeDesignator", "CodeMeaning"),
 }
@@ -56,13 +57,16 @@ _KEPT_VRS = ("CS", "LO", "LT", "PN", "SH", "SQ", "ST", "UC", "UI", "UR", "UT")
 
 
 def patient_and_study(source: Dataset) -> Dataset:
-    """Text is decoded, so that it can be written in UTF-8. Identifiers are never changed."""
+    """Return the source's patient and study, with faulty values repaired or left empty.
+
+    Text is decoded, so that it can be written in UTF-8. Identifiers are never changed.
+    """
     clean = Dataset()
-    always = list(_ALWAYS)
+    always = list(_REQUIRED)
     for needed, others in _WHOLE_MODULES:
         if all(_cleaned(source, keyword).value for keyword in needed):
             always += (*needed, *others)
-    for keyword in (*always, *_WHERE_KNOWN):
+    for keyword in (*always, *_OPTIONAL):
         element = _cleaned(source, keyword)
         if keyword in always or not element.is_empty:
             clean.add(element)
@@ -70,16 +74,17 @@ def patient_and_study(source: Dataset) -> Dataset:
 
 
 def _cleaned(source: Dataset, keyword: str) -> DataElement:
+    """Return a valid copy of one element, which is empty if the source has no usable value."""
     vr = dictionary_VR(keyword)
     try:
         value = source.get(keyword)
     except Exception:  # pydicom parses on first access, and fails in many ways on a damaged value.
-        if keyword in _ALWAYS:
+        if keyword in _REQUIRED:
             raise
         value = None
     if vr == "SQ":
-        items = (_item(item) for item in value or () if isinstance(item, Dataset))
-        needed = _ITEMS_NEED.get(keyword, ())
+        items = (_cleaned_item(item) for item in value or () if isinstance(item, Dataset))
+        needed = _REQUIRED_IN_ITEMS.get(keyword, ())
         return DataElement(keyword, vr, [i for i in items if i and all(k in i for k in needed)])
     parts = value if isinstance(value, MultiValue) else [value]
     text = "\\".join(str(part) for part in parts if part is not None)
@@ -88,7 +93,8 @@ def _cleaned(source: Dataset, keyword: str) -> DataElement:
     return DataElement(keyword, vr, repair(text.strip()) if repair else text)
 
 
-def _item(source: Dataset) -> Dataset:
+def _cleaned_item(source: Dataset) -> Dataset:
+    """Return a valid copy of the texts and nested sequences in the item of a sequence."""
     item = Dataset()
     for keyword in source.dir():
         is_kept = dictionary_VR(keyword) in _KEPT_VRS and keyword != "SpecificCharacterSet"
@@ -97,12 +103,14 @@ def _item(source: Dataset) -> Dataset:
     return item
 
 
-def _matching(pattern: str) -> Callable[[str], str]:
+def _keep_if_matching(pattern: str) -> Callable[[str], str]:
+    """Return a repair that keeps a text which fits the pattern, and empties any other."""
     return lambda text: text if re.fullmatch(pattern, text, re.ASCII) else ""
 
 
-def _date(text: str) -> str:
-    digits = _matching(r"[12]\d{7}")(re.sub("[./-]", "", text))
+def _repaired_date(text: str) -> str:
+    """Return a date without separators, or nothing if there is no such day."""
+    digits = _keep_if_matching(r"[12]\d{7}")(re.sub("[./-]", "", text))
     try:
         date.fromisoformat(digits)
     except ValueError:
@@ -110,12 +118,14 @@ def _date(text: str) -> str:
     return digits
 
 
-def _time(text: str) -> str:
-    valid = _matching(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
+def _repaired_time(text: str) -> str:
+    """Return a time without separators, or nothing if there is no such time."""
+    valid = _keep_if_matching(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
     return valid(text.replace(":", "")[:13])
 
 
 def _positive_decimal(text: str) -> str:
+    """Return a positive number as a Decimal String, or nothing for any other text."""
     try:
         value = float(text)
     except ValueError:
@@ -124,13 +134,13 @@ def _positive_decimal(text: str) -> str:
 
 
 _REPAIRS: dict[str, Callable[[str], str]] = {
-    "AS": _matching(r"\d{3}[DWMY]"),
-    "DA": _date,
+    "AS": _keep_if_matching(r"\d{3}[DWMY]"),
+    "DA": _repaired_date,
     "DS": _positive_decimal,
-    "TM": _time,
+    "TM": _repaired_time,
     "CodeMeaning": bounded,
-    "PatientIdentityRemoved": _matching("YES|NO"),
-    "PatientSex": lambda text: _matching("M|F|O|MALE|FEMALE|OTHER")(text.upper())[:1],
+    "PatientIdentityRemoved": _keep_if_matching("YES|NO"),
+    "PatientSex": lambda text: _keep_if_matching("M|F|O|MALE|FEMALE|OTHER")(text.upper())[:1],
     "StudyDescription": bounded,
-    "TimezoneOffsetFromUTC": _matching(r"[+-](0\d|1[0-4])[0-5]\d"),
+    "TimezoneOffsetFromUTC": _keep_if_matching(r"[+-](0\d|1[0-4])[0-5]\d"),
 }

@@ -1,4 +1,4 @@
-"""The source series, as the SEG and the SR refer to it."""
+"""Describes the source series, and encodes the references that results make to its images."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ class UnusableSource(Exception):
 
 @dataclass(frozen=True)
 class SourceSeries:
+    """What a result needs to know of a series in order to refer to it and lie on it."""
+
     study_uid: str
     series_uid: str
     frame_of_reference_uid: str
@@ -27,7 +29,7 @@ class SourceSeries:
 
     @classmethod
     def of(cls, source: Source) -> SourceSeries:
-        """Parses one instance only: the grid has the geometry of the others."""
+        """Describe a source, of which only one instance is parsed. Raises `UnusableSource`."""
         first = source.dataset(source.frames[0].sop_uid)
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID"):
             if not first.get(keyword):
@@ -45,11 +47,13 @@ class SourceSeries:
 
     @property
     def instances(self) -> list[Reference]:
+        """Return a reference to each instance of the series, once even if it has many frames."""
         unique = dict.fromkeys((frame.sop_class_uid, frame.sop_uid) for frame in self.frames)
         return [Reference(*uids, self.series_uid) for uids in unique]
 
 
 def frame_item(frame: SourceFrame, **more: Any) -> bytes:
+    """Return an encoded item that refers to one image or frame, with any further elements."""
     return item(
         ReferencedSOPClassUID=frame.sop_class_uid,
         ReferencedSOPInstanceUID=frame.sop_uid,
@@ -59,7 +63,7 @@ def frame_item(frame: SourceFrame, **more: Any) -> bytes:
 
 
 def series_items(references: Iterable[Reference], instances_keyword: str) -> list[bytes]:
-    """An item for each series, which lists its instances under that keyword."""
+    """Return an encoded item for each series, which lists its instances under that keyword."""
     by_series: dict[str, list[bytes]] = {}
     for each in references:
         instance = frame_item(SourceFrame(each.sop_class_uid, each.sop_uid, None))
@@ -71,6 +75,6 @@ def series_items(references: Iterable[Reference], instances_keyword: str) -> lis
 
 
 def study_item(study_uid: str, references: Iterable[Reference]) -> bytes:
-    """The Hierarchical SOP Instance Reference Macro (PS3.3 C.17.2.1)."""
+    """Return an encoded item that lists a study's instances by series (PS3.3 C.17.2.1)."""
     series = series_items(references, "ReferencedSOPSequence")
     return item(StudyInstanceUID=study_uid, ReferencedSeriesSequence=series)

@@ -118,6 +118,7 @@ def _description(placed: PlacedSegment, envelope: Envelope) -> SegmentDescriptio
 
 
 def _source_image(frame: Dataset) -> Dataset:
+    """Return the item by which a frame refers to the image that it lies on."""
     return frame.DerivationImageSequence[0].SourceImageSequence[0]
 
 

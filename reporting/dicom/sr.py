@@ -1,4 +1,4 @@
-"""Findings as a Measurement Report (PS3.16 TID 1500) in a Comprehensive SR."""
+"""Writes findings as a Measurement Report (PS3.16 TID 1500) in a Comprehensive SR."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ _CONSTANTS = {
 
 
 def structured_report(envelope: Envelope, series: SourceSeries | None, modality: str) -> Result:
+    """Return the SR of some findings, whose points lie on `series` if there is one."""
     sr = envelope.start("sr", ComprehensiveSRStorage, _CONSTANTS)
     set_sequence(sr, "CodingSchemeIdentificationSequence", _private_schemes(envelope.findings))
     if series:
@@ -45,7 +46,7 @@ def structured_report(envelope: Envelope, series: SourceSeries | None, modality:
 
 
 def _private_schemes(findings: Findings) -> Iterator[bytes]:
-    """Ours, and any that a pipeline brings. Private designators start with 99 (PS3.3 8.2)."""
+    """Yield a declaration of each private coding scheme in use: those that start with 99."""
     numbers = [*findings.measurements, *(m for each in findings.lesions for m in each.measurements)]
     used = {each.code for each in findings.conclusions}
     used |= {concept for each in numbers for concept in (each.code, each.derivation)}
@@ -60,6 +61,7 @@ def _private_schemes(findings: Findings) -> Iterator[bytes]:
 
 
 def _report(envelope: Envelope, series: SourceSeries | None, modality: str) -> Iterator[bytes]:
+    """Yield the top level of the content tree."""
     procedure = codes.PROCEDURES.get(modality, codes.IMAGING_PROCEDURE)
     yield concept(codes.LANGUAGE, codes.ENGLISH, Link.MODIFIER)
     yield concept(codes.OBSERVER_TYPE, codes.DEVICE, Link.CONTEXT)
@@ -79,7 +81,7 @@ def _report(envelope: Envelope, series: SourceSeries | None, modality: str) -> I
 
 
 def _image_library(findings: Findings, series: SourceSeries) -> bytes:
-    """The images that have a point. Viewers open the report on these."""
+    """Return the list of the images that have a point, on which viewers open the report."""
     located = filter(None, (_locate(lesion, series) for lesion in findings.lesions))
     frames = dict.fromkeys(frame for frame, _, _ in located)
     images = [content.image(frame) for frame in frames or [series.frames[len(series.frames) // 2]]]
@@ -87,7 +89,7 @@ def _image_library(findings: Findings, series: SourceSeries) -> bytes:
 
 
 def _groups(envelope: Envelope, series: SourceSeries | None) -> Iterator[bytes]:
-    """The whole first, then each model, then each lesion."""
+    """Yield the measurement groups: the whole scan's, then each model's, then each lesion's."""
     findings = envelope.findings
 
     def group(name: str, key: object, template_id: str, children: Sequence[bytes]) -> bytes:
@@ -112,7 +114,7 @@ def _groups(envelope: Envelope, series: SourceSeries | None) -> Iterator[bytes]:
 
 
 def _locate(lesion: Lesion, series: SourceSeries) -> tuple[SourceFrame, float, float] | None:
-    """The frame, row and column of its point, unless that lies outside the images."""
+    """Return the frame, row and column of a lesion's point, or None if no image shows it."""
     index = series.grid.to_index(lesion.point_lps)
     if not np.all((index >= -0.5) & (index < np.array(series.grid.shape) - 0.5)):
         return None
@@ -120,7 +122,7 @@ def _locate(lesion: Lesion, series: SourceSeries) -> tuple[SourceFrame, float, f
 
 
 def _measurement(measurement: Measurement) -> bytes:
-    """TID 300. A standard code can serve many numbers, so label and name go with it."""
+    """Return a number (TID 300), with its label and name if its code alone does not tell it."""
     name = measurement.code or codes.private(measurement.name, measurement.label)
     children = []
     if measurement.derivation:
@@ -133,6 +135,7 @@ def _measurement(measurement: Measurement) -> bytes:
 
 
 def _prediction(prediction: Prediction) -> Iterator[bytes]:
+    """Yield a model's answer, its inputs' contributions, and its name and caveats."""
     outcome = [text(codes.OUTCOME, prediction.outcome, Link.MODIFIER)]
     if prediction.calibrated:
         yield numeric(codes.PROBABILITY, 100 * prediction.value, Unit.PERCENT, outcome)
@@ -153,6 +156,7 @@ def _prediction(prediction: Prediction) -> Iterator[bytes]:
 
 
 def _evaluations(envelope: Envelope) -> Iterator[bytes]:
+    """Yield all that the report says in words: notices, conclusions, checks and method."""
     findings = envelope.findings
     if findings.demonstration:
         yield text(codes.NOTICE, DEMONSTRATION)
@@ -166,7 +170,7 @@ def _evaluations(envelope: Envelope) -> Iterator[bytes]:
 
 
 def _conclusion(conclusion: Conclusion) -> bytes:
-    """The code of the answer, and its words too where they say more."""
+    """Return a conclusion as its code, with its words too where they say more."""
     name = codes.private(conclusion.name, conclusion.label)
     if not conclusion.code:
         return text(name, conclusion.text)

@@ -6,7 +6,7 @@ import pytest
 from inference.figures import Outline, Page, Palette, Picture, Role, Scale
 from inference.findings import Findings
 from reporting.capture import captures
-from reporting.capture.picture import render
+from reporting.capture.picture import render_picture
 from reporting.capture.tags import place_tags
 from reporting.colours import ROLE_COLOURS
 
@@ -33,7 +33,9 @@ def test_a_square_in_the_patient_is_square_on_the_page():
 
 
 def test_the_scale_bar_has_its_length():
-    image = np.asarray(render(Picture(np.zeros((100, 100)), (1, 2), Scale(0, 1)), (600, 300)))
+    image = np.asarray(
+        render_picture(Picture(np.zeros((100, 100)), (1, 2), Scale(0, 1)), (600, 300))
+    )
     assert (image == 255).all(axis=2).sum(axis=1).max() == 50 * 600 / 200
 
 
@@ -48,14 +50,14 @@ def test_the_scale_bar_has_its_length():
 def test_values_map_linearly_and_saturate(palette, expected):
     for value, colour in zip((np.nan, 4, 500), expected, strict=True):
         picture = Picture(np.full((4, 4), value), (1, 1), Scale(2, 10, palette))
-        assert render(picture, (100, 100)).getpixel((50, 20)) == colour
+        assert render_picture(picture, (100, 100)).getpixel((50, 20)) == colour
 
 
 def test_fusion_shows_the_anatomy_where_there_is_no_uptake():
     uptake = np.zeros((10, 10))
     uptake[:, 5:] = 1 / 3
     picture = Picture(uptake, (1, 1), Scale(0, 1, Palette.HOT), backdrop=np.full((10, 10), 0.4))
-    image = render(picture, (200, 200))
+    image = render_picture(picture, (200, 200))
     assert image.getpixel((20, 20)) == (102, 102, 102)
     red, green, _ = image.getpixel((180, 20))
     assert red > 180 > 60 > green > 0
@@ -65,7 +67,7 @@ def test_an_outline_hugs_its_region_and_leaves_it_visible():
     mask = np.zeros((40, 30), bool)
     mask[10:20, 5:15] = True
     picture = Picture(mask, (1, 1), Scale(0, 1), outlines=(Outline(mask, Role.LESION),))
-    image = render(picture, (300, 400))
+    image = render_picture(picture, (300, 400))
     assert span(lesion_colour(image)) == pytest.approx([98, 48, 202, 152], abs=1)
     assert image.getpixel((100, 150)) == (255, 255, 255)
 
@@ -75,7 +77,7 @@ def test_a_single_voxel_is_outlined_at_any_magnification(size):
     mask = np.zeros((512, 512), bool)
     mask[200, 301] = True
     picture = Picture(mask, (1, 1), Scale(0, 1), outlines=(Outline(mask, Role.LESION),))
-    top, left, bottom, right = span(lesion_colour(render(picture, size)))
+    top, left, bottom, right = span(lesion_colour(render_picture(picture, size)))
     assert top < 200.5 * size[1] / 512 < bottom
     assert left < 301.5 * size[0] / 512 < right
 
