@@ -3,11 +3,12 @@
 from pynetdicom import AE
 
 from dicom_node import IMPLEMENTATION_UID, __version__
+from dicom_node.network.transport import Entity
 
 
 def application_entity(title: str, timeout_s: float) -> AE:
     """Make an application entity that bears our identity and uses one timeout for every wait."""
-    entity = AE(title)
+    entity = Entity(title)
     entity.implementation_class_uid = IMPLEMENTATION_UID
     entity.implementation_version_name = f"DICOMNODE_{__version__}"[:16]
     entity.maximum_pdu_size = 2**20

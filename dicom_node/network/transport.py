@@ -23,9 +23,11 @@ from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket, RequestHandler
 
+from dicom_node.network.negotiation import MalformedPdu, normalized
+
 _config.LOG_HANDLER_LEVEL = "none"  # Its standard handlers log identifiers and passwords.
 
-_ASSOCIATE_RQ, _P_DATA_TF = 1, 4
+_P_DATA_TF = 4
 _C_STORE_RQ, _C_STORE_RSP, _NO_DATA_SET = b"\x01\x00", b"\x01\x80", b"\x01\x01"
 _IS_COMMAND, _IS_LAST = 1, 2
 _CLOSED, _INVALID_PDU = "Evt17", "Evt19"
@@ -82,7 +84,7 @@ class _CountingReader(io.RawIOBase):
 
 
 class _Socket(AssociationSocket):
-    """pynetdicom's socket, with large reads, quick ACKs, a timeout and no busy waiting."""
+    """pynetdicom's socket, with large reads, quick ACKs, a timeout and tolerant decoding."""
 
     @classmethod
     def adopt(cls, association: Association, timeout_s: float) -> _Socket:
@@ -95,12 +97,27 @@ class _Socket(AssociationSocket):
         self.raw = _CountingReader(connection)
         self.reader = io.BufferedReader(self.raw, _CHUNK_BYTES)
         self.consumed = 0
+        self.problem = ""
+        self._decode_strictly = association.dul._decode_pdu
+        association.dul._decode_pdu = self._decode  # type: ignore[method-assign]
         association.dul._run_loop_delay = 0.0001
         return self
 
     raw: _CountingReader
     reader: io.BufferedReader
     consumed: int
+    problem: str  # Why the connection ended, if not by a release or an abort
+    _decode_strictly: Callable[[bytearray], Any]
+
+    def _decode(self, bytestream: bytearray) -> Any:
+        """Decode a PDU tolerantly. If this raises, pynetdicom aborts the association."""
+        try:
+            pdu, event = self._decode_strictly(bytearray(normalized(bytes(bytestream))))
+            pdu.to_primitive()  # The state machine does this too, where a failure kills its thread.
+        except Exception as error:
+            self.problem = str(error) if isinstance(error, MalformedPdu) else "a malformed PDU"
+            raise
+        return pdu, event
 
     @property
     def ready(self) -> bool:
@@ -135,6 +152,14 @@ class _Socket(AssociationSocket):
         return bytearray(self.read_exactly(nr_bytes))
 
 
+class Entity(AE):
+    """An application entity whose associations never keep a stopping process alive."""
+
+    def _create_socket(self, assoc: Association, *arguments: Any) -> AssociationSocket:  # type: ignore[override]
+        assoc.dul.daemon = True  # This is the last hook before the thread starts.
+        return super()._create_socket(assoc, *arguments)
+
+
 def tune_requestor(timeout_s: float) -> list[Any]:
     """Return event handlers for `AE.associate` that give the association our faster socket."""
 
@@ -149,6 +174,20 @@ def tune_requestor(timeout_s: float) -> list[Any]:
     return [(evt.EVT_CONN_OPEN, on_connection)]
 
 
+def keep_waiting(association: Association, while_: Callable[[], bool]) -> None:
+    """Let each wait for a response start again after its timeout, as long as `while_()` holds."""
+    dimse: Any = association.dimse
+    get_message = dimse.get_msg
+
+    def wait(block: bool = False) -> tuple[Any, Any]:
+        while True:
+            context_id, message = get_message(block)
+            if message or not block or association.acse.is_aborted() or not while_():
+                return context_id, message
+
+    dimse.get_msg = wait
+
+
 class Acceptor:
     """Serves one connection, in the thread that calls `run`."""
 
@@ -158,37 +197,28 @@ class Acceptor:
         self.association = handler._create_association()
         self._socket = _Socket.adopt(self.association, cast(AE, server.ae).network_timeout or 60)
         self._dul = self.association.dul
+        self._dul.daemon = True
         self._left_in_pdu = 0
-        self.problem = ""  # Why the connection ended, if not by a release or an abort
+
+    @property
+    def problem(self) -> str:
+        """Return why the connection ended, or "" if it was by a release or an abort."""
+        return self._socket.problem
 
     def run(self, on_store: StoreHandler) -> None:
         """Serve the association until it ends, and hand each C-STORE to `on_store`."""
         self._on_store = on_store
         self._read_with_pynetdicom = self._dul._read_pdu_data
-        self._decode_with_pynetdicom = self._dul._decode_pdu
         self._dul._read_pdu_data = self._read  # type: ignore[method-assign]
-        self._dul._decode_pdu = self._decode  # type: ignore[method-assign]
         self.association.run_reactor()
-
-    def _decode(self, bytestream: bytearray) -> Any:
-        """Decode a PDU with pynetdicom, after mending the AE titles of an association request."""
-        if bytestream[0] == _ASSOCIATE_RQ:
-            # pynetdicom aborts at blank or NUL-padded titles, before anybody can say why.
-            for title in (slice(10, 26), slice(26, 42)):
-                text = bytestream[title].replace(b"\0", b" ").strip() or b"(blank)"
-                bytestream[title] = text.ljust(16)
-        try:
-            return self._decode_with_pynetdicom(bytestream)
-        except Exception:
-            self.problem = "a malformed PDU"
-            raise
 
     def _read(self) -> None:
         """Read what has arrived: messages here, and every other PDU with pynetdicom."""
         if self._dul.state_machine.current_state != "Sta6":
             self._read_with_pynetdicom()
             if not self.association.requestor.primitive and self._dul._recv_pdu.empty():
-                self.problem = self.problem or "no association request; is it DICOM, or TLS?"
+                unknown = "no association request; is it DICOM, or TLS?"
+                self._socket.problem = self.problem or unknown
                 self._dul.to_user_queue.put(None)  # type: ignore[arg-type]
             return
         self.association._reactor_checkpoint.clear()
@@ -198,7 +228,7 @@ class Acceptor:
                     return
             self._read_with_pynetdicom()
         except OSError as error:
-            self.problem = str(error)
+            self._socket.problem = str(error)
             self._dul.event_queue.put(_INVALID_PDU if type(error) is _ProtocolError else _CLOSED)
         finally:
             self._dul._idle_timer.restart()
@@ -247,10 +277,10 @@ class Acceptor:
             if control & _IS_LAST:
                 return
 
-    def interrupt(self) -> None:
-        """Stop reading from the sender. An instance that has arrived whole is still answered."""
+    def interrupt(self, how: int) -> None:
+        """Shut the socket down. With SHUT_RD, an instance that has come whole is still answered."""
         with suppress(OSError, TypeError):
-            socket.socket.shutdown(cast(socket.socket, self._socket.socket), socket.SHUT_RD)
+            socket.socket.shutdown(cast(socket.socket, self._socket.socket), how)
 
 
 def _decode_command(encoded: bytes) -> dict[int, bytes]:
