@@ -57,12 +57,13 @@ class Config(Settings):
                 f"node.host = '{self.node.host}' is reached from other machines, so at least one "
                 "[senders.NAME] table, with ae_title and address, must say who may send"
             )
-        tls_keys = [f"destinations.{name}.tls" for name, d in self.destinations.items() if d.tls]
-        tls_keys += ["node.tls"] * self.node.tls
-        if tls_keys and self.tls is None:
+        if self.node.tls and not (self.tls and self.tls.certificate):
             raise ValueError(
-                f"{tls_keys[0]} needs a [tls] table with certificate, private_key and trusted"
+                "node.tls needs a [tls] table with certificate, private_key and trusted"
             )
+        for name, destination in self.destinations.items():
+            if destination.tls and not self.tls:
+                raise ValueError(f"destinations.{name}.tls needs a [tls] table with trusted")
         return self
 
     @model_validator(mode="after")

@@ -36,6 +36,7 @@ AeTitle = Annotated[str, AfterValidator(_parse_ae_title)]
 Address = Annotated[IPv4Address | IPv6Address, BeforeValidator(_parse_address)]
 Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_parse_network)]
 Port = Annotated[int, Field(ge=1, le=65535, strict=True, description="a TCP port, 1 to 65535")]
+Trusted = Annotated[Path, Field(description="the authorities or peers to trust, as a PEM file")]
 LOOPBACK = IPv4Address("127.0.0.1")
 
 
@@ -70,17 +71,26 @@ class Sender(Settings):
 
 
 class Certificates(Settings):
-    """The PEM files with which the node proves who it is and checks its peers."""
+    """The PEM files with which the node and a Dask cluster verify each other."""
 
     certificate: Path = Field(description="the node's certificate, as a PEM file")
     private_key: Path = Field(description="the certificate's key, as a PEM file")
-    trusted: Path = Field(description="the authorities or peers to trust, as a PEM file")
+    trusted: Trusted
 
 
-class Tls(Certificates):
-    """[tls] holds the certificates for DICOM TLS and for DICOMweb."""
+class Tls(Settings):
+    """[tls] names whom to trust and, where a peer must verify the node, the node's certificate."""
 
+    trusted: Trusted
+    certificate: Path | None = None
+    private_key: Path | None = None
     require_client_certificate: bool = True
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if (self.certificate is None) != (self.private_key is None):
+            raise ValueError("give both certificate and private_key, or neither")
+        return self
 
 
 class Destination(Settings):

@@ -2,10 +2,11 @@
 
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from io import BytesIO
 
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context
 from pynetdicom.association import Association
@@ -16,13 +17,15 @@ from dicom_node.config.tables import Destination
 from dicom_node.network import tls
 from dicom_node.network.answer import Answer, Unreachable, Verdict, from_status
 from dicom_node.network.entity import application_entity
+from dicom_node.network.interruption import Interruptible
 from dicom_node.network.transport import tune_requestor
 
 
-class Dimse:
+class Dimse(Interruptible):
     """Talks to one destination over DICOM associations."""
 
     def __init__(self, config: Config, destination: Destination) -> None:
+        super().__init__()
         self._title, self._destination = config.node.ae_title, destination
         self._tls = tls.client_context(config.tls) if destination.tls and config.tls else None
 
@@ -36,15 +39,17 @@ class Dimse:
         to = self._destination
         assert to.host and to.port and to.ae_title
         syntaxes = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
+        request = partial(
+            application_entity(self._title, to.timeout_s).associate,
+            to.host,
+            to.port,
+            [build_context(uid, syntax) for uid in sop_classes for syntax in syntaxes],
+            to.ae_title,
+            tls_args=(self._tls, to.host) if self._tls else None,
+            evt_handlers=tune_requestor(to.timeout_s),
+        )
         try:
-            association = application_entity(self._title, to.timeout_s).associate(
-                to.host,
-                to.port,
-                [build_context(uid, syntax) for uid in sop_classes for syntax in syntaxes],
-                to.ae_title,
-                tls_args=(self._tls, to.host) if self._tls else None,
-                evt_handlers=tune_requestor(to.timeout_s),
-            )
+            association = self._call(request)
         except (socket.gaierror, UnicodeError):
             raise Unreachable(f"the name {to.host} is unknown; check host") from None
         if association.is_rejected:
@@ -59,8 +64,14 @@ class Dimse:
             )
         try:
             yield association
+        except (
+            KeyboardInterrupt
+        ):  # A release would wait for the peer that the user has given up on.
+            self.interrupt()
+            raise
         finally:
-            association.release()
+            with suppress(Unreachable):
+                self._call(association.release)
 
     def check(self) -> None:
         """Send a C-ECHO. Raises `Unreachable` unless it succeeds."""
@@ -78,10 +89,10 @@ class Dimse:
                     yield Answer(Verdict.REFUSED, f"it takes no {UID(dataset.SOPClassUID).name}")
                     continue
                 try:
-                    status = association.send_c_store(dataset).get("Status")
+                    status = self._call(partial(association.send_c_store, dataset))
                 except RuntimeError:  # The peer has ended the association.
-                    status = None
-                if status is None:
+                    status = Dataset()
+                if "Status" not in status:
                     yield Answer(Verdict.LATER, "the association broke")
                     return
-                yield from_status(status)
+                yield from_status(status.Status, str(status.get("ErrorComment") or ""))

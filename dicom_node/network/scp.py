@@ -25,6 +25,7 @@ from inference.routing import request_for_title
 # Result, source and reason of an A-ASSOCIATE-RJ (PS3.8 9.3.4)
 _UNKNOWN_CALLING, _UNKNOWN_CALLED, _TOO_MANY = (1, 1, 3), (1, 1, 7), (2, 3, 2)
 _MOST_SILENT_CONNECTIONS = 256
+_STOPPING_ROUND_S = 1
 
 _rejections = Counter("dicom_node_rejections", "Connections and associations turned away")
 
@@ -74,9 +75,11 @@ class Receiver:
             self._server.server_close()
             for connection in self._silent:
                 _hang_up(connection)
-            for acceptor in self._acceptors:
-                acceptor.interrupt()
-            self._lock.wait_for(lambda: not self._acceptors, timeout=10)
+            # A sender that keeps streaming, or reads no answer, is cut off in the second round.
+            for how in (socket.SHUT_RD, socket.SHUT_RDWR):
+                for acceptor in self._acceptors:
+                    acceptor.interrupt(how)
+                self._lock.wait_for(lambda: not self._acceptors, _STOPPING_ROUND_S)
 
     def _listen(self) -> None:
         """Accept connections until stopped, and give each allowed one a thread of its own."""

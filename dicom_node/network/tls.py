@@ -19,13 +19,15 @@ def client_context(tls: Tls) -> ssl.SSLContext:
 
 
 def _context(tls: Tls, protocol: int) -> ssl.SSLContext:
+    """Make a context that trusts `tls.trusted` and shows the node's certificate, if it has one."""
     context = ssl.SSLContext(protocol)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     try:
         keys = "tls.trusted"
         context.load_verify_locations(tls.trusted)
         keys = "tls.certificate and tls.private_key"
-        context.load_cert_chain(tls.certificate, tls.private_key, password="")
+        if tls.certificate:
+            context.load_cert_chain(tls.certificate, tls.private_key, password="")
     except OSError as error:
         raise InputError(
             f"Cannot load {keys}: {error.strerror}. Give readable PEM files, and a key that "

@@ -28,6 +28,8 @@ def load(tmp_path, text):
         ('[node]\nae_title = "MUCH-TOO-LONG-A-TITLE"', ["node.ae_title", "1 to 16"]),
         ('[node]\nhost = "0.0.0.0"', ["node.host", "[senders.NAME]"]),
         ("[node]\ntls = true", ["node.tls", "[tls]"]),
+        ('[node]\ntls = true\n[tls]\ntrusted = "a"', ["node.tls", "certificate"]),
+        ('[tls]\ntrusted = "a"\ncertificate = "b"', ["tls", "both certificate and private_key"]),
         ("[console]\nport = 11112", ["console.port", "node.port"]),
         (
             PACS.replace("host = ", 'host = "pacs:104" #') + "port = 1",

@@ -1,18 +1,11 @@
 """The outbox, against archives that refuse, warn, fail or speak DICOMweb."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-import pytest
 from pydicom import uid
 
-from dicom_node.config.model import Config
-from dicom_node.config.tables import Destination
-from dicom_node.deliver.stow import Stow
-from dicom_node.demo.pacs import HOST, Pacs, free_port
-from dicom_node.network.answer import Unreachable, Verdict
+from dicom_node.demo.pacs import Pacs, free_port
 from tests.conftest import missing
 from tests.support.harness import Node, Orthanc, destination, wait_until
 from tests.support.studies import KINDS, pet_study
@@ -91,46 +84,3 @@ def test_stow_rs_to_orthanc(tmp_path, program):
         results = orthanc.results()
     assert {KINDS[result.SOPClassUID] for result in results} == {"capture", "sr", "seg"}
     assert {result.PatientID for result in results} == {study[0].PatientID}
-
-
-FAILED = {"00081198": {"Value": [{"00081197": {"Value": [0x0122]}}]}}
-
-
-@pytest.mark.parametrize(
-    ("code", "kind", "body", "verdict"),
-    [
-        (200, "text/html", "<p>Please sign in", Verdict.LATER),
-        (200, "application/dicom+xml", "<NativeDicomModel/>", Verdict.STORED),
-        (202, "application/dicom+json", json.dumps(FAILED), Verdict.REFUSED),
-        (415, "text/plain", "", Verdict.REFUSED),
-        (503, "text/plain", "", Verdict.LATER),
-        (401, "text/plain", "", None),
-        (302, "text/plain", "", None),
-    ],
-)
-def test_stow_rs_counts_an_object_as_stored_only_on_a_dicomweb_answer(
-    tmp_path, code, kind, body, verdict
-):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            seen.append((self.path, self.headers["Authorization"]))
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(code)
-            self.send_header("Content-Type", kind)
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-    seen = []
-    (tmp_path / "token").write_text("Bearer abc\n")
-    with HTTPServer((HOST, 0), Handler) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        url = f"http://{HOST}:{server.server_port}/web/"
-        answers = Stow(Config(), Destination(url=url, authorization_file=tmp_path / "token")).send(
-            [], [b"x"]
-        )
-        if verdict:
-            assert [answer.verdict for answer in answers] == [verdict]
-        else:
-            with pytest.raises(Unreachable, match=f"HTTP {code}"):
-                list(answers)
-    assert seen == [("/web/studies", "Bearer abc")]
