@@ -13,7 +13,7 @@ from dicom_node.config.model import Config
 from dicom_node.network.transport import StoreRequest
 from dicom_node.runtime import logs
 from dicom_node.runtime.disk import free_gb
-from dicom_node.spool.arrival import Arrival, Closed, identify
+from dicom_node.spool.arrival import PIXELS_CUT_SHORT, Arrival, Closed, identify
 from dicom_node.spool.segments import Incoming, Label, Spool, SpoolSegment
 from inference.errors import Decline
 
@@ -43,8 +43,9 @@ class Intake:
             raise
         except OSError as error:
             status, cause = OUT_OF_RESOURCES, f"The spool cannot be written: {error.strerror}"
-        except Decline:
-            status, cause = CANNOT_UNDERSTAND, "The data set's header is damaged or incomplete"
+        except Decline as error:
+            part = "pixel data" if error.code == PIXELS_CUT_SHORT else "header"
+            status, cause = CANNOT_UNDERSTAND, f"The data set's {part} is damaged or incomplete"
         _stores.labels(f"{status:04X}").inc()
         if status != SUCCESS:
             sender = self._label.calling_ae

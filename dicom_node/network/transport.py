@@ -155,7 +155,7 @@ class _Socket(AssociationSocket):
 class Entity(AE):
     """An application entity whose associations never keep a stopping process alive."""
 
-    def _create_socket(self, assoc: Association, *arguments: Any) -> AssociationSocket:  # type: ignore[override]
+    def _create_socket(self, assoc: Association, *arguments: Any) -> AssociationSocket:
         assoc.dul.daemon = True  # This is the last hook before the thread starts.
         return super()._create_socket(assoc, *arguments)
 

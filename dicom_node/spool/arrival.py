@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 
 from dicom_node.spool.segments import SpoolRecord
-from inference.dicom.header import Header, pixel_digest, read_header
+from inference.dicom.completeness import has_whole_pixels
+from inference.dicom.header import Header, header_of, pixel_digest
+from inference.dicom.instance import open_instance
+from inference.errors import Decline
+
+PIXELS_CUT_SHORT = "pixels_cut_short"
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,14 @@ class Closed:
     segment: str
 
 
-def identify(instance: bytes | memoryview) -> tuple[Header, str | None]:
+def identify(data: bytes | memoryview) -> tuple[Header, str | None]:
     """Read an instance's header and, if it is one of our SEGs, the digest of its mask.
 
-    Raises `Decline` if the header is damaged.
+    Raises `Decline` if the header is damaged, or if an image or SEG lacks some of its pixels. Such
+    an instance must not replace a good copy.
     """
-    header = read_header(instance)
-    return header, pixel_digest(instance) if header.is_contour and header.is_ours else None
+    instance = open_instance(data)
+    header = header_of(instance)
+    if (header.is_image or header.modality == "SEG") and not has_whole_pixels(instance):
+        raise Decline("The pixel data is cut short. Send the instance again.", PIXELS_CUT_SHORT)
+    return header, pixel_digest(data) if header.is_contour and header.is_ours else None
