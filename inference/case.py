@@ -11,7 +11,7 @@ from inference.imaging.volume import Volume
 PET = "pet"
 CT = "ct"
 LESION_LABEL = "Counted lesions"
-"""Our own name for the segment that a reader edits and sends back."""
+"""The name of a contour that replaces the automatic mask of a PET."""
 DEMO_ISSUER = "DICOM-NODE-DEMO"
 """The IssuerOfPatientID of the demo's synthetic patients."""
 
@@ -39,6 +39,7 @@ class PetFacts:
     uptake_min: float | None = None  # From injection to the start of the (first used) frame
     duration_min: float | None = None
     basis: str = ""  # The reference time, dose and weight behind the SUV, in words
+    height_cm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,18 @@ class TimeFrame:
 
 @dataclass(frozen=True)
 class Contour:
-    """A lesion that somebody drew."""
+    """A region that somebody drew: a lesion, unless the route `takes_corrections`.
+
+    Such a route gets every segment of an object that may correct its mask. Their masks are cropped
+    to what is drawn, and can be empty.
+    """
 
     name: str
-    mask: Volume  # On the whole grid of `drawn_on`. Only a PET's `LESION_LABEL` can be empty.
+    mask: Volume  # A lesion's mask has the whole grid of `drawn_on`.
     drawn_on: str  # The key in `Case.volumes` of the image under it
     requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
     source: str = ""  # Which SEG, RTSTRUCT or file holds it; contours of one object share this.
+    is_lesion: bool = True  # Its name, type or code says so.
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ class Case:
 
     route: str
     volumes: Mapping[str, Volume]  # `PET` (SUVbw), `CT` (HU), or an MR sequence's name
-    contours: tuple[Contour, ...] = ()  # Lesions only; the newest object's come last.
+    contours: tuple[Contour, ...] = ()  # The newest object's come last.
     tracer: str | None = None
     pet: PetFacts = field(default_factory=PetFacts)
     frames: tuple[TimeFrame, ...] = ()  # Of a dynamic PET; `volumes[PET]` is then the last.

@@ -14,7 +14,9 @@ class Role(StrEnum):
 
     LESION = "lesion"
     SET_ASIDE = "set aside"
-    DOUBTFUL = "doubtful"
+    DOUBTFUL = "doubtful"  # It may be disease, and is not counted.
+    COUNTED_IN_DOUBT = "counted in doubt"  # It is counted, and may be normal.
+    SMALL = "small"  # It is too small to be counted.
     REFERENCE = "reference"
     OTHER = "other"
 

@@ -33,6 +33,7 @@ class Unit(StrEnum):
     MINUTE = "min"
     PERCENT = "%"
     SUV = "g/ml{SUVbw}"
+    SUL = "g/ml{SUVlbm(Janma)}"
     CENTILOID = "{Centiloid}"
 
 
@@ -126,6 +127,28 @@ class Lesion:
     segment: str = ""  # The label of the segment that outlines it, if that is not `name`
 
 
+class FocusState(StrEnum):
+    """Whether a focus of uptake is part of the tumour burden, and if not, why not."""
+
+    COUNTED = "counted"
+    SMALL = "small"  # It is under the least volume of a lesion.
+    DOUBTFUL = "doubtful"  # It may be normal uptake or disease.
+    SET_ASIDE = "set aside"  # It is taken to be normal, or a reader has dropped it.
+
+
+@dataclass(frozen=True)
+class Focus:
+    """One focus of uptake, counted or not, as findings.json lists it."""
+
+    number: int  # As on the capture
+    name: str  # The label of its segment
+    state: FocusState
+    point_lps: tuple[float, float, float]  # A point inside the focus
+    measurements: tuple[Measurement, ...]
+    site: str = ""  # Where in the body it lies, if that is known
+    note: str = ""  # What it is if it is set aside, and what it may be if it is in doubt
+
+
 @dataclass(frozen=True)
 class Findings:
     """Everything that one report says."""
@@ -146,6 +169,7 @@ class Findings:
     contours_used: tuple[int, ...] = ()  # Indices into `Case.contours` of those that it rests on
     tabulates_demonstration: bool = False  # A synthetic bundle gave a table, and no prediction.
     reason_code: str = UNSPECIFIED  # The `Decline.code` of `reason`
+    foci: tuple[Focus, ...] = ()  # All the avid uptake of a PET, the lesions included
 
     @property
     def declined(self) -> bool:

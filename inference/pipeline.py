@@ -119,6 +119,7 @@ class Route:
     takes_clinical: bool = False  # It reads the clinical variables and the order's text.
     sequences: tuple[str, ...] = ()  # The MR sequences that it waits for
     contours: Need = Need.NONE
+    takes_corrections: bool = False  # It reads its own SEG, as a reader has edited it.
     # The inputs that it takes besides the images of its modality, by their key in `Case.volumes`
     inputs: Mapping[str, InputRole] = field(default_factory=dict, hash=False)
     body_region: BodyRegion = BodyRegion.ANY

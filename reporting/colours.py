@@ -9,8 +9,10 @@ Colour = tuple[int, int, int]
 
 ROLE_COLOURS: dict[Role, Colour] = {
     Role.LESION: (255, 84, 24),
+    Role.COUNTED_IN_DOUBT: (221, 68, 170),
     Role.SET_ASIDE: (40, 150, 255),
     Role.DOUBTFUL: (255, 225, 40),
+    Role.SMALL: (153, 204, 102),
     Role.REFERENCE: (60, 230, 200),
     Role.OTHER: (130, 60, 255),
 }

@@ -15,6 +15,7 @@ _UNIT_SYMBOLS = {
     "mm2": "mm²",
     "mm3": "mm³",
     "g/ml{SUVbw}": "",  # The label says SUV, and readers write it without a unit.
+    "g/ml{SUVlbm(Janma)}": "",
     "{Centiloid}": "CL",
 }
 

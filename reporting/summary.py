@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any
 
-from inference.findings import Check, Findings, Measurement, Prediction
+from inference.findings import Check, Findings, Focus, Measurement, Prediction
 from reporting import strings
 
 
@@ -31,6 +31,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             }
             for lesion in findings.lesions
         ],
+        "foci": [_focus(each) for each in findings.foci],
         "predictions": [_prediction(each) for each in findings.predictions],
         "checks": [
             {"label": check.label, "passed": bool(check.passed), "detail": check.detail}
@@ -52,6 +53,7 @@ def reportable(findings: Findings) -> Findings:
             conclusions=(),
             predictions=(),
             lesions=(),
+            foci=(),
             segments=(),
             pages=(),
         )
@@ -93,6 +95,19 @@ def _headline(findings: Findings) -> str:
 def _by_name(measurements: Iterable[Measurement]) -> dict[str, float]:
     """Return the value of each measurement under its name."""
     return {each.name: float(each.value) for each in measurements}
+
+
+def _focus(focus: Focus) -> dict[str, Any]:
+    """Return a focus of uptake as plain values."""
+    return {
+        "number": focus.number,
+        "name": focus.name,
+        "state": focus.state.value,
+        "site": focus.site,
+        "note": focus.note,
+        "point_lps": [float(mm) for mm in focus.point_lps],
+        "measurements": _by_name(each for each in focus.measurements if isfinite(each.value)),
+    }
 
 
 def _prediction(prediction: Prediction) -> dict[str, Any]:

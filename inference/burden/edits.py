@@ -40,6 +40,8 @@ def review(contours: Sequence[Contour], automatic: Voxels, labels: Sequence[str]
     for _, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
         replacing = []
         for place, contour in numbered:
+            if not contour.is_lesion:
+                continue
             drawing = DrawnMask(
                 contour.name, Voxels.of_mask(contour.mask, automatic.grid), (place,)
             )

@@ -26,7 +26,7 @@ _NEVER_KINDS = re.compile(
 )
 # Names of margins, healthy tissue and what lies around a lesion, even if they also say "tumour"
 _NEVER = re.compile(
-    r"^(set aside|doubtful)|[cip]tv|prv|edem|\b[oœ]dem|ne[ck]ros|peri ?(tum|lesion)"
+    r"^(set aside|doubtful|not ?counted)|[cip]tv|prv|edem|\b[oœ]dem|ne[ck]ros|peri ?(tum|lesion)"
     r"|(tumou?r|lesion) ?free|(\bnon?|minus|sub|excl[a-z]*|without) ?gtv"
     r"|\b(minus|excl[a-z]*|without) (tumou?r|lesion)"
     r"|(planning|clinical|internal) target|\b(margin|ring|shell|rim|bed|cavity|expan\w*|isodose"
@@ -52,6 +52,16 @@ _ORGANS = (
 _ORGAN = re.compile(rf"((l|r|left|right|whole) )?{_ORGANS}( (l|r|left|right))?")
 # AAPM TG-263 writes an organ without its tumour as `Lungs-GTV`. `GTV+5` has a margin.
 _DERIVED = re.compile(rf"{_ORGANS}\w*\s*-[\s_]*gtv|gtv[a-z_ ]*\+\s*\d|\+\s*\d+\s*[mc]m")
+# Words by which readers take something back, and their words for uptake that is no tumour
+_DENIAL = re.compile(
+    r"\b(not|no (lesion|tumou?r)|benign|reactive|false|(exclud|ignor|delet|remov|drop)\w*)\b"
+)
+_HARMLESS = re.compile(
+    rf"\b({_ORGANS}|(inflam|infect|urin|myocard)\w*|ureters?|colon|fat|injection"
+    r"|art[ei]fact|noise)\b"
+)
+# The names in our own SEGs of a PET, today's and those of release 0.1.0, and those that amend one
+_CORRECTION = re.compile(r"lesion|counted lesions|(not ?counted|avid part|set aside|doubtful)\b.*")
 # The names that editors give to a new ROI
 _GENERIC = re.compile(
     r"((new|untitled|unnamed|seg|segment|segmentation|roi|voi|region|label|contour|structure"
@@ -82,6 +92,14 @@ class Roi:
     def label(self) -> str:
         """The ROI's name, or its number if it has none."""
         return self.name or f"ROI {self.number}"
+
+    @property
+    def is_named_as_no_lesion(self) -> bool:
+        """Whether the name is that of an organ, a margin, a reference or harmless uptake."""
+        name = _QUALIFIER.sub("", _words(self.name))
+        if _NEVER.search(name) or _DENIAL.search(name) or _DERIVED.search(fold(self.name)):
+            return True
+        return bool(_HARMLESS.search(name)) and not (_LESION.search(name) or "node" in name)
 
     def meaning(self, lesion_names: Sequence[str] = ()) -> Meaning:
         """Return whether the ROI is a lesion, is unnamed, or is something else.
@@ -128,6 +146,11 @@ class ContourFacts:
     def has_lesion(self, lesion_names: Sequence[str] = ()) -> bool:
         """Return whether any of the ROIs is a lesion."""
         return bool(self.lesions(lesion_names))
+
+    @property
+    def may_be_correction(self) -> bool:
+        """Whether an ROI has one of the names by which a reader corrects the mask of a PET."""
+        return any(_CORRECTION.fullmatch(_words(roi.name)) for roi in self.rois)
 
 
 def quoted(rois: Sequence[Roi]) -> str:

@@ -19,7 +19,7 @@ from inference.dicom.series import Series, SeriesKind, describe
 from inference.dicom.stacks import Slice
 from inference.errors import Decline
 from inference.imaging.pet.decay import acquisition_starts_s, read_timing
-from inference.imaging.pet.suv import proportional_factors, suv_factors
+from inference.imaging.pet.suv import plausible_height_cm, proportional_factors, suv_factors
 from inference.imaging.source import Source, SourceFrame
 from inference.imaging.volume import Grid, Volume
 
@@ -130,7 +130,8 @@ def _calibrate(
         return start if starts_s else None, None if np.isnan(duration) else duration
 
     dose_mbq = pet.dose_bq / 1e6 if pet.dose_bq else None
-    facts = PetFacts(is_suv, pet.weight_kg or None, dose_mbq, *span(slice(None)), basis)
+    weight_kg, height_cm = pet.weight_kg or None, plausible_height_cm(views[0])
+    facts = PetFacts(is_suv, weight_kg, dose_mbq, *span(slice(None)), basis, height_cm)
     return factors, facts, [span(frame) for frame in range(frame_count)]
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -18,7 +21,7 @@ NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(ste
 
 @dataclass(frozen=True, eq=False)
 class Voxels:
-    """A set of a grid's voxels. `|` gives the union of two sets, and `-` their difference."""
+    """A set of a grid's voxels. `|`, `&` and `-` give the union, intersection and difference."""
 
     flat: np.ndarray  # Rising indices into the flattened grid
     grid: Grid
@@ -37,6 +40,12 @@ class Voxels:
         index = np.argwhere(placed.array) + [part.start for part in placed.box]
         return cls(np.ravel_multi_index(tuple(index.T), grid.shape), grid)
 
+    @classmethod
+    def union(cls, parts: Iterable[Voxels], grid: Grid) -> Voxels:
+        """Return the voxels that are in any of `parts`, which all lie on `grid`."""
+        flat = np.sort(np.concatenate([np.empty(0, np.intp), *(part.flat for part in parts)]))
+        return cls(flat[np.diff(flat, prepend=-1) > 0], grid)
+
     def __len__(self) -> int:
         return len(self.flat)
 
@@ -44,10 +53,20 @@ class Voxels:
         return Voxels(self.flat[chosen], self.grid)
 
     def __or__(self, other: Voxels) -> Voxels:
-        return Voxels(np.union1d(self.flat, other.flat), self.grid)
+        return Voxels.union((self, other), self.grid)
+
+    def __and__(self, other: Voxels) -> Voxels:
+        fewer, more = sorted((self, other), key=len)
+        return fewer[fewer._is_in(more)]
 
     def __sub__(self, other: Voxels) -> Voxels:
-        return self[~np.isin(self.flat, other.flat, assume_unique=True)]
+        return self[~self._is_in(other)]
+
+    def _is_in(self, other: Voxels) -> np.ndarray:
+        """Return, for each voxel, whether the other set has it too."""
+        if not len(other):
+            return np.zeros(len(self), bool)
+        return other.flat.take(other.flat.searchsorted(self.flat), mode="clip") == self.flat
 
     def equals(self, other: Voxels) -> bool:
         """Return whether two sets on the same grid hold the same voxels."""
@@ -63,13 +82,29 @@ class Voxels:
         """The volume of all the voxels together."""
         return len(self) * self.grid.voxel_ml
 
+    def boxed(self, margin: ArrayLike = 0) -> tuple[Box, np.ndarray]:
+        """Return the box around the voxels, `margin` voxels wider, and their mask within it."""
+        margins = np.broadcast_to(margin, 3)
+        box = tuple(
+            slice(max(i.min() - extra, 0), min(i.max() + 1 + extra, n)) if len(i) else slice(0, 1)
+            for i, extra, n in zip(self.index, margins, self.grid.shape, strict=True)
+        )
+        array = np.zeros([part.stop - part.start for part in box], bool)
+        array[tuple(i - part.start for i, part in zip(self.index, box, strict=True))] = True
+        return box, array
+
     def mask(self) -> Volume:
         """Return the voxels as a mask, on the smallest box of the grid that holds them."""
-        box = tuple(slice(i.min(), i.max() + 1) if len(i) else slice(0, 1) for i in self.index)
-        grid = self.grid.crop(box)
-        array = np.zeros(grid.shape, bool)
-        array[tuple(i - part.start for i, part in zip(self.index, box, strict=True))] = True
-        return Volume(array, grid)
+        box, array = self.boxed()
+        return Volume(array, self.grid.crop(box))
+
+    def dilated(self, distance_mm: float) -> Voxels:
+        """Return all voxels of the grid whose centres lie within a distance of one of these."""
+        if not len(self):
+            return self
+        box, inside = self.boxed((distance_mm / self.grid.spacing_mm).astype(int))
+        near = ndimage.distance_transform_edt(~inside, self.grid.spacing_mm) <= distance_mm
+        return Voxels.of_mask(Volume(near, self.grid.crop(box)), self.grid)
 
     def shadow(self, axis: int) -> np.ndarray:
         """Return the voxels' projection along an axis, as a 2D mask."""
@@ -111,6 +146,17 @@ class Voxels:
         order = np.argsort(self.labels, kind="stable")
         groups = np.split(order, np.cumsum(np.bincount(self.labels))[:-1])
         return sorted((group for group in groups if len(group)), key=len, reverse=True)
+
+    def components(self) -> list[Voxels]:
+        """Return the connected components, the largest first."""
+        return [self[group] for group in self.groups()]
+
+    def touching(self, other: Voxels) -> Voxels:
+        """Return the connected components that overlap or adjoin another set."""
+        if not (len(self) and len(other)):
+            return Voxels(self.flat[:0], self.grid)
+        both = self | other
+        return self & both[np.isin(both.labels, both.labels[both._is_in(other)])]
 
 
 def box_around(inner: Grid, grid: Grid) -> Box | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from inference.case import LESION_LABEL, PET, Contour
+from inference.case import PET, Contour
 from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header, read_header
 from inference.dicom.roi import Meaning, quoted
@@ -17,8 +17,9 @@ from inference.imaging.contours.first_release import is_automatic_mask
 from inference.imaging.contours.masks import Target, lies_on, read_rois
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
-from inference.imaging.volume import Volume
+from inference.imaging.volume import Volume, bounding_box
 from inference.loading.identity import check_same_patient
+from inference.pipeline import all_routes
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
@@ -36,10 +37,11 @@ def read_contours(
     """Return the lesions of a manifest's contour objects, and a failed check for each problem."""
     # Lesions are measured on the PET, also those drawn on the CT: a late CT changes no number.
     targets = {PET: images[PET]} if PET in images else images
+    takes_corrections = all_routes()[manifest.route].takes_corrections
     found: list[Contour | str] = []
     for one in manifest.contours:
         try:
-            found += _lesions(one, targets, read, identity, lesion_names)
+            found += _lesions(one, targets, read, identity, lesion_names, takes_corrections)
         except Decline as why:
             found.append(str(why))
     return (
@@ -54,6 +56,7 @@ def _lesions(
     read: Read,
     identity: Header,
     lesion_names: Sequence[str],
+    takes_corrections: bool,
 ) -> Iterator[Contour | str]:
     """Yield an object's lesions, and a sentence on each ROI that might be one but is not used."""
     data = read(one.sop_uid)
@@ -72,11 +75,15 @@ def _lesions(
         masks = {each.roi.label: each.mask for each in read_rois(data, targets)}
         if is_automatic_mask(masks, images[PET].volume):
             return
-    for outcome in read_rois(data, targets, lesions):
+    is_correction = takes_corrections and header.contour.may_be_correction
+    wanted = header.contour.rois if is_correction else lesions
+    for outcome in read_rois(data, targets, wanted):
         name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
-        if outcome.is_blank and key == PET and name == LESION_LABEL:  # A reader erased them all.
-            grid = images[key].volume.grid
-            yield Contour(name, Volume(np.zeros(grid.shape, bool), grid), key, source=one.sop_uid)
+        is_lesion = outcome.roi in lesions
+        if outcome.is_blank and is_correction:  # A reader has erased the segment.
+            corner = images[key].volume.grid.crop((slice(0, 1),) * 3)
+            mask = Volume(np.zeros(corner.shape, bool), corner)
+            yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
         elif outcome.mask is None:
             yield f'"{name}" is not used: {outcome.reason}.'
         # An MR series counts no slices, so this is the only sign that its last ones are missing.
@@ -86,10 +93,14 @@ def _lesions(
                 "slices of the series that it was drawn on."
             )
         else:
-            yield Contour(name, outcome.mask, key, one.requested, one.sop_uid)
+            mask = outcome.mask
+            if is_correction:  # It can have hundreds of segments.
+                mask = mask.crop(bounding_box(mask.array))
+                mask = mask.with_array(mask.array.copy())
+            yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
             if outside > _NEGLIGIBLE_OUTSIDE:
                 yield f'{outside:.0%} of "{name}" lies beyond the image, and is not measured.'
-    others = [roi for roi in header.contour.rois if roi not in lesions]
+    others = [roi for roi in header.contour.rois if roi not in wanted]
     unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
     if unclear:
         yield (

@@ -73,6 +73,7 @@ def _route(name: str, title: str, **rest: Any) -> Route:
         needs_suv=True,
         body_region=BodyRegion.WHOLE_BODY,
         contours=Need.OPTIONAL,
+        takes_corrections=True,
         **rest,
     )
 

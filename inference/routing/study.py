@@ -58,12 +58,13 @@ class PatientStudy:
 
     @cached_property
     def contours(self) -> list[Header]:
-        """The objects in which a reader has drawn a lesion, oldest first."""
+        """The objects in which a reader has drawn a lesion or corrected a mask, oldest first."""
         dated = [
-            (header.contour.created, header)
+            (facts.created, header)
             for one in self.series
             for header in one.headers
-            if header.contour and header.contour.has_lesion(self.settings.lesion_names)
+            if (facts := header.contour)
+            if facts.has_lesion(self.settings.lesion_names) or facts.may_be_correction
             if header.authorship is not Authorship.OURS
         ]
         return [header for _, header in sorted(dated, key=itemgetter(0))]

@@ -28,7 +28,7 @@ class PlacedSegment:
     @property
     def category_and_type(self) -> tuple[Code, Code]:
         """Return the codes for what the segment outlines (PS3.16 CID 7150 and CID 7151)."""
-        if self.segment.role in (Role.LESION, Role.DOUBTFUL):
+        if self.segment.role in (Role.LESION, Role.COUNTED_IN_DOUBT, Role.DOUBTFUL):
             return codes.ABNORMAL_STRUCTURE, codes.LESION
         return codes.TISSUE, codes.TISSUE
 

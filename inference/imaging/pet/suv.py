@@ -137,14 +137,13 @@ def _from_philips_counts(
 
 def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str) -> SuvScaling:
     """Return the scaling of a PET that holds SUV by lean mass, ideal mass or surface area."""
-    weight_kg, size = _weight_kg(pet), views[0].number("PatientSize") or 0
-    height_cm = size if size > 3 else size * 100
+    weight_kg, height_cm = _weight_kg(pet), _stated_height_cm(views[0])
     _require_plausible(height_cm, HEIGHT_CM, "PatientSize (0010,1020)", "cm", "height")
     if suv_type == "BSA":
         area_cm2 = 1e4 * 0.007184 * height_cm**0.725 * weight_kg**0.425  # Du Bois
         factor = 1000 * weight_kg / area_cm2
     else:
-        factor = weight_kg / _reference_mass_kg(
+        factor = weight_kg / reference_mass_kg(
             suv_type, weight_kg, height_cm, views[0].text("PatientSex")
         )
     basis = (
@@ -153,8 +152,20 @@ def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str
     return SuvScaling([factor] * len(views), basis)
 
 
-def _reference_mass_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> float:
-    """Return the lean or ideal mass by which the scanner divided (PS3.3, section C.8.9.1.1.3)."""
+def plausible_height_cm(view: Elements) -> float | None:
+    """Return the patient's height, or None if it is missing or is no person's."""
+    height_cm = _stated_height_cm(view)
+    return height_cm if HEIGHT_CM[0] <= height_cm <= HEIGHT_CM[1] else None
+
+
+def _stated_height_cm(view: Elements) -> float:
+    """Return PatientSize, which should be in metres but is often in centimetres, or 0."""
+    size = view.number("PatientSize") or 0
+    return size if size > 3 else size * 100
+
+
+def reference_mass_kg(suv_type: str, weight_kg: float, height_cm: float, sex: str) -> float:
+    """Return the lean or ideal mass on which an SUVType is based (PS3.3, section C.8.9.1.1.3)."""
     squared = (weight_kg / height_cm) ** 2
     bmi = weight_kg / (height_cm / 100) ** 2
     james_female = 1.07 * weight_kg - 148 * squared
