@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations, product
+from math import prod
 
 import numpy as np
 import xxhash
@@ -49,6 +52,12 @@ class Grid:
     def voxel_ml(self) -> float:
         """The volume of one voxel."""
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @cached_property
+    def normal(self) -> np.ndarray:
+        """A unit vector that is square to the slices."""
+        normal = np.cross(self.affine[:3, 2], self.affine[:3, 1])
+        return normal / np.linalg.norm(normal)
 
     @property
     def corners_lps(self) -> np.ndarray:
@@ -96,6 +105,7 @@ class Volume:
 
     array: np.ndarray
     grid: Grid
+    extent: Box | None = None  # If it is known: a box beyond which a mask is empty
 
     def crop(self, box: Box) -> Volume:
         """Return the part of the volume in a box, as a view of the same array."""
@@ -152,6 +162,20 @@ class PlacedMask:
     box: Box  # It has no voxels if the mask is empty or misses the grid.
     array: np.ndarray  # What lies in `box`. It may be a view of the original mask.
 
+    @classmethod
+    def union(cls, parts: Sequence[PlacedMask], grid: Grid) -> PlacedMask:
+        """Return the voxels that are in any of some masks on a grid."""
+        parts = [part for part in parts if part.array.size]
+        if len(parts) < 2:
+            return parts[0] if parts else cls(grid, (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
+        starts = np.array([[along.start for along in part.box] for part in parts])
+        stops = starts + [part.array.shape for part in parts]
+        low, high = starts.min(axis=0), stops.max(axis=0)
+        array = np.zeros(high - low, bool)
+        for part, start, stop in zip(parts, starts - low, stops - low, strict=True):
+            array[tuple(map(slice, start, stop))] |= part.array
+        return cls(grid, tuple(map(slice, low.tolist(), high.tolist())), array)
+
     @cached_property
     def slices(self) -> frozenset[int]:
         """The indices of the grid's slices that hold a part of the mask."""
@@ -166,9 +190,11 @@ class PlacedMask:
 
     def whole(self) -> Volume:
         """Return the mask as a volume that fills the grid."""
-        array = np.zeros(self.grid.shape, bool)
+        # Only the pages that are written to take memory. With numpy's own, those are 2 MB each.
+        memory = mmap.mmap(-1, prod(self.grid.shape), access=mmap.ACCESS_COPY)
+        array = np.frombuffer(memory, bool).reshape(self.grid.shape)
         array[self.box] = self.array
-        return Volume(array, self.grid)
+        return Volume(array, self.grid, self.box)
 
     def overlaps(self, other: PlacedMask) -> bool:
         """Return whether two masks on the same grid share a voxel."""
@@ -181,8 +207,10 @@ def place(mask: Volume, grid: Grid) -> PlacedMask:
     A centre on the border between two of the mask's voxels belongs to the one with the higher
     index. Time and memory grow with the box around the mask, and not with `grid`.
     """
-    drawn = bounding_box(mask.array)
+    drawn = mask.extent or bounding_box(mask.array)
     array = np.asarray(mask.array[drawn], bool)
+    if mask.grid is grid:
+        return PlacedMask(grid, drawn, array)
     # Takes an index of `grid` to a position in `array`, whose voxel i spans i to i + 1.
     to_mask = np.linalg.solve(mask.grid.affine, grid.affine)
     to_mask[:3, 3] += [0.5 + _ROUNDING_VOXELS - part.start for part in drawn]
@@ -193,7 +221,7 @@ def place(mask: Volume, grid: Grid) -> PlacedMask:
     start, stop = np.clip(np.ceil([low, high]), 0, grid.shape).astype(int).tolist()
     shape = np.subtract(stop, start)
     if not (array.size and shape.all()):
-        return PlacedMask(grid, (slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
+        return PlacedMask.union([], grid)
     steps = to_mask[:3, :3]
     first = to_mask[:3, 3] + steps @ start
     is_parallel = np.count_nonzero(np.abs(steps) * shape > _ROUNDING_VOXELS / 4) == 3

@@ -11,7 +11,8 @@ from pathlib import Path
 from inference.dicom.header import Header
 from inference.dicom.series import Series, SeriesKind
 from inference.errors import Decline
-from inference.imaging.contours.masks import Target, is_drawn_on, lies_on, read_rois
+from inference.imaging.contours.masks import is_drawn_on, lies_on, read_rois
+from inference.imaging.contours.target import Target
 from inference.imaging.nifti import write_nifti
 from inference.imaging.reader import read_image
 from inference.imaging.volume import Grid, Volume

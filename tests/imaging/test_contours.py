@@ -1,24 +1,13 @@
-from copy import deepcopy
-from io import BytesIO
-
-import highdicom as hd
 import numpy as np
-import pydicom
 import pytest
-from pydicom import uid
-from pydicom.sr.codedict import codes
 
-from dicom_node.demo.protocols import dataset
-from inference.dicom.roi import ContourFacts, Roi
-from inference.imaging.contours.masks import Target, read_rois
 from inference.imaging.nifti import read_nifti
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.volume import Grid
+from tests.imaging.drawings import ball, dice, nested_rings, outcomes
 from tests.imaging.phantom import (
     GRID,
     change,
-    encode,
     folder_files,
-    image_of,
     lesion,
     load,
     phantom,
@@ -27,30 +16,6 @@ from tests.imaging.phantom import (
 )
 
 FORMS = ["RTSTRUCT", "SEG"]
-
-
-def outcomes(contour, slices):
-    """Return what comes of each ROI of a contour object on these slices."""
-    image = image_of(slices)
-    return list(read_rois(encode(contour), [Target(image.series.headers, image.volume.grid)]))
-
-
-def dice(a, b):
-    return 2 * (a & b).sum() / (a.sum() + b.sum())
-
-
-def ball(grid, radius_mm, centre=(0, 5, 112)):
-    points = grid.to_patient(np.moveaxis(np.indices(grid.shape), 0, -1))
-    return Volume(np.linalg.norm(points - centre, axis=-1) < radius_mm, grid)
-
-
-def nested_rings(grid):
-    """Return a mask with an island in a hole, and a far-off piece beyond empty slices."""
-    mask = np.zeros(grid.shape, bool)
-    mask[1:3, 5:25, 4:28] = True
-    mask[1:3, 8:22, 8:24] = False
-    mask[2, 12:15, 12:17] = mask[7, :3, -2:] = True
-    return Volume(mask, grid)
 
 
 @pytest.mark.parametrize("name", ["STS_002", "STS_003", "STS_008"])
@@ -107,126 +72,6 @@ def test_a_contour_drawn_on_thick_slices_fills_thin_ones(form):
     slices = change(study(phantom(thin)), FrameOfReferenceUID=contour.FrameOfReferenceUID)
     expected = nested_rings(GRID).array.repeat(3, axis=0)
     assert np.array_equal(outcomes(contour, slices)[0].mask.array, expected)
-
-
-@pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])
-def test_each_type_of_segmentation_in_reversed_order(kind):
-    odd = Grid.axial((9, 35, 33), (3, 2, 2.5))  # Its binary frames do not end on a byte.
-    slices = study(phantom(odd))
-    masks = [nested_rings(odd).array & ~lesion(odd).array, lesion(odd).array]
-    stacked = np.stack(masks, axis=-1)
-    segments = [
-        hd.seg.SegmentDescription(n, f"Lesion {n}", codes.SCT.Tissue, codes.SCT.Mass, "MANUAL")
-        for n in (1, 2)
-    ]
-    pixels = np.where(stacked, 0.6, 0.4) if kind == "FRACTIONAL" else stacked
-    uids = hd.UID(), 2, hd.UID(), 1
-    seg = hd.seg.Segmentation(slices[::-1], pixels[::-1], kind, segments, *uids, *"abcd")
-    found = outcomes(seg, slices)
-    assert [one.roi.name for one in found] == ["Lesion 1", "Lesion 2"]
-    for outcome, mask in zip(found, masks, strict=True):
-        assert np.array_equal(outcome.mask.array, mask)
-
-
-@pytest.mark.parametrize(
-    ("values", "reason"),
-    [
-        (None, "no contour"),
-        ({"ContourData": [0, 0, 106, 5, 5, 106]}, "enclose nothing"),
-        ({"ContourData": [0, 0, 106], "ContourGeometricType": "POINT"}, "enclose nothing"),
-        ({"ContourData": [0, 0, 500, 9, 0, 500, 9, 9, 500]}, "covers no voxel"),
-        ({"ContourData": [0, 0, 106, 5]}, "damaged"),
-        ({"ContourData": [0, 0, 100, 9, 0, 109, 9, 9, 100, 0, 9, 109]}, "parallel planes"),
-    ],
-)
-def test_each_roi_has_its_own_outcome(values, reason):
-    *slices, contour = study(masks=[lesion(), lesion()])
-    contour.ROIContourSequence[0].ContourSequence = [dataset(values)] if values else []
-    bad, good = outcomes(contour, slices)
-    assert bad.mask is None and reason in bad.reason
-    assert np.array_equal(good.mask.array, lesion().array)
-
-
-def test_a_repeated_polygon_does_not_cancel_itself():
-    *slices, contour = study(masks=[lesion()])
-    polygons = contour.ROIContourSequence[0].ContourSequence
-    polygons.append(deepcopy(polygons[0]))
-    assert np.array_equal(outcomes(contour, slices)[0].mask.array, lesion().array)
-
-
-@pytest.mark.filterwarnings("ignore:The value for the data element")
-def test_contour_data_over_64_kb_is_read_from_un():
-    *slices, contour = study(masks=[lesion()])
-    angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
-    circle = np.column_stack([20.3 * np.cos(angles), 5 + 20.3 * np.sin(angles), 112 + 0 * angles])
-    polygon = dataset({"ContourData": circle.round(4).ravel().tolist()})
-    contour.ROIContourSequence[0].ContourSequence = [polygon]
-    data = encode(contour, uid.ExplicitVRLittleEndian)
-    written = pydicom.dcmread(BytesIO(data)).ROIContourSequence[0].ContourSequence[0]
-    assert written.get_item("ContourData").VR == "UN"
-    mask = outcomes(data, slices)[0].mask.array
-    assert np.array_equal(mask[4], ball(GRID, 20.3).array[4]) and mask.sum() == mask[4].sum()
-
-
-def lesions(*rois, names=()):
-    """Return the names of the lesions among ROIs, each given as (name, kind, code, automatic)."""
-    facts = ContourFacts(tuple(Roi(n, *roi) for n, roi in enumerate(rois, 1)), (), (), "")
-    return [roi.name for roi in facts.lesions(names)]
-
-
-@pytest.mark.parametrize(
-    "roi",
-    [
-        *zip(["GTV", "GTVp", "gtv_n2", "GTV-1", "GTV 1+2", "PET-GTV", "Tumour", "Läsion 3"]),
-        *zip(["Liver lesion", "Vertebral body metastasis", "Counted lesions", "TMTV"]),
-        *zip(["Tumeur", "Lesión", "Lesão", "Laesion", "Métastase", "Raumforderung", "Glioma"]),
-        *zip(["Опухоль", "肿瘤1", "종양", "Tumor without edema", "Tumor incl. necrosis", "Masse"]),
-        ("GTV_Mass", "ORGAN"),
-        ("Left neck", "GTV"),
-        ("Segment_2", "Neoplasm, Primary"),
-        ("A", "", "M-01100"),
-    ],
-)
-def test_lesions(roi):
-    assert lesions(roi, ("Body", "EXTERNAL")) == [roi[0]]
-
-
-@pytest.mark.parametrize(
-    "roi",
-    [
-        *zip(["BODY", "External", "Liver", "Parotid_L", "LN_Neck_II", "Tumor bed", "Lungs-GTV"]),
-        *zip(["Brain minus GTV", "GTV+5mm", "Peritumoral", "Non-tumor", "Liver reference"]),
-        *zip(["Tumor-free marrow", "Liver minus tumor", "Liver_noGTV", "Esophagus-GTV"]),
-        *zip(["Tumor + edema", "Tumor with oedema", "Œdème tumoral", "Tumornekrose", "Masseter"]),
-        ("GTV_Edema", "GTV"),
-        ("Ödem", "GTV"),
-        ("PTV_tumor", "GTV"),
-        ("Tumour", "CTV"),
-        ("ITV", ""),
-        ("Liver", "GTV"),
-        ("ROI 1", "EXTERNAL"),
-        ("ROI 1", "ORGAN"),
-        ("Segment 1", "Kidney"),
-        ("Segment 1", "Edema"),
-        ("Segment 1", "Tissue", "", True),
-        ("Set aside as physiological", "Lesion"),
-        ("Doubtful lesions", "Lesion"),
-    ],
-)
-def test_what_is_never_a_lesion_even_alone(roi):
-    assert lesions(roi) == []
-
-
-def test_an_unnamed_segment_counts_only_alone():
-    assert lesions(("Segment_1", "Tissue")) == ["Segment_1"]
-    assert lesions(("", "")) == [""]
-    assert lesions(("Segment_1",), ("Segment_2",)) == []
-    assert lesions(("Segment_1",), ("GTV",)) == ["GTV"]
-
-
-def test_a_site_adds_names_but_not_margins():
-    rois = zip(["Herd 1", "herd [2]", "Herd PTV", "Liver"])
-    assert lesions(*rois, names=["HERD ?", "Herd [2]", "Herd P*"]) == ["Herd 1", "herd [2]"]
 
 
 def test_a_pet_lesion_that_reaches_beyond_the_image_fails_a_check():

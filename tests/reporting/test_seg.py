@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 
 import reporting
 from inference.case import LESION_LABEL
-from inference.dicom.instance import open_instance
+from inference.dicom.header import read_header
 from inference.figures import Role
 from inference.findings import Algorithm, AlgorithmType, Segment
-from inference.imaging.contours.layers import paint
-from inference.imaging.contours.segmentation import SegFrames
+from inference.imaging.contours.masks import read_rois
+from inference.imaging.contours.target import Target
 from inference.imaging.volume import Grid, Volume
 from reporting.dicom.envelope import Envelope
 from reporting.dicom.identity import patient_and_study
@@ -169,5 +169,6 @@ def test_memory_grows_with_the_packed_frames_not_with_the_grid(is_turned):
 def test_our_own_reader_gets_the_same_mask_back():
     """That is how an unedited SEG is recognised when a viewer returns it."""
     mask = blob()
-    returned = SegFrames(open_instance(seg_of(lesion(mask)).data))
-    assert paint(*returned.layers(1, GRID, is_drawn_on_grid=True), GRID).digest() == mask.digest()
+    data = seg_of(lesion(mask)).data
+    (returned,) = read_rois(data, [Target([read_header(data)], GRID)])
+    assert returned.mask.digest() == mask.digest()

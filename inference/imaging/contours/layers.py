@@ -1,21 +1,52 @@
-"""Puts a region that was drawn plane by plane onto a grid, whichever way the planes lie."""
+"""Gives thickness to a region that was drawn plane by plane, whichever way the planes lie."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from inference.imaging.volume import Grid, Volume, place
+from inference.imaging.volume import Grid, PlacedMask, Volume, place
 
-_SAME_PLANE_MM = 0.15  # Some writers round coordinates to 0.1 mm.
+SAME_PLANE_MM = 0.15  # Some writers round coordinates to 0.1 mm.
+NEGLIGIBLE_SHARE = 0.005  # Of an ROI. A message would give it as 0%.
+FARTHEST_MM = 1e5  # A coordinate beyond this is damaged.
 _THICKEST_SLICE_MM = 10.0
+_TIE_BREAK = 1e-4  # Settles a centre that lies on a boundary in the same way everywhere
+_MOST_SAMPLED_VOXELS = 5000  # Of each slab
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """An ROI as solid slabs in patient space, before it is placed on an image."""
+
+    slabs: Sequence[Volume]  # Masks, each on a grid of its own
+    doubts: tuple[str, ...] = ()  # What was left out or is ambiguous, as a clause each
+    cut_off_ml: float = 0.0  # What the slabs lack, because it lies far beyond the image
+
+    def placed_on(self, grid: Grid) -> PlacedMask:
+        """Return the voxels of a grid whose centres lie in any of the slabs."""
+        return PlacedMask.union([place(slab, grid) for slab in self.slabs], grid)
+
+    def share_outside(self, grid: Grid) -> float:
+        """Return the share of the ROI that lies beyond a grid, from an even sample of each slab."""
+        outside_ml = whole_ml = self.cut_off_ml
+        for slab in self.slabs:
+            slab_ml = np.count_nonzero(slab.array) * slab.grid.voxel_ml
+            whole_ml += slab_ml
+            if slab_ml and not grid.contains(slab.grid.corners_lps).all():
+                voxels = np.flatnonzero(slab.array)
+                sample = voxels[:: len(voxels) // _MOST_SAMPLED_VOXELS + 1]
+                index = np.transpose(np.unravel_index(sample, slab.grid.shape))
+                outside_ml += (~grid.contains(slab.grid.to_patient(index))).mean() * slab_ml
+        return float(outside_ml / whole_ml) if whole_ml else 0.0
 
 
 def heights_mm(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """Return the heights along a normal of the distinct planes in which points lie, in order."""
     heights = np.sort(points @ normal)
-    return heights[np.diff(heights, prepend=-np.inf) > _SAME_PLANE_MM]
+    return heights[np.diff(heights, prepend=-np.inf) > SAME_PLANE_MM]
 
 
 def slice_step_mm(heights: np.ndarray) -> float | None:
@@ -29,6 +60,12 @@ def step_along(grid: Grid, normal: np.ndarray) -> float:
     return float(np.abs(normal @ grid.affine[:3, :3]).max())
 
 
+def distance_from_slices_mm(points: np.ndarray, grid: Grid) -> float:
+    """Return how far the farthest of the points is from the planes of a grid's slices."""
+    index = grid.to_index(points)[:, 0]
+    return float(np.abs(index - index.round()).max() * grid.spacing_mm[0])
+
+
 def layer(mask: np.ndarray, axes: np.ndarray, origin: np.ndarray, normal: np.ndarray) -> Volume:
     """Return a plane's mask as a volume of one slice, whose first axis is the unit normal."""
     affine = np.eye(4)
@@ -36,44 +73,37 @@ def layer(mask: np.ndarray, axes: np.ndarray, origin: np.ndarray, normal: np.nda
     return Volume(mask[None], Grid((1, *mask.shape), affine))
 
 
-def share_outside(layers: Sequence[Volume], grid: Grid) -> float:
-    """Return the share of the layers that lies beyond the grid, from an even sample of each."""
-    outside = whole = 0.0
+def thickened(layers: Sequence[Volume], thickness_mm: float) -> list[Volume]:
+    """Return parallel layers as slabs that are as thick as the slices they were drawn on."""
+    normal = layers[0].grid.affine[:3, 0]
+    heights = heights_mm(np.array([one.grid.affine[:3, 3] for one in layers]), normal)
+    gaps = np.diff(heights, prepend=-np.inf, append=np.inf)
+    # Neighbours meet half-way, so that uneven positions leave no crack between them.
+    reach_mm = np.where(gaps < 1.5 * thickness_mm, gaps, thickness_mm) / 2
+    slabs = []
     for one in layers:
-        if len(places := np.flatnonzero(one.array)):
-            sample = np.unravel_index(places[:: len(places) // 200 + 1], one.grid.shape)
-            is_outside = ~grid.contains(one.grid.to_patient(np.transpose(sample)))
-            outside += is_outside.mean() * len(places)
-            whole += len(places)
-    return float(outside / whole) if whole else 0.0
+        affine = one.grid.affine.copy()
+        plane = np.abs(heights - affine[:3, 3] @ normal).argmin()
+        below_mm, above_mm = reach_mm[plane : plane + 2]
+        affine[:3, 3] += affine[:3, :3] @ (np.array([above_mm - below_mm, 0, 0]) / 2 - _TIE_BREAK)
+        affine[:3, 0] *= below_mm + above_mm
+        slabs.append(Volume(one.array, Grid(one.grid.shape, affine)))
+    return slabs
 
 
-def lie_in_slices(points: np.ndarray, grid: Grid) -> bool:
-    """Return whether each point lies in the plane of one of the grid's slices."""
-    index = grid.to_index(points)[:, 0]
-    return bool((np.abs(index - index.round()) * grid.spacing_mm[0] <= _SAME_PLANE_MM).all())
+def has_skipped_slices(mask: PlacedMask) -> bool:
+    """Return whether empty slices cut through what looks like one lesion.
 
-
-def paint(layers: Sequence[Volume], thickness_mm: float, grid: Grid) -> Volume:
-    """Return the mask of the voxels whose centres lie in the nearest layer, at this thickness."""
-    mask = np.zeros(grid.shape, bool)
-    if layers:
-        normal = layers[0].grid.affine[:3, 0]
-        heights = heights_mm(np.array([one.grid.affine[:3, 3] for one in layers]), normal)
-        gaps = np.diff(heights, prepend=-np.inf, append=np.inf)
-        # Neighbours meet half-way, so that uneven positions leave no crack between them.
-        reach = np.where(gaps < 1.5 * thickness_mm, gaps, thickness_mm) / 2
-        for one in layers:
-            plane = np.abs(heights - one.grid.affine[:3, 3] @ normal).argmin()
-            placed = place(_slab(one, reach[plane], reach[plane + 1]), grid)
-            mask[placed.box] |= placed.array
-    return Volume(mask, grid)
-
-
-def _slab(one: Volume, below_mm: float, above_mm: float) -> Volume:
-    """Return a layer as one slice that reaches this far below and above its plane."""
-    affine = one.grid.affine.copy()
-    # The nudge settles a centre that lies on a boundary in the same way everywhere.
-    affine[:3, 3] += affine[:3, :3] @ (np.array([(above_mm - below_mm) / 2, 0, 0]) - 1e-4)
-    affine[:3, 0] *= below_mm + above_mm
-    return Volume(one.array, Grid(one.grid.shape, affine))
+    That is so if the outlines on both sides of a gap mostly coincide, and the gap is narrower than
+    their radius. Separate lesions taper towards each other, or lie farther apart.
+    """
+    drawn = np.array(sorted(mask.slices)) - mask.box[0].start
+    slice_mm, *pixel_mm = mask.grid.spacing_mm
+    for before in np.flatnonzero(np.diff(drawn) > 1):
+        below, above = mask.array[drawn[before : before + 2]]
+        shared = np.count_nonzero(below & above)
+        radius_mm = np.sqrt(shared * np.prod(pixel_mm) / np.pi)
+        gap_mm = (drawn[before + 1] - drawn[before] - 1) * slice_mm
+        if 2 * shared >= np.count_nonzero(below | above) and gap_mm < radius_mm:
+            return True
+    return False

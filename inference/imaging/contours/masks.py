@@ -1,7 +1,8 @@
-"""Reads the ROIs of a SEG or RTSTRUCT as masks, and places them on images by geometry."""
+"""Reads the ROIs of a contour object as masks, and places them on images by geometry."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,15 @@ from inference.dicom.header import Header, header_of
 from inference.dicom.instance import open_instance
 from inference.dicom.roi import Roi
 from inference.errors import Decline, NothingDrawn
-from inference.imaging.contours.layers import lie_in_slices, paint, share_outside
+from inference.imaging.contours.layers import (
+    SAME_PLANE_MM,
+    distance_from_slices_mm,
+    has_skipped_slices,
+)
 from inference.imaging.contours.rtstruct import StructureSet
 from inference.imaging.contours.segmentation import SegFrames
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.contours.target import Target
+from inference.imaging.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,13 @@ class PlacedRoi:
     """An ROI's mask on one of the images, or the reason why it has none."""
 
     roi: Roi
-    mask: Volume | None  # Not empty
+    mask: Volume | None  # It fills the target's grid, and is not empty.
     reason: str = ""  # Why there is no mask, as a clause: "it has no contour"
-    target: int = 0  # Which of the targets the mask is on
+    target: int = 0  # The index of the target that the mask is on
     share_outside: float = 0.0  # How much of the ROI lies beyond that image
     is_blank: bool = False  # There is no mask because nothing is drawn.
+    doubts: tuple[str, ...] = ()  # What was left out of the mask or is ambiguous, as a clause each
+    has_skipped_slices: bool = False
 
 
 def is_drawn_on(contour: Header, image: Header) -> bool:
@@ -41,49 +49,69 @@ def lies_on(contour: Header, image: Header) -> bool:
     return is_drawn_on(contour, image)
 
 
-@dataclass(frozen=True, eq=False)
-class Target:
-    """A series on which ROIs can be placed."""
-
-    headers: Sequence[Header]  # The first is a typical one.
-    grid: Grid
-
-
 def read_rois(
     data: Buffer, targets: Sequence[Target], rois: Sequence[Roi] | None = None
 ) -> Iterator[PlacedRoi]:
     """Yield each of `rois`, or every ROI, as a mask on the target that it was drawn on.
 
+    Whatever the object holds of an ROI that it does not list is yielded too, without a mask.
     Raises `Decline` if the object as a whole cannot be read.
     """
     instance = open_instance(data)
     header = header_of(instance)
     if header.contour is None:
         raise Decline("The object is neither a SEG nor an RTSTRUCT.", "not_a_contour")
-    try:
-        is_seg = header.modality == "SEG"
-        drawing = SegFrames(instance) if is_seg else StructureSet(instance.elements)
-    except Decline as why:
-        raise Decline(
-            f"The {header.modality} cannot be read: {why}. Export it again.", why.code
-        ) from why
+    rois = header.contour.rois if rois is None else rois
     named = [one for one in targets if is_drawn_on(header, one.headers[0])]
-    for roi in header.contour.rois if rois is None else rois:
+    reader: SegFrames | StructureSet
+    try:
+        if header.modality == "SEG":
+            reader = SegFrames(instance, header, targets, named, [roi.number for roi in rois])
+        else:
+            reader = StructureSet(instance.elements)
+        drawn_numbers = reader.drawn_numbers()
+    except Decline as why:
+        cause = str(why).rstrip(".")
+        raise Decline(
+            f"The {header.modality} cannot be read: {cause}. Export it again.", why.code
+        ) from why
+
+    listed = Counter(roi.number for roi in header.contour.rois)
+    for roi in rois:
         try:
-            target = _target_of(roi, drawing, named or targets)
-            layers, thickness_mm = drawing.layers(roi.number, target.grid, bool(named))
-            mask = paint(layers, thickness_mm, target.grid)
-            if not mask.array.any():
-                raise Decline("it covers no voxel of the image", "contour_outside_image")
+            if listed[roi.number] > 1:
+                raise Decline("another ROI has the same number", "contour_damaged")
+            target = _target_of(roi, reader, named or targets)
+            yield _placed(roi, reader, target, targets.index(target), is_named=bool(named))
         except Decline as why:
             yield PlacedRoi(roi, None, str(why).rstrip("."), is_blank=isinstance(why, NothingDrawn))
-        else:
-            yield PlacedRoi(
-                roi, mask, "", targets.index(target), share_outside(layers, target.grid)
-            )
+    if unlisted := drawn_numbers - listed.keys():
+        others = f", like {len(unlisted) - 1} more" if len(unlisted) > 1 else ""
+        first = Roi(min(number or 0 for number in unlisted), "")
+        yield PlacedRoi(
+            first, None, f"it is drawn, but is not among the ROIs that are read{others}"
+        )
 
 
-def _target_of(roi: Roi, drawing: SegFrames | StructureSet, targets: Sequence[Target]) -> Target:
+def _placed(
+    roi: Roi, reader: SegFrames | StructureSet, target: Target, index: int, is_named: bool
+) -> PlacedRoi:
+    """Return an ROI on the target with this index. Raises `Decline` if it has no mask there."""
+    drawing = reader.drawing(roi.number, target, is_named)
+    placed = drawing.placed_on(target.grid)
+    if not placed.slices:
+        raise Decline("it covers no voxel of the image", "contour_outside_image")
+    return PlacedRoi(
+        roi,
+        placed.whole(),
+        target=index,
+        share_outside=drawing.share_outside(target.grid),
+        doubts=drawing.doubts,
+        has_skipped_slices=has_skipped_slices(placed),
+    )
+
+
+def _target_of(roi: Roi, reader: SegFrames | StructureSet, targets: Sequence[Target]) -> Target:
     """Return the target that an ROI was drawn on, by its references or else by its planes.
 
     Anonymisers break references, and one RTSTRUCT can hold the ROIs of several series.
@@ -97,11 +125,13 @@ def _target_of(roi: Roi, drawing: SegFrames | StructureSet, targets: Sequence[Ta
         raise Decline("it is in another frame of reference", "other_frame_of_reference")
     if len(own) == 1:
         return own[0]
-    uids, points = drawing.image_uids(roi.number), drawing.points_lps(roi.number)
-    return max(
-        own,
-        key=lambda one: (
-            any(header.sop_uid in uids for header in one.headers),
-            lie_in_slices(points, one.grid),
-        ),
-    )
+    uids, points = reader.image_uids(roi.number), reader.points_lps(roi.number)
+
+    def evidence(target: Target) -> tuple[bool, bool, bool]:
+        return (
+            not uids.isdisjoint(target.images),
+            bool(target.grid.contains(points).any()),
+            distance_from_slices_mm(points, target.grid) <= SAME_PLANE_MM,
+        )
+
+    return max(own, key=evidence)
