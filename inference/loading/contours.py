@@ -14,17 +14,18 @@ from inference.dicom.roi import Meaning, quoted
 from inference.errors import Decline, InputError
 from inference.findings import Check
 from inference.imaging.contours.first_release import is_automatic_mask
-from inference.imaging.contours.masks import Target, lies_on, read_rois
+from inference.imaging.contours.layers import NEGLIGIBLE_SHARE
+from inference.imaging.contours.masks import PlacedRoi, lies_on, read_rois
+from inference.imaging.contours.target import Target
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
-from inference.imaging.volume import Volume, bounding_box
+from inference.imaging.volume import Volume
 from inference.loading.identity import check_same_patient
 from inference.pipeline import all_routes
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
 _MOST_OUTSIDE = 0.05  # An MR lesion is not used if more of it lies beyond the image.
-_NEGLIGIBLE_OUTSIDE = 0.005  # A smaller share would be reported as 0%.
 
 
 def read_contours(
@@ -70,6 +71,7 @@ def _lesions(
             "other_frame_of_reference",
         )
     lesions = header.contour.lesions(lesion_names)
+    lesion_numbers = {roi.number for roi in lesions}
     targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
     if header.authorship is Authorship.PERHAPS_OURS and keys == [PET]:
         masks = {each.roi.label: each.mask for each in read_rois(data, targets)}
@@ -78,35 +80,52 @@ def _lesions(
     is_correction = takes_corrections and header.contour.may_be_correction
     wanted = header.contour.rois if is_correction else lesions
     for outcome in read_rois(data, targets, wanted):
-        name, key, outside = outcome.roi.label, keys[outcome.target], outcome.share_outside
-        is_lesion = outcome.roi in lesions
+        name, key, mask = outcome.roi.label, keys[outcome.target], outcome.mask
+        is_lesion = outcome.roi.number in lesion_numbers
         if outcome.is_blank and is_correction:  # A reader has erased the segment.
             corner = images[key].volume.grid.crop((slice(0, 1),) * 3)
             mask = Volume(np.zeros(corner.shape, bool), corner)
-            yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
-        elif outcome.mask is None:
-            yield f'"{name}" is not used: {outcome.reason}.'
-        # An MR series counts no slices, so this is the only sign that its last ones are missing.
-        elif key != PET and outside > _MOST_OUTSIDE:
-            yield (
-                f'"{name}" is not used: {outside:.0%} of it lies beyond the image. Send all '
-                "slices of the series that it was drawn on."
-            )
-        else:
-            mask = outcome.mask
-            if is_correction:  # It can have hundreds of segments.
-                mask = mask.crop(bounding_box(mask.array))
-                mask = mask.with_array(mask.array.copy())
-            yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
-            if outside > _NEGLIGIBLE_OUTSIDE:
-                yield f'{outside:.0%} of "{name}" lies beyond the image, and is not measured.'
-    others = [roi for roi in header.contour.rois if roi not in wanted]
+        elif reason := _why_unused(outcome, key):
+            yield f'"{name}" is not used: {reason}.'
+            continue
+        assert mask is not None
+        if is_correction and mask.extent:  # It can have hundreds of segments.
+            mask = Volume(mask.array[mask.extent].copy(), mask.grid.crop(mask.extent))
+        yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
+        yield from _warnings(outcome, checks_slices=is_lesion and key == PET)
+    others = () if is_correction else header.contour.rois
+    others = tuple(roi for roi in others if roi.number not in lesion_numbers)
     unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
     if unclear:
         yield (
             f'Not known to be a lesion, so not used: {quoted(unclear)}. Put "lesion" or "GTV" '
             "in a lesion's name, or add its name to lesion_names."
         )
+
+
+def _why_unused(outcome: PlacedRoi, key: str) -> str:
+    """Return why an ROI cannot be measured on the volume `key`, or "" if it can."""
+    # An MR series counts no slices, so this is the only sign that its last ones are missing.
+    if key != PET and outcome.share_outside > _MOST_OUTSIDE:
+        return (
+            f"{outcome.share_outside:.0%} of it lies beyond the image. Send all slices of the "
+            "series that it was drawn on"
+        )
+    return outcome.reason
+
+
+def _warnings(outcome: PlacedRoi, checks_slices: bool) -> Iterator[str]:
+    """Yield a sentence on each way in which a measured ROI may differ from what was drawn.
+
+    Radiomics has a stricter check of skipped slices, since each of its ROIs is one lesion.
+    """
+    name = outcome.roi.label
+    if outcome.share_outside > NEGLIGIBLE_SHARE:
+        yield f'{outcome.share_outside:.0%} of "{name}" lies beyond the image, and is not measured.'
+    for doubt in outcome.doubts:
+        yield f'Check the outline of "{name}": {doubt}.'
+    if checks_slices and outcome.has_skipped_slices:
+        yield f'"{name}" skips slices, which are not measured. Fill them in if they are lesion.'
 
 
 def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:

@@ -1,13 +1,20 @@
+from io import BytesIO
+
 import numpy as np
+import pydicom
 import pytest
 
+from inference.imaging.contours.masks import read_rois
+from inference.imaging.contours.target import Target
 from inference.imaging.nifti import read_nifti
 from inference.imaging.volume import Grid
 from tests.imaging.drawings import ball, dice, nested_rings, outcomes
 from tests.imaging.phantom import (
     GRID,
     change,
+    encode,
     folder_files,
+    image_of,
     lesion,
     load,
     phantom,
@@ -82,3 +89,28 @@ def test_a_pet_lesion_that_reaches_beyond_the_image_fails_a_check():
     assert [check.detail for check in case.checks if not check.passed] == [
         '33% of "Lesion 1" lies beyond the image, and is not measured.'
     ]
+
+
+def test_doubts_and_skipped_slices_fail_a_check():
+    *slices, contour = study(masks=[lesion()])
+    contour.ROIContourSequence[0].ContourSequence[1].ContourGeometricType = "OPEN_NONPLANAR"
+    case = load({"pet": slices}, [contour])
+    assert case.contours[0].mask.array.sum() == lesion().array.sum() * 2 / 3
+    dropped, skipped = (check.detail for check in case.checks if not check.passed)
+    assert "open lines (1)" in dropped and "skips slices" in skipped
+
+
+def test_the_real_tumour_keeps_its_interpolated_contours(testdata):
+    folder = testdata("body-pet-sarcoma")
+    image = image_of(folder_files(folder / "PT"))
+    targets = [Target(image.series.headers, image.volume.grid)]
+    (data,) = folder_files(folder / "RTSTRUCT")
+    edited = pydicom.dcmread(BytesIO(data))
+    with pytest.warns(UserWarning, match="length"):
+        for item in edited.ROIContourSequence[0].ContourSequence[1:-1:2]:
+            item.ContourGeometricType = "INTERPOLATED_PLANAR"
+    drawn, interpolated = (
+        next(read_rois(one, targets))
+        for one in (data, encode(edited, edited.file_meta.TransferSyntaxUID))
+    )
+    assert np.array_equal(interpolated.mask.array, drawn.mask.array) and not interpolated.doubts

@@ -159,7 +159,7 @@ def test_holes_overlaps_and_repeats(outlines, kind, expected, is_doubted):
 def test_a_contour_that_is_left_out_is_doubted(kind, outline):
     outcome = read(contour_item(OUTER), contour_item(outline, kind, index=5))
     assert outcome.mask.array.sum() == SOLID.sum()
-    assert outcome.doubts == ("1 of its contours are points or lines, which are left out",)
+    assert outcome.doubts == ("its points and open lines (1) enclose nothing and are left out",)
 
 
 def test_contours_half_way_between_the_slices_that_they_name_are_doubted():

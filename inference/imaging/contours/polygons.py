@@ -145,14 +145,14 @@ def _settle_overlaps(polygons: Polygons, runs: _Runs, is_xor: bool, mask: np.nda
     bounds = np.searchsorted(runs.polygon, np.arange(len(areas) + 1))
     ambiguous = 0
     for plane in np.flatnonzero(overlaid):
-        members = np.flatnonzero((polygons.planes == plane) & (areas > 0))
+        members = np.flatnonzero((polygons.planes == plane) & (areas > 0)).tolist()
         distinct = {_fingerprint(polygons, member): member for member in members}.values()
         owns = (slice(bounds[n], bounds[n + 1]) for n in sorted(distinct, key=lambda n: -areas[n]))
         insides = [
             _ranges(runs.first[own] - plane * mask[0].size, runs.length[own]) for own in owns
         ]
         if is_xor:
-            mask[plane].flat = np.bincount(np.concatenate(insides), minlength=mask[0].size) % 2
+            mask[plane].flat[:] = np.bincount(np.concatenate(insides), minlength=mask[0].size) % 2
         else:
             is_traced = not (polygons.vertices[np.isin(polygons.owners, members)] % 1).any()
             ambiguous += _paint_nested(insides, is_traced, mask[plane])
@@ -182,11 +182,11 @@ def _paint_nested(insides: Sequence[np.ndarray], is_traced: bool, plane: np.ndar
             parent > 0 and not is_traced and len(inside) > _LARGEST_HOLE * len(insides[parent - 1])
         )
         if is_draft or under.max() != parent:
-            ambiguous += np.count_nonzero(under > parent - is_draft)
+            ambiguous += int(np.count_nonzero(under > parent - is_draft))
         is_solid.append(is_solid[parent] if is_draft else not is_solid[parent])
         topmost[inside] = number
-    plane.flat = np.array(is_solid)[topmost]
-    return int(ambiguous)
+    plane.flat[:] = np.array(is_solid)[topmost]
+    return ambiguous
 
 
 def _centres_on_outline(

@@ -92,9 +92,13 @@ class StructureSet:
         if unenclosing == outlines.unclosed_count + len(outlines.polygons):
             raise _only_points_or_lines()
         if unenclosing:
-            doubts.append(f"{unenclosing} of its contours are points or lines, which are left out")
+            doubts.append(
+                f"its points and open lines ({unenclosing}) enclose nothing and are left out"
+            )
         if raster.ambiguous_share > NEGLIGIBLE_SHARE:
-            doubts.append("its contours cross each other or themselves, which tools read variously")
+            doubts.append(
+                "its contours cross each other or themselves, so it is unclear what is inside"
+            )
         return Drawing(raster.slabs, tuple(doubts), raster.cut_off_ml)
 
     def _items(self, number: int) -> list[Elements]:

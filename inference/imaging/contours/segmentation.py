@@ -167,8 +167,8 @@ class SegFrames:
         if self._is_lossy and self._kind != "FRACTIONAL":
             yield "its pixels have been compressed with loss"
         if segment.summed_fractions:
-            share = sum(map(np.count_nonzero, (one.array for one in segment.layers)))
-            share /= segment.summed_fractions
+            kept = sum(np.count_nonzero(one.array) for one in segment.layers)
+            share = kept / segment.summed_fractions
             if abs(share - 1) > _MOST_FRACTION_LOST:
                 yield f"its voxels that are half full or more make {share:.0%} of its fractions"
 
