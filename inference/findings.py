@@ -86,6 +86,18 @@ class Prediction:
     demonstration: bool = False  # The bundle was trained on synthetic data.
     warnings: tuple[str, ...] = ()  # Reasons for doubt, such as inputs outside the training range
     contributions: Mapping[str, float] = field(default_factory=dict)  # Each input's log-odds
+    cutoff: float | None = None  # The value from which `group` is the positive class
+    evidence: str = ""  # The size of the training cohort, the AUC, and any validation
+    unproven: bool = False  # By that evidence, the model may be no better than chance.
+
+    @property
+    def class_text(self) -> str:
+        """Return the class with the reason for it, so that it isn't read as part of the outcome."""
+        if self.cutoff is None:
+            return f"Class: {self.group}"
+        side = "below" if self.value < self.cutoff else "at or above"
+        cutoff = f"{self.cutoff:.0%}" if self.calibrated else f"{self.cutoff:.2f}"
+        return f"Class: {self.group} ({side} the cut-off of {cutoff})"
 
 
 class AlgorithmType(StrEnum):

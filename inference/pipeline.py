@@ -85,6 +85,14 @@ class ModelInputs:
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # A network's inputs
     mask: Volume | None = None  # The lesions that were measured
     mask_is_drawn: bool = False
+    stored_mask_ml: float | None = None  # Stands in for `mask`, which a measured cohort drops.
+
+    @property
+    def mask_ml(self) -> float | None:
+        """Return the volume of the measured lesions, or None if the route has no mask."""
+        if self.mask is None:
+            return self.stored_mask_ml
+        return int(self.mask.array.sum()) * self.mask.grid.voxel_ml
 
 
 @dataclass(frozen=True)

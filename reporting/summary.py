@@ -119,6 +119,8 @@ def _prediction(prediction: Prediction) -> dict[str, Any]:
         "value": float(prediction.value),
         "calibrated": bool(prediction.calibrated),
         "group": prediction.group,
+        "cutoff": prediction.cutoff,
+        "evidence": prediction.evidence,
         "assumption": prediction.assumption,
         "demonstration": bool(prediction.demonstration),
         "warnings": list(prediction.warnings),

@@ -22,7 +22,7 @@ def list_(config: ConfigFile = None, as_json: AsJson = False) -> None:
     from dicom_node.config import load_config
     from inference.errors import InputError
     from inference.models.bundle import bundle_folders, load_bundle
-    from inference.models.describe import auc_text
+    from inference.models.evidence import auc_text
 
     models_dir = load_config(config).models_dir
     bundles, folders = [], bundle_folders(models_dir)
@@ -79,9 +79,10 @@ def add(
         ),
     ],
     name: Annotated[str | None, typer.Option(help="For a file. Default: the file's name.")] = None,
+    version: Annotated[str | None, typer.Option(help="For a file. Default: 1.")] = None,
     tracer: Annotated[str | None, typer.Option(help="For a file of an amyloid model.")] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace a bundle of the same name.")
+        bool, typer.Option("--replace", help="Replace another version of this bundle.")
     ] = False,
     config: ConfigFile = None,
 ) -> None:
@@ -89,9 +90,11 @@ def add(
     from dicom_node.config import load_config
     from inference.errors import Decline
     from inference.models import install
+    from inference.models.evidence import cautions
 
     site = load_config(config)
-    given = {key: value for key, value in (("name", name), ("tracer", tracer)) if value}
+    options = {"name": name, "version": version, "tracer": tracer}
+    given = {key: value for key, value in options.items() if value}
     with TemporaryDirectory() as scratch:
         bundle = install.as_bundle(source, given, site.settings_for, Path(scratch))
         route = install.route_of(bundle)
@@ -103,6 +106,8 @@ def add(
         bundle = install.install(bundle, site.models_dir, replace)
     _print_description(bundle)
     typer.echo(f"\nInstalled in {bundle.path}.")
+    for caution in cautions(bundle):
+        say(f"Caution: {caution}")
 
 
 @app.command()
@@ -122,7 +127,13 @@ def remove(
 def _as_json(bundle: "Bundle") -> dict[str, object]:
     """Return a bundle as `--json` prints it, without its hashes and layers."""
     stored = bundle.model_dump(mode="json", exclude={"trained_on": True, "network": {"layers"}})
-    derived = {"kind": bundle.kind, "inputs": bundle.inputs, "checksum": bundle.checksum}
+    validations = [record.model_dump() for record in bundle.validations]
+    derived = {
+        "kind": bundle.kind,
+        "validations": validations,
+        "inputs": bundle.inputs,
+        "checksum": bundle.checksum,
+    }
     return stored | derived | {"path": str(bundle.path)}
 
 

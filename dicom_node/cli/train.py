@@ -139,7 +139,7 @@ def _identity(name: str | None, version: str, out: Path) -> dict[str, Any]:
 
 def _summary(bundle: "Bundle", patients: int) -> str:
     """Return what the command prints of a trained bundle."""
-    from inference.models.describe import auc_text
+    from inference.models.evidence import auc_text
 
     card = bundle.card
     lines = [

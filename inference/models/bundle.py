@@ -8,8 +8,9 @@ from __future__ import annotations
 import hashlib
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,8 +19,8 @@ import tomli_w
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from inference.errors import InputError
-from inference.models.card import Card, Hashes
-from inference.models.folders import replacing
+from inference.models.card import Card, Hashes, ValidationRecord
+from inference.models.folders import replacing, write_whole
 from inference.models.logistic import Logistic
 from inference.models.networks.graph import Network
 from inference.models.record import BundleTable, explain
@@ -29,11 +30,20 @@ if TYPE_CHECKING:
 
     from inference.pipeline import RouteOutcome
 
-FORMAT = 1
+FORMAT = 2  # Format 2 only adds keys, so one model reads both.
 DESCRIPTION_FILE = "bundle.toml"
 WEIGHTS_FILE = "weights.safetensors"
+VALIDATIONS_FILE = "validations.toml"
 MAX_DESCRIPTION_BYTES = 16 << 20
 NAME_PATTERN = r"^[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?$"  # It also names the folder.
+
+
+class Event(StrEnum):
+    """What ends a patient's time in a prognosis."""
+
+    PROGRESSION = "progression"
+    PROGRESSION_OR_DEATH = "progression or death"
+    DEATH = "death"
 
 
 class Outcome(BundleTable):
@@ -42,6 +52,9 @@ class Outcome(BundleTable):
     label: str = Field(min_length=1)  # Completes "probability of": "progression within 2 years"
     positive: str = Field(min_length=1)  # The class at or above the threshold
     negative: str = Field(min_length=1)
+    spelled: tuple[str, str] | None = None  # The two classes as the training cohort wrote them
+    horizon_months: float | None = Field(default=None, gt=0)  # Of a prognosis
+    event: Event | None = None  # Of a prognosis, unless it is an event of the site's own
 
     @classmethod
     def of(cls, declared: RouteOutcome) -> Outcome:
@@ -68,15 +81,19 @@ class Bundle(BundleTable):
     source: str = Field(min_length=1)  # The publication or the cohort
     assumption: str = ""  # Stands beside each answer.
     threshold: float = Field(ge=0, le=1)  # Between the outcome's classes, after calibration
-    high_risk_cutoff: float | None = Field(default=None, ge=0, le=1)  # If set, reports group by it.
+    high_risk_cutoff: float | None = Field(default=None, ge=0, le=1)  # Overrides it.
     outcome: Outcome
     calibration: ProbabilityCalibration | None = None  # Without it, the answer is only a score.
     preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings
+    mask_range_ml: tuple[float, float] | None = None  # The least and largest mask in training
     card: Card = Card()
     logistic: Logistic | None = None
     network: Network | None = None
     trained_on: tuple[Hashes, ...] = ()  # One for each run: fine-tuning keeps its parent's.
 
+    # These are not in bundle.toml, and so not in the checksum.
+    validations: tuple[ValidationRecord, ...] = Field(default=(), exclude=True)
+    device: str = Field(default="auto", exclude=True)  # Where the site runs networks
     checksum: str = Field("", exclude=True)
     path: Path = Field(Path(), exclude=True)
 
@@ -88,6 +105,22 @@ class Bundle(BundleTable):
 
     def __hash__(self) -> int:
         return hash((self.name, self.checksum))
+
+    @property
+    def cutoff(self) -> float:
+        """Return the one value from which an answer is put in the positive class."""
+        return self.threshold if self.high_risk_cutoff is None else self.high_risk_cutoff
+
+    @property
+    def classes(self) -> tuple[str, str]:
+        """Return the names of the classes from the cut-off up, and below it."""
+        if self.high_risk_cutoff is not None:
+            return "high risk", "low risk"
+        return self.outcome.positive, self.outcome.negative
+
+    def on_device(self, device: str) -> Bundle:
+        """Return the bundle set to run its network on "auto", "cpu", "cuda" or "cuda:1"."""
+        return self.model_copy(update={"device": device})
 
     @property
     def is_network(self) -> bool:
@@ -116,6 +149,13 @@ class Bundle(BundleTable):
         return any(run.has_content(digest) for run in self.trained_on)
 
 
+class _Validations(BundleTable):
+    """The file of a bundle's validations. It stands apart, as they don't change the model."""
+
+    checksum: str  # Of the bundle that was validated
+    validations: tuple[ValidationRecord, ...]
+
+
 def save_bundle(
     bundle: Bundle, path: Path, weights: Mapping[str, np.ndarray] | None = None
 ) -> Bundle:
@@ -137,9 +177,18 @@ def save_bundle(
     return load_bundle(path)
 
 
+def record_validations(bundle: Bundle, records: Iterable[ValidationRecord]) -> Bundle:
+    """Add validations to a stored bundle's folder, and return the bundle as it then loads."""
+    by_cohort = {one.cohort: one for one in (*load_bundle(bundle.path).validations, *records)}
+    if by_cohort:
+        stored = _Validations(checksum=bundle.checksum, validations=tuple(by_cohort.values()))
+        write_whole(bundle.path / VALIDATIONS_FILE, tomli_w.dumps(stored.model_dump(mode="json")))
+    return load_bundle(bundle.path)
+
+
 def check_destination(path: Path) -> None:
     """Raise `InputError` if saving a bundle at `path` would destroy anything but a bundle."""
-    ours = {DESCRIPTION_FILE, WEIGHTS_FILE}
+    ours = {DESCRIPTION_FILE, WEIGHTS_FILE, VALIDATIONS_FILE}
     if path.exists() and (path.is_file() or any(f.name not in ours for f in path.iterdir())):
         raise InputError(f"{path} exists and holds more than a bundle. Name a new folder.")
 
@@ -223,18 +272,29 @@ def _load(path: Path, stamp: object) -> Bundle:
             f"The bundle {path} does not match its checksum: it was edited or damaged. "
             "Add it again from its source, or remove it."
         )
-    if (version := document.pop("format", None)) != FORMAT:
+    if (version := document.pop("format", None)) not in range(1, FORMAT + 1):
         raise InputError(f"The bundle {path} has format {version}. Upgrade dicom-node to use it.")
     try:
-        return Bundle.model_validate(document | {"checksum": checksum, "path": path})
+        found = {"checksum": checksum, "path": path, "validations": _validations(path, checksum)}
+        return Bundle.model_validate(document | found)
     except ValidationError as error:
         raise InputError(
             f"The bundle {path} cannot be used ({explain(error)}). It may need a later dicom-node."
         ) from error
 
 
+def _validations(path: Path, checksum: str) -> tuple[ValidationRecord, ...]:
+    """Read a bundle's validations. A damaged file, or another model's, claims none."""
+    try:
+        stored = _Validations.model_validate(read_toml(path / VALIDATIONS_FILE))
+    except (FileNotFoundError, InputError, ValidationError):
+        return ()
+    return stored.validations if stored.checksum == checksum else ()
+
+
 def _files(path: Path) -> list[Path]:
-    return [path / name for name in (DESCRIPTION_FILE, WEIGHTS_FILE) if (path / name).exists()]
+    names = (DESCRIPTION_FILE, WEIGHTS_FILE, VALIDATIONS_FILE)
+    return [path / name for name in names if (path / name).exists()]
 
 
 def _checksum(document: Mapping[str, JsonValue], path: Path) -> str:

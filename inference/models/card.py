@@ -18,15 +18,27 @@ class Card(BundleTable):
     seed: int | None = None
     cases: int | None = None
     events: int | None = None
+    censored: int = 0  # Cases whose follow-up ended before their outcome was known
     masks: Literal["drawn", "automatic", "mixed"] | None = None
     cv_auc: float | None = Field(default=None, ge=0, le=1)
     cv_auc_sd: float | None = Field(default=None, ge=0)
     cv_method: str = ""  # Such as "10 × 5 stratified folds"
     held_out_auc: float | None = Field(default=None, ge=0, le=1)
+    held_out_auc_se: float | None = Field(default=None, ge=0)  # DeLong's standard error
     held_out_cases: int | None = None
     sensitivity: float | None = Field(default=None, ge=0, le=1)  # Out of fold, at the threshold
     specificity: float | None = Field(default=None, ge=0, le=1)
     notes: tuple[str, ...] = ()
+
+
+class ValidationRecord(BundleTable):
+    """What `validate` found on a cohort that had no part in the model's training."""
+
+    cohort: str  # A digest of its case IDs, so that validating it again replaces this record
+    cases: int
+    events: int
+    censored: int = 0
+    auc: float = Field(ge=0, le=1)
 
 
 class Hashes(BundleTable):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inference.models.bundle import Bundle
+from inference.models.evidence import auc_text, validation_text
 from inference.models.logistic import FeatureTransform, Term
 from inference.models.networks.graph import Input
 from inference.models.networks.shapes import parameter_count
@@ -23,6 +24,11 @@ def describe(bundle: Bundle) -> list[tuple[str, str]]:
     """Return a bundle's model card as pairs of heading and text. A text may have several lines."""
     card, outcome = bundle.card, bundle.outcome
     answer = "probability of" if bundle.calibration else "uncalibrated score for"
+    positive, negative = bundle.classes
+    # A card's rates are those at `threshold`, which a high-risk cut-off overrides.
+    has_rates = bundle.cutoff == bundle.threshold
+    censored = f"; {card.censored} censored" if card.censored else ""
+    spread = "" if card.cv_auc_sd is None else f"SD {card.cv_auc_sd:.2f} over the folds"
     facts = {
         "Name": f"{bundle.name}, version {bundle.version}",
         "Route": ", ".join(filter(None, [bundle.route, bundle.tracer])),
@@ -30,31 +36,25 @@ def describe(bundle: Bundle) -> list[tuple[str, str]]:
         "Source": bundle.source,
         "Gives": f"{answer} {outcome.label}",
         "Assumption": bundle.assumption,
-        "Threshold": f"{outcome.positive} from {bundle.threshold:.3g}, else {outcome.negative}",
-        "High-risk group": bundle.high_risk_cutoff is not None
-        and f"from {bundle.high_risk_cutoff:.3g}",
+        "Cut-off": f"{positive} from {bundle.cutoff:.3g}, otherwise {negative}",
         "Model": "\n".join(_model(bundle)),
         "Calibration": _calibration(bundle),
         "Preprocessing": _preprocessing(bundle),
-        "Trained on": card.cases and f"{card.cases} cases, {card.events} of them positive",
+        "Trained on": card.cases
+        and f"{card.cases} cases, {card.events} of them positive{censored}",
         "Masks": card.masks,
-        "Cross-validated AUC": f"{auc_text(bundle)}  {card.cv_method}",
-        "Sensitivity": card.sensitivity is not None and f"{card.sensitivity:.2f}",
-        "Specificity": card.specificity is not None and f"{card.specificity:.2f}",
+        "Mask volumes": bundle.mask_range_ml
+        and "{:.3g} to {:.4g} mL".format(*bundle.mask_range_ml),
+        "Cross-validated AUC": "; ".join(filter(None, [auc_text(bundle), card.cv_method, spread])),
+        "Sensitivity": has_rates and card.sensitivity is not None and f"{card.sensitivity:.2f}",
+        "Specificity": has_rates and card.specificity is not None and f"{card.specificity:.2f}",
         "Held-out AUC": card.held_out_auc is not None
         and f"{card.held_out_auc:.2f} on {card.held_out_cases} cases",
+        "Validation": validation_text(bundle),
         "Notes": "\n".join(card.notes),
         "Checksum": bundle.checksum,
     }
     return [(heading, str(text)) for heading, text in facts.items() if text]
-
-
-def auc_text(bundle: Bundle) -> str:
-    """Return the cross-validated AUC as users read it, or "not stated"."""
-    card = bundle.card
-    if card.cv_auc is None:
-        return "not stated"
-    return f"{card.cv_auc:.2f}" + ("" if card.cv_auc_sd is None else f" ± {card.cv_auc_sd:.2f}")
 
 
 def _model(bundle: Bundle) -> Iterator[str]:

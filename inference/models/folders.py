@@ -30,6 +30,13 @@ def replacing(path: Path) -> Iterator[Path]:
         new.rename(path)
 
 
+def write_whole(file: Path, text: str) -> None:
+    """Write a text file in a bundle's folder, so that a reader sees the old or the new one."""
+    with _scratch_beside(file.parent) as scratch:
+        (scratch / file.name).write_text(text, "utf-8")
+        (scratch / file.name).replace(file)
+
+
 def retire(path: Path) -> Path:
     """Move a bundle's folder to `.removed`, since it may be the only copy of days of training."""
     places = (path.parent / RETIRED / f"{path.name}.{number}" for number in count(1))

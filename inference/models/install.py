@@ -18,10 +18,12 @@ from inference.models.bundle import (
     DESCRIPTION_FILE,
     WEIGHTS_FILE,
     Bundle,
+    bundle_folders,
     check_destination,
     load_bundle,
     load_weights,
     read_toml,
+    record_validations,
     save_bundle,
 )
 from inference.models.folders import replacing, retire
@@ -122,7 +124,8 @@ def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:
     target = models_dir / bundle.name
     check_destination(target)
     if _holds(target, bundle):
-        return load_bundle(target)
+        return record_validations(load_bundle(target), bundle.validations)
+    _check_version_is_free(bundle, models_dir)
     if (taken := (target / DESCRIPTION_FILE).exists()) and not replace:
         raise InputError(f"Another {bundle.name} is installed. Add --replace to take its place.")
     with replacing(target) as folder:
@@ -132,7 +135,39 @@ def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:
             raise InputError(f"{bundle.path} changed while it was copied. Try again.")
         if taken:
             retire(target)
-    return load_bundle(target)
+    return record_validations(load_bundle(target), bundle.validations)
+
+
+def _check_version_is_free(bundle: Bundle, models_dir: Path) -> None:
+    """Raise `InputError` if an installed bundle of this name and version gives other answers.
+
+    Reports name a model by these two alone, so they must mean one model.
+    """
+    for folder in bundle_folders(models_dir):
+        try:
+            other = load_bundle(folder)
+        except InputError:
+            continue  # A damaged bundle is mended by adding it again.
+        is_namesake = (other.name, other.version) == (bundle.name, bundle.version)
+        if is_namesake and _answer_key(other) != _answer_key(bundle):
+            raise InputError(
+                f"{bundle.name}, version {bundle.version}, is installed with other coefficients or "
+                "settings, and reports could not tell the two apart. Give this one another "
+                "--version or --name when you train it or add its file."
+            )
+
+
+def _answer_key(bundle: Bundle) -> object:
+    """Return all that a bundle's answers depend on, which leaves out its card and its source."""
+    model = {"route", "tracer", "calibration", "preprocessing", "logistic", "network"}
+    weights = (bundle.path / WEIGHTS_FILE).read_bytes() if bundle.is_network else b""
+    return (
+        bundle.model_dump(include=model),
+        bundle.outcome.label,
+        bundle.classes,
+        bundle.cutoff,
+        weights,
+    )
 
 
 def _pinned(bundle: Bundle, settings_for: Callable[[Route], Settings]) -> dict[str, Any]:

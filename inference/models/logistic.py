@@ -12,6 +12,12 @@ from pydantic import Field, StrictFloat, model_validator
 from inference.errors import Decline
 from inference.models.record import BundleTable
 
+FAR_OUTSIDE = 0.5
+"""A value is far outside a training range if it is beyond it by this share of the range's width.
+
+That is about 4 SD from the mean in a cohort of 30, and further in a larger one.
+"""
+
 
 class FeatureTransform(StrEnum):
     """The function of a feature that enters a model in its place."""
@@ -90,6 +96,19 @@ class Term(BundleTable):
                 "model_input_out_of_domain",
             ) from None
         return self.coefficient * (transformed - self.centre) / self.scale
+
+    def is_far_outside(self, value: float) -> bool:
+        """Return whether the transformed value lies far outside the transformed training range."""
+        if self.training_range is None or self.transform is FeatureTransform.EQUALS:
+            return False
+        try:
+            low, high, at = (
+                self.transform.apply(one, self.cutoff) for one in (*self.training_range, value)
+            )
+        except ValueError:  # A typed range may start at 0 under a logarithm.
+            (low, high), at = self.training_range, value
+        margin = FAR_OUTSIDE * (high - low)
+        return not low - margin <= at <= high + margin
 
 
 class Logistic(BundleTable):

@@ -9,7 +9,11 @@ from dataclasses import replace
 from inference.errors import Decline
 from inference.findings import Check, Findings, Prediction
 from inference.models.bundle import Bundle, ProbabilityCalibration
+from inference.models.evidence import evidence_text, is_unproven
 from inference.pipeline import ModelInputs
+
+FAR_VOLUME_RATIO = 3
+"""A mask this many times the largest in training, or this much under the least, gets no answer."""
 
 
 def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
@@ -19,6 +23,7 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
             f"The model {bundle.name} needs {', '.join(missing)}, which this case lacks.",
             "model_input_missing",
         )
+    check_like_training(bundle, inputs)
     if bundle.logistic:
         contributions = bundle.logistic.contributions(inputs.features)
         log_odds = bundle.logistic.intercept + sum(contributions.values())
@@ -39,12 +44,36 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
         outcome=bundle.outcome.label,
         value=value,
         calibrated=bundle.calibration is not None,
-        group=_group(bundle, value),
+        group=bundle.classes[value < bundle.cutoff],
         assumption=bundle.assumption,
         demonstration=bundle.synthetic,
         warnings=warnings + _mask_warnings(bundle, inputs),
         contributions={name: calibration.slope * part for name, part in contributions.items()},
+        cutoff=bundle.cutoff,
+        evidence=evidence_text(bundle),
+        unproven=is_unproven(bundle),
     )
+
+
+def check_like_training(bundle: Bundle, inputs: ModelInputs) -> None:
+    """Raise `Decline` if a feature or the mask's volume lies far outside the training cases'."""
+    far = [
+        (term.feature, inputs.features[term.feature], *term.training_range)
+        for term in (bundle.logistic.terms if bundle.logistic else ())
+        if term.training_range and term.is_far_outside(inputs.features[term.feature])
+    ]
+    if bundle.mask_range_ml and (mask_ml := inputs.mask_ml) is not None:
+        least, largest = bundle.mask_range_ml
+        if not least / FAR_VOLUME_RATIO <= mask_ml <= largest * FAR_VOLUME_RATIO:
+            far.insert(0, ("the volume in mL", mask_ml, least, largest))
+    if far:
+        name, value, low, high = far[0]
+        raise Decline(
+            f"The model {bundle.name} gives no answer, since this case is far outside those it was "
+            f"trained on: {name} is {value:.4g}, against {low:.4g} to {high:.4g}. Check that the "
+            "outline is right, and that the model is meant for such a case.",
+            "outside_training",
+        )
 
 
 def with_answers(
@@ -91,13 +120,6 @@ def probability(log_odds: float) -> float:
     """Turn log-odds into a probability, without overflow at either end."""
     odds = math.exp(-abs(log_odds))
     return (1 if log_odds >= 0 else odds) / (1 + odds)
-
-
-def _group(bundle: Bundle, value: float) -> str:
-    """Return the name of the class that the value falls in."""
-    if bundle.high_risk_cutoff is not None:
-        return "high risk" if value >= bundle.high_risk_cutoff else "low risk"
-    return bundle.outcome.positive if value >= bundle.threshold else bundle.outcome.negative
 
 
 def _mask_warnings(bundle: Bundle, inputs: ModelInputs) -> tuple[str, ...]:

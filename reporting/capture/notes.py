@@ -168,14 +168,15 @@ def _warning_rows(text: str, width: int, font: Font) -> list[PageRow]:
 
 
 def _prediction_rows(prediction: Prediction, width: int, font: Font) -> list[PageRow]:
-    """Return a model's answer in large type, beside its group, name, assumption and warnings."""
+    """Return a model's answer in large type, beside its class, name, evidence and warnings."""
     value, large, small = strings.prediction_value(prediction), Font(24, True), Font(font.size - 2)
     indent = large.width("> 99%") + _GAP
     model = f"{prediction.model}, version {prediction.version}"
     lines = [
         (strings.prediction_label(prediction), font, TEXT),
-        (prediction.group, Font(font.size, bold=True), TEXT),
+        (prediction.class_text, Font(font.size, bold=True), TEXT),
         ("; ".join(filter(None, (model, prediction.assumption))), small, MUTED),
+        (prediction.evidence, small, WARNING if prediction.unproven else MUTED),
         ("DEMONSTRATION model" if prediction.demonstration else "", small, WARNING),
         *((f"⚠ {warning}", small, WARNING) for warning in prediction.warnings),
     ]

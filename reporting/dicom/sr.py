@@ -149,6 +149,8 @@ def _prediction(prediction: Prediction) -> Iterator[bytes]:
     yield text(codes.MODEL, prediction.model)
     yield text(codes.MODEL_VERSION, prediction.version)
     yield text(codes.ASSUMPTION, prediction.assumption)
+    if prediction.evidence:
+        yield text(codes.EVIDENCE, prediction.evidence)
     if prediction.demonstration:
         yield text(codes.NOTICE, DEMONSTRATION)
     for warning in prediction.warnings:

@@ -77,8 +77,8 @@ def test_add_list_replace_and_remove(site):
     add(site, SPINE)
     changed = SPINE + "[preprocessing.spine]\nbin_count = 16\n"
     with pytest.raises(InputError, match="--replace"):
-        add(site, changed)
-    assert "spine.bin_count = 16" in add(site, changed, "--replace").output
+        add(site, changed, "--version", 2)
+    assert "spine.bin_count = 16" in add(site, changed, "--version", 2, "--replace").output
     (listed,) = json.loads(models("list", "--json").output)
     assert listed["preprocessing"]["spine"]["normalise"] == ["t1", "t2fs"]
 
@@ -86,6 +86,31 @@ def test_add_list_replace_and_remove(site):
     assert served() == []
     models("add", kept)
     assert [bundle.checksum for bundle in served()] == [listed["checksum"]]
+
+
+def test_other_coefficients_under_an_installed_name_and_version_are_refused(site):
+    add(site, SPINE)
+    with pytest.raises(InputError, match="version 1, is installed with other coefficients"):
+        add(site, SPINE.replace("0.01", "0.02"), "--replace")
+    assert served()[0].logistic.terms[0].coefficient == 0.01
+    add(site, SPINE.replace("Made-up", "Invented"), "--replace")
+    assert served()[0].source == "Invented numbers"
+
+
+def test_a_weak_model_installs_with_cautions_that_stand_beside_its_answers(site):
+    told = add(site, SPINE + "[card]\ncases = 28\nevents = 9\ncv_auc = 0.69\n").output
+    for caution in ("no better than chance", "28, with 9 in one class", "not validated"):
+        assert caution in told.partition("Caution: ")[2]
+    answer = predict(served()[0], ModelInputs(dict.fromkeys(served()[0].inputs, 0.5)))
+    assert answer.unproven
+    assert answer.evidence.startswith("Trained on 28 cases; cross-validated AUC 0.69 (95% CI 0.4")
+    assert answer.class_text == "Class: myeloma (below the cut-off of 50%)"
+
+
+def test_a_card_shows_only_the_cut_off_that_names_the_group():
+    card = models("show", FORMAT1 / "logistic").output
+    assert "high risk from 0.45, otherwise low risk" in card
+    assert "from 0.3" not in card and "Sensitivity" not in card
 
 
 @pytest.mark.parametrize(

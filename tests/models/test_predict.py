@@ -1,13 +1,16 @@
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from scipy.special import logit
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 from inference.errors import Decline
 from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import load_bundle
+from inference.models.evidence import score_interval
 from inference.models.logistic import FeatureTransform, Logistic, Term
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
@@ -88,6 +91,46 @@ def test_a_network_declines_other_shapes_and_values_that_are_not_numbers():
         predict(network, ModelInputs({}, dict.fromkeys("ab", np.ones((13, 10)))))
     with pytest.raises(Decline, match="finite"):
         predict(network, ModelInputs({}, {"a": np.full((13, 10), np.nan), "b": np.ones((10, 13))}))
+
+
+@pytest.mark.parametrize(("tmtv_ml", "is_answered"), [(28e3, True), (29e3, False), (0.5, False)])
+def test_no_answer_far_outside_the_training_range(tmtv_ml, is_answered):
+    """The range is 10 to 2000 under a logarithm, so half its width is a factor of 14.1."""
+    with nullcontext() if is_answered else pytest.raises(Decline, match=r"far outside.* tmtv_ml"):
+        assert predict(BUNDLE, ModelInputs(FEATURES | {"tmtv_ml": tmtv_ml})).warnings
+
+
+def test_no_answer_for_a_lesion_far_larger_than_any_in_training():
+    bundle = BUNDLE.model_copy(update={"mask_range_ml": (1.0, 40.0)})
+    thigh = Volume(np.ones((5, 73, 1), bool), Grid.axial((5, 73, 1), (10, 10, 10)))
+    with pytest.raises(Decline, match="volume in mL is 365, against 1 to 40") as raised:
+        predict(bundle, ModelInputs(FEATURES, mask=thigh))
+    assert raised.value.code == "outside_training"
+    assert predict(bundle, ModelInputs(FEATURES, stored_mask_ml=100)).group == "low risk"
+
+
+@pytest.mark.parametrize(
+    ("positives", "negatives", "shift"), [(9, 19, 0.7), (7, 7, 2.5), (60, 90, 1)]
+)
+def test_the_cards_interval_covers_the_true_auc(positives, negatives, shift):
+    random, truth = np.random.default_rng(0), norm.cdf(shift / 2**0.5)
+    covered = []
+    for _ in range(400):
+        cases, controls = random.normal(shift, 1, (positives, 1)), random.normal(size=negatives)
+        tested = score_interval((cases > controls).mean(), positives, negatives)
+        covered.append(tested.low <= truth <= tested.high)
+    assert 0.93 <= np.mean(covered) <= 0.995
+
+
+def test_a_gpu_that_fails_is_replaced_by_the_cpu(caplog):
+    """There is no hundredth GPU, so it fails in loading. "meta" loads, and fails in answering."""
+    network = load_bundle(FORMAT1 / "network")
+    inputs = ModelInputs({}, {"a": np.ones((13, 10)), "b": np.ones((10, 13))})
+    expected = predict(network.on_device("cpu"), inputs).value
+    for device in ("cuda:99", "meta"):
+        caplog.clear()
+        assert [predict(network.on_device(device), inputs).value for _ in "ab"] == [expected] * 2
+        assert [record.fields["device"] for record in caplog.records] == [device]
 
 
 def test_warns_where_the_case_is_unlike_the_training():

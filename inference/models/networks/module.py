@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +16,10 @@ from inference.errors import Decline
 from inference.models.networks import graph
 from inference.models.networks.shapes import Shape, activation_shapes, padding, weight_shapes
 
+CPU = torch.device("cpu")
+GPU_FAILED = "the GPU failed, so the CPU takes over"
+
+_Result = TypeVar("_Result")
 _PLAIN: Mapping[str, Callable[..., Tensor]] = {
     "relu": torch.relu,
     "elu": functional.elu,
@@ -85,9 +91,24 @@ def batch(
     return [torch.from_numpy(stack).unsqueeze(-1).movedim(-1, 1).to(device) for stack in stacks]
 
 
-def best_device() -> torch.device:
-    """Return a GPU if torch finds one, and otherwise the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def device_named(name: str) -> torch.device:
+    """Return the device of this name. "auto" is a GPU if torch finds one, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    return torch.device(name)
+
+
+def with_cpu_fallback(work: Callable[[torch.device], _Result], device: torch.device) -> _Result:
+    """Do `work` on `device`. If that is a GPU and it fails, log that and do it all on the CPU."""
+    try:
+        return work(device)
+    except (RuntimeError, AssertionError) as error:  # A torch without CUDA raises the second.
+        if device == CPU:
+            raise
+        # The service's own logger, since it hides the messages of all others.
+        fields = {"device": str(device), "error": type(error).__name__}
+        logging.getLogger("dicom_node").warning(GPU_FAILED, extra={"fields": fields})
+    return work(CPU)
 
 
 def _prepared(wanted: graph.Input, array: np.ndarray) -> np.ndarray:

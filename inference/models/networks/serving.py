@@ -14,7 +14,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from inference.models.bundle import Bundle, load_weights
 from inference.models.networks.graph import BatchNorm, Convolution, Network
-from inference.models.networks.module import NetworkModule, batch, best_device
+from inference.models.networks.module import NetworkModule, batch, device_named, with_cpu_fallback
 
 
 class ServedNetwork:
@@ -52,11 +52,32 @@ class _OneDnnConvolution(nn.Module):
         return torch.mkldnn_convolution(taken, *self.arguments)
 
 
+class ServedBundle:
+    """A bundle's network on the site's device. Once a GPU has failed, it stays on the CPU."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.network = with_cpu_fallback(self._load, device_named(bundle.device))
+
+    def log_odds(self, arrays: Mapping[str, np.ndarray]) -> float:
+        """Return one case's uncalibrated log-odds."""
+
+        def answer(device: torch.device) -> float:
+            if device != self.network.device:
+                self.network = self._load(device)
+            return self.network.log_odds(arrays)
+
+        return with_cpu_fallback(answer, self.network.device)
+
+    def _load(self, device: torch.device) -> ServedNetwork:
+        assert self.bundle.network
+        return ServedNetwork(self.bundle.network, load_weights(self.bundle), device)
+
+
 @lru_cache(maxsize=8)
-def served(bundle: Bundle) -> ServedNetwork:
+def served(bundle: Bundle) -> ServedBundle:
     """Return a bundle's network ready to answer, loading it once in each process."""
-    assert bundle.network
-    return ServedNetwork(bundle.network, load_weights(bundle), best_device())
+    return ServedBundle(bundle)
 
 
 def _fold_batch_norms(module: NetworkModule) -> None:

@@ -13,13 +13,14 @@ from inference.errors import InputError
 from inference.models.bundle import Bundle, ProbabilityCalibration, load_weights
 from inference.models.card import Card
 from inference.models.networks.graph import Network
+from inference.models.networks.module import device_named
 from inference.models.networks.serving import ServedNetwork
 from inference.pipeline import Route
 from inference.training.cohorts import splits
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import Members, labels_of
 from inference.training.extraction.extract import CohortInputs
-from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, device_named
+from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, check_device
 from inference.training.recipes.networks_options import (
     NetworkOptions,
     NetworkRecipe,
@@ -81,7 +82,8 @@ def train_network(
 
     epochs, done = len(folds) * subsets * sum(stage.epochs for stage in stages), count(1)
     start = load_weights(base) if base else None
-    device = device_named(options.device)
+    check_device(options.device or "auto")
+    device = device_named(options.device or "auto")
     trainer = Trainer(network, start, stages, recipe, device, lambda: progress(next(done), epochs))
     runs, best, weights = _cross_validate(trainer, folds, subsets, options.seed)
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from inference.errors import InputError
 from inference.models.networks.graph import Network
-from inference.models.networks.module import NetworkModule, batch, best_device
+from inference.models.networks.module import NetworkModule, batch
 from inference.training.cohorts.cohort import Member
 from inference.training.cohorts.splits import labels_of
 from inference.training.recipes.networks_options import NetworkRecipe
@@ -74,13 +74,12 @@ class Trainer:
             self.after_epoch()
 
 
-def device_named(name: str | None) -> torch.device:
-    """Return the device that the user named, or the best one. Raises `InputError`."""
-    known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+def check_device(name: str) -> None:
+    """Raise `InputError` if this machine has no device of the name that the user gave."""
+    known = ["auto", "cpu", *(["cuda"] if torch.cuda.is_available() else [])]
     known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name is not None and name not in known:
+    if name not in known:
         raise InputError(f'This machine has no device "{name}". It has: {", ".join(known)}.')
-    return torch.device(name) if name else best_device()
 
 
 def _rate(progress: float) -> float:

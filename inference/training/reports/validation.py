@@ -8,7 +8,7 @@ from math import isnan
 
 import numpy as np
 
-from inference.models.describe import auc_text
+from inference.models.evidence import auc_text
 from inference.tabular.tables import Value
 from inference.training.cohorts.splits import labels_of
 from inference.training.reports import plots
