@@ -42,7 +42,9 @@ OUTLINE = np.array(
 SPINE = np.array([(-440, 35), (-350, 35), (-260, 5), (-150, 5), (0, 25), (110, 35), (290, -25)])
 
 
-class Organ(IntEnum):
+class AvidOrgan(IntEnum):
+    """The organs whose normal uptake passes the threshold, and which disease does not enter."""
+
     NONE = 0
     BRAIN = 1
     HEART = 2
@@ -52,7 +54,7 @@ class Organ(IntEnum):
 class BodyTissue(NamedTuple):
     suv: float
     hu: float
-    organ: Organ = Organ.NONE
+    organ: AvidOrgan = AvidOrgan.NONE
 
 
 FAT = BodyTissue(0.3, -100)
@@ -68,11 +70,11 @@ class Phantom:
 
     suv: np.ndarray
     hu: np.ndarray
-    organs: np.ndarray  # Of `Organ`
+    organs: np.ndarray  # Of `AvidOrgan`
     build: np.ndarray  # Its size along each axis, relative to the average
 
     def place(self, site: ArrayLike) -> np.ndarray:
-        """The index of a place that is given from the front of the spine."""
+        """Return the index of a place whose depth is given from the front of the spine."""
         up, back, left = np.asarray(site, float)
         return self._index((up, back + np.interp(up, *SPINE.T), left))
 
@@ -86,10 +88,12 @@ class Phantom:
     def blob(
         self, tissue: BodyTissue, place: ArrayLike, radii: ArrayLike, turn: Rotation | None = None
     ) -> None:
+        """Paint an ellipsoid."""
         size = np.asarray(radii) * self.build
         self._fill(*ellipsoid(GRID, self._index(place), size, turn), tissue)
 
     def tube(self, tissue: BodyTissue, path: ArrayLike, radius: float) -> None:
+        """Paint a row of balls along a path."""
         points = np.asarray(path, float)
         for start, end in pairwise(points):
             steps = int(np.linalg.norm(end - start) / (0.7 * radius)) + 2
@@ -97,6 +101,7 @@ class Phantom:
                 self.blob(tissue, place, radius)
 
     def trunk(self, tissue: BodyTissue, inset_mm: float) -> None:
+        """Paint all that lies so far inside `OUTLINE`."""
         up, back, left = (
             (np.arange(n) - zero) * step / size
             for n, zero, step, size in zip(
@@ -111,6 +116,7 @@ class Phantom:
 
 
 def healthy(rng: np.random.Generator) -> Phantom:
+    """Return a body of random build, with its arms up or down and at times an injection site."""
     body = Phantom(
         np.zeros(GRID.shape, np.float32),
         np.full(GRID.shape, -1000, np.float32),
@@ -162,12 +168,12 @@ def _head(body: Phantom, rng: np.random.Generator) -> None:
     part(MUSCLE, (-35, -35, 0), (65, 62, 58))
     part(MUSCLE, (30, 0, 0), (80, 99, 79))
     part(BodyTissue(0.6, 900), (33, 0, 0), (70, 93, 73))
-    part(BodyTissue(grey, 38, Organ.BRAIN), (42, 0, 0), (54, 85, 66))
-    part(BodyTissue(grey * 0.42, 28, Organ.BRAIN), (46, 0, 0), (30, 58, 38))
+    part(BodyTissue(grey, 38, AvidOrgan.BRAIN), (42, 0, 0), (54, 85, 66))
+    part(BodyTissue(grey * 0.42, 28, AvidOrgan.BRAIN), (46, 0, 0), (30, 58, 38))
     for side in (-1, 1):
-        part(BodyTissue(grey * 0.85, 38, Organ.BRAIN), (-8, 42, side * 22), (24, 30, 28))
-        part(BodyTissue(grey * 0.9, 38, Organ.BRAIN), (8, -15, side * 42), (20, 38, 19))
-        part(BodyTissue(grey, 38, Organ.BRAIN), (36, -8, side * 17), (12, 20, 10))
+        part(BodyTissue(grey * 0.85, 38, AvidOrgan.BRAIN), (-8, 42, side * 22), (24, 30, 28))
+        part(BodyTissue(grey * 0.9, 38, AvidOrgan.BRAIN), (8, -15, side * 42), (20, 38, 19))
+        part(BodyTissue(grey, 38, AvidOrgan.BRAIN), (36, -8, side * 17), (12, 20, 10))
         part(BodyTissue(rng.uniform(2.5, 4.5), 45), (-55, -25, side * 16), (11, 8, 7))  # Tonsil
 
 
@@ -188,20 +194,20 @@ def _heart(body: Phantom, rng: np.random.Generator) -> None:
     centre = rng.normal((22, -42, 42), (8, 5, 6))
     apex_left = _turn(0, rng.uniform(-55, -35)) * _turn(2, rng.uniform(10, 30))
     radii = np.array((36, 50, 36)) * rng.uniform(0.9, 1.12)
-    wall = BodyTissue(rng.uniform(6, 16), 45, Organ.HEART)
+    wall = BodyTissue(rng.uniform(6, 16), 45, AvidOrgan.HEART)
     body.blob(BLOOD, np.add(centre, (8, 5, -35)), (48, 48, 52))
     pattern = rng.choice(("hot", "patchy", "cold"), p=(0.5, 0.25, 0.25))
     body.blob(wall if pattern == "hot" else wall._replace(suv=1.9), centre, radii, apex_left)
     if pattern == "patchy":
         for direction in Rotation.random(4, rng).apply((0.68, 0, 0)):
             body.blob(wall, centre + apex_left.apply(direction * radii), rng.uniform(13, 18))
-    cavity = BLOOD._replace(organ=Organ.HEART)
+    cavity = BLOOD._replace(organ=AvidOrgan.HEART)
     body.blob(cavity, centre + apex_left.apply((0, 8, 0)), radii - (12, 4, 12), apex_left)
 
 
 def _urinary_tract(body: Phantom, rng: np.random.Generator) -> None:
-    urine = BodyTissue(rng.uniform(12, 55), 10, Organ.URINARY)
-    cortex = BodyTissue(rng.uniform(2.6, 5.2), 35, Organ.URINARY)
+    urine = BodyTissue(rng.uniform(12, 55), 10, AvidOrgan.URINARY)
+    cortex = BodyTissue(rng.uniform(2.6, 5.2), 35, AvidOrgan.URINARY)
     radii = np.array((24, 31, 33)) * rng.uniform(0.7, 1.5)
     bladder = np.array((-385 + radii[0], -22, 0)) + rng.normal(0, (10, 5, 3))
     level = rng.normal(-135, 12)
@@ -229,12 +235,13 @@ def _turn(axis: int, degrees: float) -> Rotation:
 
 
 def scan(suv: np.ndarray, grid: Grid, rng: np.random.Generator, noise: float = 0.1) -> np.ndarray:
-    """What a scanner makes of `suv`. `noise` is the relative standard deviation in the liver."""
+    """Return what a scanner makes of `suv`: it is blurred, and then noise is added."""
     blurred = ndimage.gaussian_filter(suv, BLUR_MM / grid.spacing_mm, truncate=3)
     return add_noise(blurred, grid, rng, noise)
 
 
 def add_noise(suv: np.ndarray, grid: Grid, rng: np.random.Generator, noise: float) -> np.ndarray:
+    """Add counting noise, whose relative standard deviation in the liver is `noise`."""
     grain = rng.standard_normal(suv.shape, np.float32)
     grain = ndimage.gaussian_filter(grain, 2.2 / grid.spacing_mm, truncate=2.5)
     grain *= noise / grain.std()
@@ -242,12 +249,12 @@ def add_noise(suv: np.ndarray, grid: Grid, rng: np.random.Generator, noise: floa
 
 
 def case(route: str, seed: int, positive: bool = True) -> Case:
-    """A patient with lymphoma. Those who will progress have more of it, more widely spread."""
+    """Return a patient with lymphoma. One who will progress has more of it, more widely spread."""
     rng = np.random.default_rng(seed)
     body = healthy(rng)
     total_ml = rng.uniform(300, 900) if positive else rng.uniform(30, 200)
     count = int(rng.integers(4, 8) if positive else rng.integers(1, 3))
-    room = (body.hu > -500) & (body.organs == Organ.NONE)
+    room = (body.hu > -500) & (body.organs == AvidOrgan.NONE)
     lymphoma = grow_lymphoma(GRID, room, body.place, rng, total_ml, count)
     body.hu[lymphoma > 0] = 42
     suv = scan(np.maximum(body.suv, lymphoma), GRID, rng)

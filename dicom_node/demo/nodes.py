@@ -14,7 +14,7 @@ from inference.imaging.volume import Box, Grid
 
 
 class NodalSite(NamedTuple):
-    """Millimetres up from the liver's dome, back from the front of the spine, and to the left."""
+    """Its place is in mm: up from the dome, back from the front of the spine, and to the left."""
 
     place: tuple[float, float, float]
     proportions: tuple[float, float, float]
@@ -39,7 +39,7 @@ SITES = {
 def ellipsoid(
     grid: Grid, centre: np.ndarray, radii_mm: np.ndarray, turn: Rotation | None = None
 ) -> tuple[Box, np.ndarray]:
-    """A box around the index `centre`, and which of its voxels the ellipsoid holds."""
+    """Return a box around the index `centre`, and which of its voxels the ellipsoid holds."""
     axes = np.eye(3) if turn is None else turn.as_matrix()
     reach = np.linalg.norm(axes * radii_mm, axis=1) / grid.spacing_mm
     ends = np.clip((centre - reach, centre + reach + 1), 0, grid.shape).astype(int)
@@ -63,7 +63,7 @@ def grow_lymphoma(
     total_ml: float,
     count: int,
 ) -> np.ndarray:
-    """The SUV of about `total_ml` of disease within `room`, at `count` sites or more.
+    """Return the SUV of about `total_ml` of disease within `room`, at `count` sites or more.
 
     `place` gives the index of a site's place.
     """
@@ -94,6 +94,7 @@ def _mass(
     rng: np.random.Generator,
     name: str,
 ) -> None:
+    """Paint a smooth spleen, or matted nodes that may have a necrotic core."""
     lumps = [(centre, radii_mm)]
     if name != "spleen":
         lumps = [(centre, radii_mm * 0.85)] + [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from dicom_node.demo.body import BLUR_MM, Organ
+from dicom_node.demo.body import BLUR_MM, AvidOrgan
 from inference.burden.segmentation import segment
 from tests.lymphoma.scans import blob, host_in
 
@@ -46,6 +46,6 @@ def with_disease(host, layers, slices):
     for centre_mm, radii_mm, suv in layers:
         added[blob(grid, centre_mm, radii_mm)] = suv
     added = ndimage.gaussian_filter(added, BLUR_MM / grid.spacing_mm)
-    healthy = np.where(host.organs == Organ.HEART, np.float32(1.8), host.pet.array)
+    healthy = np.where(host.organs == AvidOrgan.HEART, np.float32(1.8), host.pet.array)
     pet = host.pet.with_array(np.maximum(healthy, added)).crop((slices, WHOLE, WHOLE))
     return segment(pet, 4, 3), added[slices] >= 4

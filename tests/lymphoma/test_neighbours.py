@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from dicom_node.demo.body import BLUR_MM, Organ
+from dicom_node.demo.body import BLUR_MM, AvidOrgan
 from inference.burden.segmentation import segment
 from inference.imaging.volume import bounding_box
 from tests.lymphoma.scans import blob, host_in
-from tests.support.lymphoma_simulation import agrees
+from tests.support.scoring import agrees
 
 NO_BLADDER = ((208, 336, 313), (34, 62, 48), 1.2)
 NO_LEFT_KIDNEY = ((425, 362, 397), (70, 42, 46), 1.2)
@@ -101,7 +101,7 @@ def test_an_unusual_organ_is_not_counted(host, organs, doubts):
     assert {region.organ for region in found.regions if region.doubtful} == doubts
 
 
-@pytest.mark.parametrize("organ", [Organ.HEART, Organ.URINARY])
+@pytest.mark.parametrize("organ", [AvidOrgan.HEART, AvidOrgan.URINARY])
 def test_a_very_hot_organ_is_not_counted(host, organ):
     gain = 1 + 4 * ndimage.gaussian_filter((host.organs == organ).astype(np.float32), 1)
     assert len(segment(host.pet.with_array(host.pet.array * gain), 4, 3).lesions) == 0
@@ -110,7 +110,7 @@ def test_a_very_hot_organ_is_not_counted(host, organ):
 def test_an_avid_right_ventricle_is_not_counted(host):
     grid, suv = host.pet.grid, host.pet.array.copy()
     wall = blob(grid, (578, 269, 323), (36, 38, 42)) & ~blob(grid, (578, 271, 327), (31, 33, 40))
-    suv[host.organs == Organ.HEART] *= 2
+    suv[host.organs == AvidOrgan.HEART] *= 2
     suv[wall] = np.maximum(suv[wall], 7)
     assert segment(host.pet.with_array(suv), 4, 3).lesions.volume_ml < 10
 

@@ -20,6 +20,7 @@ from tests.lymphoma.scans import (
     words,
 )
 from tests.support import lymphoma_simulation as simulation
+from tests.support.scoring import agrees, score
 
 
 def real(testdata, name):
@@ -61,12 +62,12 @@ def test_bulky_disease_that_touches_an_organ_stays_counted(seed, site, radii_mm)
     case, mass = patient(seed, site, radii_mm)
     truth = ndimage.binary_dilation(mass) & (case.volumes[PET].array >= 4)
     true_ml = truth.sum() * body.GRID.voxel_ml
-    assert simulation.agrees(numbers(report(case))["tmtv_ml"], true_ml)
+    assert agrees(numbers(report(case))["tmtv_ml"], true_ml)
 
 
 def test_short_simulation():
-    results = list(simulation.results([], seed=11, cases=5))
-    assert sum(simulation.agrees(found_ml, case.true_ml) for case, found_ml, _ in results) >= 4
+    trials = [simulation.trial([], seed=11, number=number) for number in range(5)]
+    assert sum(score(trial.pet, trial.truth).is_right for trial in trials) >= 4
 
 
 def test_a_liver_above_the_threshold_is_not_disease():
@@ -149,7 +150,7 @@ def test_a_scan_of_head_and_shoulders_is_measured():
 
 def test_evenly_bright_kidneys_and_layered_urine_are_not_counted():
     case, _ = patient()
-    suv, urinary = case.volumes[PET].array.copy(), healthy(3).organs == body.Organ.URINARY
+    suv, urinary = case.volumes[PET].array.copy(), healthy(3).organs == body.AvidOrgan.URINARY
     pelvis = int(healthy(3).place((-300, 0, 0))[0])
     suv[pelvis:][urinary[pelvis:]] = 11
     bladder = np.argwhere(ndimage.binary_opening(urinary[:pelvis], iterations=2))

@@ -1,14 +1,13 @@
-"""How often automatic TMTV is within 10% or 10 mL of the truth, on simulated lymphoma.
+"""Simulated lymphoma in the two real scans and in the demo's phantom.
 
 Each case is a real scan without its tumour, or the phantom. Its organs are re-weighted, lymphoma is
 inserted, and the whole is scaled, warped, cropped, made noisier and put on another grid.
-
-    python -m tests.support.lymphoma_simulation TESTDATA --seed 57 --cases 200
+Nothing is fitted to these cases: they test the mask on uptake that was not painted.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,16 +16,15 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from dicom_node.demo import body
-from dicom_node.demo.body import Organ
+from dicom_node.demo.body import AvidOrgan
 from dicom_node.demo.nodes import grow_lymphoma
-from inference.burden.segmentation import segment
 from inference.case import PET
-from inference.errors import Decline
 from inference.imaging.volume import Box, Grid, Volume, bounding_box
+from inference.imaging.voxels import Voxels
 from inference.loading.files import case_from_files
 from inference.routing.settings import RoutingSettings
+from tests.support.scoring import LEAST_ML, THRESHOLD
 
-THRESHOLD, LEAST_ML = 4.0, 3.0
 CONNECTED = np.ones((3, 3, 3))
 
 
@@ -35,7 +33,7 @@ class Labels:
     """A real scan's anatomy in voxel indices, model-labelled."""
 
     tumours: tuple[Box, ...]
-    organs: tuple[tuple[Organ, Box], ...]
+    organs: tuple[tuple[AvidOrgan, Box], ...]
     spine: tuple[tuple[int, int, int, int], ...]  # Millimetres above the dome, and the index there
 
 
@@ -43,11 +41,11 @@ REAL = {
     "body-pet-sarcoma": Labels(
         tumours=(np.s_[8:46, 54:82, 67:93],),
         organs=(
-            (Organ.BRAIN, np.s_[259:267, 34:72, 52:86]),
-            (Organ.HEART, np.s_[162:193, 47:73, 64:87]),
-            (Organ.URINARY, np.s_[54:92, 60:83, 58:79]),
-            (Organ.URINARY, np.s_[106:143, 68:85, 43:61]),
-            (Organ.URINARY, np.s_[113:148, 70:85, 75:93]),
+            (AvidOrgan.BRAIN, np.s_[259:267, 34:72, 52:86]),
+            (AvidOrgan.HEART, np.s_[162:193, 47:73, 64:87]),
+            (AvidOrgan.URINARY, np.s_[54:92, 60:83, 58:79]),
+            (AvidOrgan.URINARY, np.s_[106:143, 68:85, 43:61]),
+            (AvidOrgan.URINARY, np.s_[113:148, 70:85, 75:93]),
         ),
         spine=(
             (-450, 33, 76, 67),
@@ -67,9 +65,9 @@ REAL = {
             np.s_[72:90, 61:69, 65:73],
         ),
         organs=(
-            (Organ.HEART, np.s_[44:66, 40:61, 64:82]),
-            (Organ.URINARY, np.s_[0:28, 58:74, 41:57]),
-            (Organ.URINARY, np.s_[0:28, 57:74, 69:84]),
+            (AvidOrgan.HEART, np.s_[44:66, 40:61, 64:82]),
+            (AvidOrgan.URINARY, np.s_[0:28, 58:74, 41:57]),
+            (AvidOrgan.URINARY, np.s_[0:28, 57:74, 69:84]),
         ),
         spine=(
             (-450, -89, 60, 63),
@@ -88,7 +86,7 @@ class Host:
 
     name: str
     pet: Volume
-    organs: np.ndarray  # Of `Organ`
+    organs: np.ndarray  # Of `AvidOrgan`
     place: Callable[[ArrayLike], np.ndarray]
 
 
@@ -96,11 +94,7 @@ class Host:
 class Trial:
     host: str
     pet: Volume
-    truth: np.ndarray
-
-    @property
-    def true_ml(self) -> float:
-        return float(self.truth.sum() * self.pet.grid.voxel_ml)
+    truth: Voxels
 
 
 def real_host(folder: Path) -> Host:
@@ -130,7 +124,7 @@ def phantom_host(rng: np.random.Generator) -> Host:
 
 def simulate(host: Host, rng: np.random.Generator) -> Trial:
     grid, suv = host.pet.grid, _reweighted(host, rng)
-    room = (ndimage.uniform_filter(host.pet.array, 3) > 0.25) & (host.organs == Organ.NONE)
+    room = (ndimage.uniform_filter(host.pet.array, 3) > 0.25) & (host.organs == AvidOrgan.NONE)
     disease = np.zeros_like(suv)
     while np.count_nonzero(disease) * grid.voxel_ml < 10:
         total_ml = np.exp(rng.uniform(np.log(10), np.log(2000)))
@@ -145,15 +139,19 @@ def simulate(host: Host, rng: np.random.Generator) -> Trial:
     pet = body.add_noise(suv + disease, new_grid, rng, rng.uniform(0.04, 0.16))
     labels, _ = ndimage.label((pet >= THRESHOLD) & (disease > suv), CONNECTED)
     is_large = np.bincount(labels.ravel()) * new_grid.voxel_ml >= LEAST_ML
-    return Trial(host.name, Volume(pet, new_grid), is_large[labels] & (labels > 0))
+    return Trial(
+        host.name,
+        Volume(pet, new_grid),
+        Voxels(np.flatnonzero(is_large[labels] & (labels > 0)), new_grid),
+    )
 
 
 def _reweighted(host: Host, rng: np.random.Generator) -> np.ndarray:
     suv = host.pet.array.copy()
     gains = {
-        Organ.BRAIN: rng.uniform(0.55, 1.5),
-        Organ.HEART: rng.choice((0.05, 0.5, 1.0, 1.6)) * rng.uniform(0.8, 1.25),
-        Organ.URINARY: np.exp(rng.uniform(np.log(0.3), np.log(1.7))),
+        AvidOrgan.BRAIN: rng.uniform(0.55, 1.5),
+        AvidOrgan.HEART: rng.choice((0.05, 0.5, 1.0, 1.6)) * rng.uniform(0.8, 1.25),
+        AvidOrgan.URINARY: np.exp(rng.uniform(np.log(0.3), np.log(1.7))),
     }
     for organ, gain in gains.items():
         if (host.organs == organ).any():
@@ -167,7 +165,7 @@ def _reweighted(host: Host, rng: np.random.Generator) -> np.ndarray:
 
 
 def _warp(host: Host, rng: np.random.Generator) -> tuple[Grid, np.ndarray]:
-    """A new grid, and for each of its voxels the index in the host that it shows."""
+    """Return a new grid, and for each of its voxels the index in the host that it shows."""
     grid = host.pet.grid
     box = bounding_box(ndimage.uniform_filter(host.pet.array, 5) > 0.2, 4)
     start, stop = np.array([(part.start, part.stop - 1) for part in box], float).T
@@ -197,24 +195,7 @@ def _warp(host: Host, rng: np.random.Generator) -> tuple[Grid, np.ndarray]:
 
 
 def trial(real: Sequence[Host], seed: int, number: int) -> Trial:
-    """The whole-body scan, the chest scan and the phantom make up 2, 1 and 2 of five cases."""
+    """Return a case. Of five, two come from the body scan, one the chest and two the phantom."""
     rng = np.random.default_rng((seed, number))
     hosts = [*real[:1], *real, None, None]
     return simulate(hosts[number % len(hosts)] or phantom_host(rng), rng)
-
-
-def agrees(found_ml: float, true_ml: float) -> bool:
-    return abs(found_ml - true_ml) <= max(10, 0.1 * true_ml)
-
-
-def results(real: Sequence[Host], seed: int, cases: int) -> Iterator[tuple[Trial, float, float]]:
-    """Each case, its automatic TMTV, and the Dice overlap of the masks."""
-    for number in range(cases):
-        case = trial(real, seed, number)
-        try:
-            lesions = segment(case.pet, THRESHOLD, LEAST_ML).lesions
-        except Decline:
-            yield case, np.nan, 0.0
-            continue
-        both, either = case.truth[lesions.index].sum(), case.truth.sum() + len(lesions)
-        yield case, lesions.volume_ml, 2 * both / either if either else 1.0
