@@ -24,13 +24,15 @@ from dicom_node.scheduling import index, retention
 from dicom_node.scheduling.planner import Planner
 from dicom_node.spool.segments import Spool
 
+# How often the node looks for passed deadlines, frees memory, and applies retention
 _DEADLINE_SWEEP_S = 0.25
 _MEMORY_SWEEP_S = 2
 _RETENTION_SWEEP_S = 5
+_STOP_S = 5  # How long a stopping node waits for its threads
 
 
 class Service:
-    """`with Service(config):` serves until the block ends."""
+    """The whole node. `with Service(config):` serves until the block ends."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -47,6 +49,7 @@ class Service:
         logs.info("stopped")
 
     def _start(self, stack: ExitStack) -> None:
+        """Recover from any crash, start each part, and put the step that stops it on `stack`."""
         config, data_dir = self._config, self._config.node.data_dir
         memory.share_one_heap()
         self._ledger = ledger = Ledger(data_dir, create=True)
@@ -55,11 +58,11 @@ class Service:
         make_folder(data_dir / revisions.FOLDER)
         index.recover(ledger, config, spool)
         jobs.requeue_interrupted(ledger)
-        retention.remove_orphans(ledger)
+        retention.remove_unpublished_results(ledger)
 
         couriers = [Courier(ledger, config, name).loop for name in config.destinations]
         self._runners = [
-            Runner(ledger, config, self._executor(), lambda: _wake(couriers))
+            Runner(ledger, config, self._new_executor(), lambda: _wake(couriers))
             for _ in range(config.work.workers)
         ]
         runners = [runner.loop for runner in self._runners]
@@ -87,7 +90,7 @@ class Service:
         sweeps.add_job(memory.give_back, "interval", seconds=_MEMORY_SWEEP_S)
         sweeps.start()
         stack.callback(sweeps.shutdown, wait=False)
-        gc.freeze()  # What is loaded by now stays, and need not be searched for garbage.
+        gc.freeze()  # What is loaded by now stays, so the collector need not search it.
         receiver.start()
         stack.callback(receiver.stop)
         if not config.destinations:  # As when it is started in a folder without config.toml
@@ -97,14 +100,16 @@ class Service:
             "listening", ae_title=node.ae_title, host=node.host, port=node.port, version=__version__
         )
 
-    def _executor(self) -> Executor:
+    def _new_executor(self) -> Executor:
+        """Return an executor for one runner: Dask if that is configured, else a local process."""
         return DaskExecutor(self._config) if self._config.work.dask_scheduler else WorkerProcess()
 
     def wake(self) -> None:
+        """Have the planner, the runners and the couriers look for work now."""
         _wake(self._loops)
 
     def problems(self) -> list[str]:
-        """Why the node cannot take a study and answer it now."""
+        """Return the reasons why the node cannot take a study and answer it now; none if it can."""
         found = [
             f"the {loop.thread.name} has ended"
             for loop in self._loops
@@ -122,12 +127,12 @@ class Service:
         self._swept_at = started
 
     def _stop_loops(self) -> None:
-        """What is cut short is in the spool or the ledger, and the next start takes it up."""
+        """Stop all threads and workers. The next start takes up whatever this cuts short."""
         for loop in self._loops:
             loop.stop()
         for runner in self._runners:
             runner.executor.close()
-        deadline = time.monotonic() + 5
+        deadline = time.monotonic() + _STOP_S
         for loop in self._loops:
             loop.thread.join(max(deadline - time.monotonic(), 0))
 

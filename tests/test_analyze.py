@@ -11,12 +11,15 @@ import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
+import tomli_w
 from pydicom import uid
 from pydicom.fileset import FileSet
 from pydicom.sr.codedict import codes
 
 from dicom_node.cli import main
 from tests.routing.studies import contour, ct, dataset, encoded, mr, pet, save
+from tests.support.segmenter import segmenter_table
+from tests.support.studies import pet_study
 
 IDENTITY = {
     "Modality": "MR",
@@ -184,3 +187,30 @@ def test_12_bit_lossy_jpeg_is_not_called_damaged(analyze, program, tmp_path):
     save(contour(9, on=1), folder / "rt")
     code, (entry,), _ = analyze(folder)
     assert code == 1 and "Send the series uncompressed" in entry["reason"]
+
+
+def test_two_different_results_never_share_a_uid(analyze, tmp_path):
+    model, folder = tmp_path / "model", save(pet_study(1), tmp_path / "in")
+    (tmp_path / "config.toml").write_text(tomli_w.dumps({"pipelines": segmenter_table(model)}))
+
+    def uids(threshold):
+        model.write_text(threshold)
+        _, (entry,), _ = analyze(folder)
+        files = [tmp_path / "out" / name for name in entry["files"] if name.endswith(".dcm")]
+        return {pydicom.dcmread(file).SOPInstanceUID for file in files}
+
+    first = uids("4")
+    assert uids("4") == first
+    assert not uids("8") & first
+    save(pet_study(1, "CT"), folder / "ct")  # Its pictures differ, and its numbers don't.
+    assert not uids("4") & first
+
+
+@pytest.mark.parametrize(("date", "follow_ups"), [("19990101", 1), ("20250115", 0)])
+def test_only_a_scan_of_an_earlier_day_is_an_earlier_scan(analyze, date, follow_ups):
+    study, other = pet_study(1), pet_study(2)
+    for image in other:
+        image.PatientID, image.StudyDate = study[0].PatientID, date
+    _, findings, _ = analyze(study + other, "--route", "lymphoma")
+    told = [entry["study_uid"] for entry in findings if "earlier" in json.dumps(entry)]
+    assert told == [study[0].StudyInstanceUID] * follow_ups

@@ -1,3 +1,5 @@
+"""The `init` command."""
+
 from pathlib import Path
 from typing import Annotated
 

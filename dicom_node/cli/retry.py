@@ -1,3 +1,5 @@
+"""The `retry` command."""
+
 from typing import Annotated
 
 import typer
@@ -18,8 +20,8 @@ def retry(
     from dicom_node.ledger.database import Ledger
 
     ledger = Ledger(load_data_dir(config))
-    study_id = None if study is None else studies.identify(ledger, study)
-    again = jobs.failed_studies(ledger) if study_id is None else [study_id]
+    study_id = None if study is None else studies.id_of(ledger, study)
+    again = studies.failed_ids(ledger) if study_id is None else [study_id]
     for each in again:
         jobs.run_again(ledger, each, actor())
     count = outbox.retry(ledger, study_id, actor())

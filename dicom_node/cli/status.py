@@ -1,8 +1,10 @@
+"""The `status` command."""
+
 import typer
 
 from dicom_node.cli.options import AsJson, ConfigFile
 
-_LISTED = 10
+_STUDIES_LISTED = 10
 
 
 def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
@@ -19,10 +21,10 @@ def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
     ledger = Ledger(load_data_dir(config))
     is_running, free_gb = lock.is_claimed(ledger.data_dir), disk.free_gb(ledger.data_dir)
     counts = studies.count_by_state(ledger)
-    owed = [dict(row) for row in outbox.unsettled(ledger)]
+    owed = [vars(backlog) for backlog in outbox.backlog(ledger)]
     latest = [
-        {name: study[name] for name in ("id", "uid", "active_at", "state", "reason")}
-        for study in studies.search(ledger, "", "", _LISTED)
+        {name: getattr(study, name) for name in ("id", "uid", "active_at", "state", "reason")}
+        for study in studies.search(ledger, "", "", _STUDIES_LISTED)
     ]
     if as_json:
         report = {"running": is_running, "free_gb": round(free_gb, 1), "studies": counts}

@@ -1,4 +1,4 @@
-"""The web application, and what holds for every page of it."""
+"""The console's Flask application, with the settings that hold for every page."""
 
 from datetime import datetime, timedelta
 
@@ -8,10 +8,10 @@ from werkzeug.exceptions import HTTPException
 from dicom_node import __version__
 from dicom_node.console import access, health, lists, study
 from dicom_node.console.context import Context
-from dicom_node.revisions import keys
+from dicom_node.revisions.digests import digest
 from inference.errors import InputError
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src 'self'; style-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -21,11 +21,12 @@ _HEADERS = {
 
 
 def create_app(context: Context) -> Flask:
+    """Return the console's application for a running node."""
     assert context.config.console
     app = Flask(__name__)
     app.extensions["node"] = context
     app.config.update(
-        SECRET_KEY=keys.digest("cookies", context.ledger.value("SELECT salt FROM node")),
+        SECRET_KEY=digest("cookies", context.ledger.salt),
         # Browsers share cookies among the ports of a host.
         SESSION_COOKIE_NAME=f"dicom-node-{context.config.console.port}",
         SESSION_COOKIE_SAMESITE="Lax",
@@ -35,22 +36,23 @@ def create_app(context: Context) -> Flask:
     for pages in (access.pages, health.pages, lists.pages, study.pages):
         app.register_blueprint(pages)
     app.jinja_env.globals.update(
-        version=__version__, token=access.token, ae_title=context.config.node.ae_title
+        version=__version__, token=access.form_token, ae_title=context.config.node.ae_title
     )
     app.jinja_env.filters["when"] = lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
     app.jinja_env.filters["person"] = lambda name: " ".join(name.replace("^", " ").split())
-    app.after_request(_protect)
-    app.register_error_handler(HTTPException, _explain)
-    app.register_error_handler(InputError, _explain)
+    app.after_request(_add_security_headers)
+    app.register_error_handler(HTTPException, _error_page)
+    app.register_error_handler(InputError, _error_page)
     return app
 
 
-def _protect(response: Response) -> Response:
-    response.headers.update(_HEADERS)
+def _add_security_headers(response: Response) -> Response:
+    response.headers.update(_SECURITY_HEADERS)
     return response
 
 
-def _explain(error: HTTPException | InputError) -> tuple[str, int]:
+def _error_page(error: HTTPException | InputError) -> tuple[str, int]:
+    """Return a page that says why a request was refused, with its HTTP status."""
     if isinstance(error, InputError):
         return render_template("error.html", title="Not done", text=str(error)), 400
     return render_template(

@@ -1,4 +1,4 @@
-"""What monitoring reads. Neither page needs a password, and neither says anything of a patient."""
+"""The pages for monitoring. They need no password, and say nothing of any patient."""
 
 from collections.abc import Iterator
 
@@ -17,12 +17,16 @@ pages = Blueprint("health", __name__)
 
 @pages.get("/healthz")
 def healthz() -> ResponseReturnValue:
+    """Answer 200 if the node can take a study and report on it, or else 503 with the reasons."""
     problems = node().problems()
     return {"healthy": not problems, "problems": problems}, 503 if problems else 200
 
 
 class _LedgerGauges(Collector):
+    """The metrics that are read from the ledger and the disk at each request."""
+
     def collect(self) -> Iterator[Metric]:
+        """Yield the counts of studies and of unsent objects, and the free disk space."""
         ledger = node().ledger
         by_state = GaugeMetricFamily("dicom_node_studies", "Studies", labels=["state"])
         for state, count in studies.count_by_state(ledger).items():
@@ -31,9 +35,10 @@ class _LedgerGauges(Collector):
         owed = GaugeMetricFamily(
             "dicom_node_outbox_objects", "Objects not yet stored", labels=["destination", "state"]
         )
-        states = ("held", "pending", "refused")
-        counts = {(name, state): 0 for name in node().config.destinations for state in states}
-        counts |= {(r["destination"], r["state"]): r["objects"] for r in outbox.unsettled(ledger)}
+        counts = {
+            (name, state): 0 for name in node().config.destinations for state in outbox.UNSENT
+        }
+        counts |= {(one.destination, one.state): one.objects for one in outbox.backlog(ledger)}
         for labels, count in counts.items():
             owed.add_metric(labels, count)
         yield owed
@@ -43,5 +48,6 @@ class _LedgerGauges(Collector):
 
 @pages.get("/metrics")
 def metrics() -> ResponseReturnValue:
+    """Return all metrics in Prometheus's text format."""
     text = generate_latest(REGISTRY) + generate_latest(_LedgerGauges())
     return Response(text, content_type=CONTENT_TYPE_LATEST)

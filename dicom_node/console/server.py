@@ -17,6 +17,7 @@ from inference.errors import InputError
 def serving(
     config: Config, ledger: Ledger, problems: Callable[[], list[str]], wake: Callable[[], None]
 ) -> Iterator[None]:
+    """Serve the console until the block ends. Raises `InputError` if its port is not free."""
     assert config.console
     host, port = str(config.console.host), config.console.port
     try:

@@ -1,6 +1,5 @@
 """One study's page, and what a user can do to it."""
 
-import json
 import time
 from dataclasses import asdict
 
@@ -9,16 +8,19 @@ from flask.typing import ResponseReturnValue
 
 from dicom_node.console.context import actor, node
 from dicom_node.ledger import events, jobs, outbox, revisions, studies
-from dicom_node.ledger.database import Row
+from dicom_node.ledger.state import State
+from dicom_node.ledger.studies import StudyRow
+from dicom_node.scheduling.requests import replace_requests
 from inference.errors import InputError
 from inference.pipeline import all_routes
 from inference.routing import known_tracers, parse_requests
 from inference.tabular.clinical import parse_clinical
 
 pages = Blueprint("study", __name__, url_prefix="/studies/<int(max=999999999999):study_id>")
+_MOST_EVENTS = 200
 
 
-def _study(study_id: int) -> Row:
+def _study_or_404(study_id: int) -> StudyRow:
     try:
         return studies.get(node().ledger, study_id)
     except InputError as error:
@@ -27,35 +29,34 @@ def _study(study_id: int) -> Row:
 
 @pages.get("")
 def show(study_id: int) -> ResponseReturnValue:
-    ledger, study = node().ledger, _study(study_id)
+    """Show a study with its revisions, routing, deliveries and timeline."""
+    ledger, study = node().ledger, _study_or_404(study_id)
     events.record_view(ledger, study_id, "viewed", "", actor())
-    rows = revisions.of_study(ledger, study_id)
-    latest = {row["slot"]: row["id"] for row in reversed(rows)}
-    live = jobs.slots(ledger, study_id)
-    entries = [e for e in outbox.of_study(ledger, study_id) if e["detail"] != outbox.SUPERSEDED]
-    taken = set(studies.routes(ledger, study_id))
-    is_due = study["due_at"] is not None and study["due_at"] <= time.time()
+    rows, job_in = revisions.of_study(ledger, study_id), jobs.by_slot(ledger, study_id)
+    latest = {row.slot: row.id for row in reversed(rows)}
+    entries = [one for one in outbox.of_study(ledger, study_id) if one.detail != outbox.SUPERSEDED]
+    taken = {job.route for job in job_in.values()}
+    is_due = study.due_at is not None and study.due_at <= time.time()
     return render_template(
         "study.html",
         study=study,
-        is_busy=is_due or study["state"] in ("queued", "running"),
+        is_busy=is_due or study.state in (State.QUEUED, State.RUNNING),
         revisions=[
-            dict(row)
+            vars(row)
             | {
-                "is_current": latest[row["slot"]] == row["id"] and row["slot"] in live,
-                "is_superseded": latest[row["slot"]] != row["id"],
-                "findings": json.loads(row["findings"]),
-                "pictures": [o for o in revisions.objects(ledger, row["id"]) if _has_picture(o)],
+                "is_current": latest[row.slot] == row.id and row.slot in job_in,
+                "is_superseded": latest[row.slot] != row.id,
+                "pictures": [one for one in revisions.objects(ledger, row.id) if one.has_picture],
             }
             for row in rows
         ],
-        newest=rows[0]["id"] if rows else 0,
-        decisions=json.loads(study["decisions"]),
-        requests=json.loads(study["requests"]),
-        clinical=json.loads(study["clinical"]),
+        newest=rows[0].id if rows else 0,
+        decisions=study.decisions,
+        requests=study.requests,
+        clinical=study.clinical,
         entries=entries,
-        states={entry["state"] for entry in entries},
-        timeline=events.timeline(ledger, study_id, 200),
+        states={entry.state for entry in entries},
+        timeline=events.timeline(ledger, study_id, _MOST_EVENTS),
         routes=[(name, name) for name in all_routes()],
         tracers=[(name, name) for name in known_tracers()],
         takes_clinical=any(
@@ -65,51 +66,56 @@ def show(study_id: int) -> ResponseReturnValue:
     )
 
 
-def _has_picture(stored: Row) -> bool:
-    return bool(stored["file"] and stored["png_size"])
-
-
 @pages.get("/pictures/<int(max=999999999999):object_id>.png")
 def picture(study_id: int, object_id: int) -> ResponseReturnValue:
+    """Return the PNG of one of the study's captures."""
     ledger = node().ledger
-    stored = revisions.object_of(ledger, study_id, object_id)
-    if not stored or not _has_picture(stored):
+    stored = revisions.get_object(ledger, study_id, object_id)
+    if not stored or not stored.has_picture:
         abort(404, "This picture is no longer kept.")
     events.record_view(ledger, study_id, "viewed", "", actor())
-    return Response(revisions.read(ledger, stored, png=True), mimetype="image/png")
+    return Response(revisions.read_picture(ledger, stored), mimetype="image/png")
 
 
 @pages.post("/run")
 def run(study_id: int) -> ResponseReturnValue:
+    """Analyse the study again, with the route and the tracer that the form names."""
     ledger = node().ledger
     asked = parse_requests(request.form.get("route") or None, request.form.get("tracer") or None)
     with ledger.transaction():
         jobs.run_again(ledger, study_id, actor())
-        studies.replace_requests(ledger, study_id, actor(), asked.routes, asked.tracer)
-    return _done(study_id, "Running again. A new revision is sent only if its inputs differ.")
+        replace_requests(ledger, study_id, asked, actor())
+    return _back_to_study(
+        study_id, "Running again. A new revision is sent only if the result differs."
+    )
 
 
 @pages.post("/clinical")
 def set_clinical(study_id: int) -> ResponseReturnValue:
+    """Save the clinical variables that the form holds."""
     values = asdict(parse_clinical(request.form))
     given = {name: value for name, value in values.items() if name in request.form}
     with node().ledger.transaction():
         studies.set_clinical(node().ledger, study_id, given, actor())
-    return _done(study_id, "Saved.")
+    return _back_to_study(study_id, "Saved.")
 
 
 @pages.post("/<any(release, withdraw, retry):action>")
 def deliver(study_id: int, action: str) -> ResponseReturnValue:
+    """Release, withdraw or retry the study's unsent objects. An unseen result is not released."""
     ledger, seen = node().ledger, request.args.get("seen", type=int)
     with ledger.transaction():
-        made = revisions.of_study(ledger, _study(study_id)["id"])
-        if action == "release" and seen is not None and any(row["id"] > seen for row in made):
-            return _done(study_id, "Nothing was released: a newer result has come. Look at it.")
+        made = revisions.of_study(ledger, _study_or_404(study_id).id)
+        if action == "release" and seen is not None and any(row.id > seen for row in made):
+            return _back_to_study(
+                study_id, "Nothing was released: a newer result has come. Look at it."
+            )
         getattr(outbox, action)(ledger, study_id, actor())
-    return _done(study_id, "Withdrawn." if action == "withdraw" else "Sending.")
+    return _back_to_study(study_id, "Withdrawn." if action == "withdraw" else "Sending.")
 
 
-def _done(study_id: int, message: str) -> ResponseReturnValue:
+def _back_to_study(study_id: int, message: str) -> ResponseReturnValue:
+    """Wake the node for the change, and show the study's page with a message."""
     node().wake()
     flash(message)
     return redirect(url_for("study.show", study_id=study_id), 303)

@@ -1,4 +1,4 @@
-"""Empties one destination's share of the outbox, with back-off."""
+"""Sends one destination what the outbox owes it, and waits longer after each failed try."""
 
 import time
 from collections import Counter as Tally
@@ -9,44 +9,50 @@ from dicom_node.config.model import Config
 from dicom_node.deliver.dimse import Dimse
 from dicom_node.deliver.stow import Stow
 from dicom_node.ledger import events, outbox, revisions
-from dicom_node.ledger.database import Ledger, Row
-from dicom_node.ledger.outbox import Sent
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
 from dicom_node.network.answer import Answer, Unreachable, Verdict
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
 
-_BATCH = 32
-_REFUSALS = 3  # Some archives answer a passing fault with a final status.
+_OBJECTS_PER_SEND = 32
+_MOST_REFUSALS = 3  # Some archives answer a passing fault with a final status.
 
 _answers = Counter("dicom_node_deliveries", "Tries to send an object", ["destination", "state"])
 
 
 def connector(config: Config, name: str) -> Dimse | Stow:
+    """Return what sends to the named destination: by STOW-RS if it has a URL, else by C-STORE."""
     destination = config.destinations[name]
     return (Stow if destination.url else Dimse)(config, destination)
 
 
 class Courier:
+    """The thread that delivers result objects to one destination."""
+
     def __init__(self, ledger: Ledger, config: Config, name: str) -> None:
         self._ledger, self._delivery, self._name = ledger, config.delivery, name
         self._connector = connector(config, name)
-        self._was_unreachable = True  # So that the first success hurries what a restart left.
-        self._answered: list[tuple[Row, Answer]] = []  # Until the ledger has them
+        self._was_unreachable = True  # So the first success ends any back-off from before.
+        self._answered: list[tuple[OutboxEntry, Answer]] = []  # Not yet in the ledger
         self.loop = Loop(f"courier {name}", self._step)
-        outbox.hurry(ledger, name)
+        outbox.end_back_off(ledger, name)
 
     def _step(self) -> bool:
-        self._settle()  # If the disk is full, nothing is sent again meanwhile.
-        entries = outbox.due(self._ledger, self._name, _BATCH)
+        """Send one batch of due objects, and tell whether to go on at once."""
+        self._record_answers()  # While a full disk makes this raise, nothing is sent twice.
+        entries = outbox.due(self._ledger, self._name, _OBJECTS_PER_SEND)
         if self._was_unreachable:  # A new revision must not overtake one with a longer back-off.
-            entries = outbox.with_earlier(self._ledger, self._name, entries)
-        if not (entries := list(filter(self._is_kept, entries))):
+            entries = outbox.pending_of_studies(
+                self._ledger, self._name, (entry.study_id for entry in entries)
+            )
+        if not (entries := [entry for entry in entries if not self._refuse_if_lost(entry)]):
             return False
         answered = self._answered
         try:
             answers = self._connector.send(
-                {entry["sop_class_uid"] for entry in entries},
-                (revisions.read(self._ledger, entry) for entry in entries),
+                {entry.sop_class_uid for entry in entries},
+                (self._read(entry) for entry in entries),
             )
             for place, answer in enumerate(answers):
                 answered.append((entries[place], answer))
@@ -62,45 +68,54 @@ class Courier:
             answered += [(entry, answer) for entry in entries[len(answered) :][:1]]
         else:
             if self._was_unreachable:
-                outbox.hurry(self._ledger, self._name)
+                outbox.end_back_off(self._ledger, self._name)
             self._was_unreachable = False
-        self._settle()
+        self._record_answers()
         return not self._was_unreachable
 
-    def _is_kept(self, entry: Row) -> bool:
-        """A file lost from the disk must not hold up the objects behind it."""
-        if is_kept := (self._ledger.data_dir / revisions.FOLDER / entry["file"]).exists():
-            return is_kept
-        self._ledger.update("outbox", entry["id"], state=Sent.REFUSED, detail="its file is gone")
-        return False
+    def _refuse_if_lost(self, entry: OutboxEntry) -> bool:
+        """Mark an object as refused if its file is gone from the disk, and tell whether it is."""
+        if entry.file and revisions.file_path(self._ledger, entry.file).exists():
+            return False
+        outbox.update(
+            self._ledger, entry.id, state=DeliveryState.REFUSED, detail="its file is gone"
+        )
+        return True
 
-    def _settle(self) -> None:
+    def _read(self, entry: OutboxEntry) -> bytes:
+        assert entry.file
+        return revisions.read_bytes(self._ledger, entry.file, entry.start, entry.size)
+
+    def _record_answers(self) -> None:
+        """Write the destination's answers to the outbox, the timelines, the log and the metrics."""
         if not self._answered:
             return
-        ended: Tally[tuple[int, Sent]] = Tally()
+        ended: Tally[tuple[int, DeliveryState]] = Tally()
         with self._ledger.transaction():
             for entry, answer in self._answered:
-                refusals = entry["refusals"] + (answer.verdict is Verdict.REFUSED)
-                state = Sent.REFUSED if refusals >= _REFUSALS else Sent.PENDING
-                state = Sent.STORED if answer.verdict is Verdict.STORED else state
-                is_withdrawn = outbox.state_of(self._ledger, entry["id"]) == Sent.WITHDRAWN
-                if is_withdrawn and state is not Sent.STORED:
+                refusals = entry.refusals + (answer.verdict is Verdict.REFUSED)
+                state = (
+                    DeliveryState.REFUSED if refusals >= _MOST_REFUSALS else DeliveryState.PENDING
+                )
+                state = DeliveryState.STORED if answer.verdict is Verdict.STORED else state
+                is_withdrawn = outbox.state_of(self._ledger, entry.id) == DeliveryState.WITHDRAWN
+                if is_withdrawn and state is not DeliveryState.STORED:
                     continue
-                pause_s = self._delivery.first_retry_s * 2 ** min(entry["tries"], 30)
-                self._ledger.update(
-                    "outbox",
-                    entry["id"],
+                pause_s = self._delivery.first_retry_s * 2 ** min(entry.tries, 30)
+                outbox.update(
+                    self._ledger,
+                    entry.id,
                     state=state,
-                    tries=entry["tries"] + 1,
+                    tries=entry.tries + 1,
                     refusals=refusals,
                     due_at=time.time() + min(pause_s, self._delivery.longest_retry_s),
                     detail=answer.detail,
                 )
                 _answers.labels(self._name, state).inc()
-                if state is not Sent.PENDING:
-                    ended[entry["study_id"], state] += 1
+                if state is not DeliveryState.PENDING:
+                    ended[entry.study_id, state] += 1
             for (study_id, state), count in ended.items():
                 events.record(self._ledger, study_id, state, f"{count} objects", self._name)
-                log = logs.info if state is Sent.STORED else logs.warning
+                log = logs.info if state is DeliveryState.STORED else logs.warning
                 log(f"objects {state}", study=study_id, destination=self._name, objects=count)
         self._answered = []

@@ -1,6 +1,5 @@
 """The demo: a node and a PACS on loopback, and a synthetic study for each route."""
 
-import json
 import signal
 import tempfile
 import time
@@ -15,6 +14,8 @@ from dicom_node.demo.bundles import PHANTOMS, RECIPE_OF, phantom, train_demo_bun
 from dicom_node.demo.writer import to_dicom
 from dicom_node.ledger import revisions, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.revisions import RevisionRow
+from dicom_node.ledger.state import State
 from dicom_node.runtime.terminal import say
 from dicom_node.service import Service
 from inference.pipeline import all_routes
@@ -24,7 +25,7 @@ _PATIENCE_S = 300
 
 
 def run_demo(out: Path) -> bool:
-    """Whether every study came back reported."""
+    """Send a study for each route, save what comes back, and tell whether all were reported."""
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as data_dir, pacs.Pacs() as archive:
         config = Config.model_validate(
@@ -53,14 +54,17 @@ def run_demo(out: Path) -> bool:
                 study = to_dicom(phantom(route, seed), seed)
                 if route in models:
                     models[route].get(_PATIENCE_S)
-                reported.append(_show(route, study, config, archive, out))
+                reported.append(_send_and_show(route, study, config, archive, out))
     print()
     say(f"The patients are synthetic. Try `dicom-node inspect {out / 'fdg' / 'study'}` next.")
     return all(reported)
 
 
-def _show(route: str, study: list[Dataset], config: Config, archive: pacs.Pacs, out: Path) -> bool:
-    # With its CT first, a PET comes back fused at once; with its contour last, so does an MR.
+def _send_and_show(
+    route: str, study: list[Dataset], config: Config, archive: pacs.Pacs, out: Path
+) -> bool:
+    """Send one study, print and save its results, and tell whether it was reported."""
+    # The CT goes before its PET and a contour after its images, so that one job does it all.
     study.sort(key=lambda dataset: ["CT", "PT", "MR", "RTSTRUCT", "SEG"].index(dataset.Modality))
     called = config.node.ae_title if all_routes()[route].automatic else route.upper()
     print()
@@ -71,38 +75,37 @@ def _show(route: str, study: list[Dataset], config: Config, archive: pacs.Pacs, 
 
     ledger = Ledger(config.node.data_dir)
     deadline = time.monotonic() + _PATIENCE_S
-    while not (revision := _delivered(ledger, study[0].StudyInstanceUID, archive)):
+    while not (revision := _delivered_revision(ledger, study[0].StudyInstanceUID, archive)):
         if time.monotonic() > deadline:
             say("  Nothing came back.")
             return False
         time.sleep(0.05)
-    for summary in json.loads(revision["findings"]):
+    for summary in revision.findings:
         say(f"  {summary['headline']}")
     for number, name in sorted({(d.SeriesNumber, d.SeriesDescription) for d in archive.received}):
         say(f"  PACS has series {number}: {name}")
     _save(archive.received, out / route / "results")
-    captures = [
-        stored for stored in revisions.objects(ledger, revision["id"]) if stored["png_size"]
-    ]
+    captures = [stored for stored in revisions.objects(ledger, revision.id) if stored.has_picture]
     for page, stored in enumerate(captures, 1):
         picture = out / route / f"page-{page}.png"
-        picture.write_bytes(revisions.read(ledger, stored, png=True))
+        picture.write_bytes(revisions.read_picture(ledger, stored))
         say(f"  {picture}")
-    return not revision["declined"]
+    return not revision.declined
 
 
-def _delivered(ledger: Ledger, study_uid: str, archive: pacs.Pacs) -> dict | None:
-    """The study's revision, once the node is done with it and the PACS has all its objects."""
-    for study_id in studies.matching(ledger, study_uid):
-        if studies.get(ledger, study_id)["state"] in ("reported", "declined", "failed"):
+def _delivered_revision(ledger: Ledger, study_uid: str, archive: pacs.Pacs) -> RevisionRow | None:
+    """Return the study's revision once the node is done and the PACS has all its objects."""
+    for study_id in studies.ids_matching(ledger, study_uid):
+        if studies.get(ledger, study_id).state in (State.REPORTED, State.DECLINED, State.FAILED):
             for revision in revisions.of_study(ledger, study_id)[:1]:
-                uids = {stored["sop_uid"] for stored in revisions.objects(ledger, revision["id"])}
+                uids = {stored.sop_uid for stored in revisions.objects(ledger, revision.id)}
                 if uids <= {dataset.SOPInstanceUID for dataset in archive.received}:
-                    return dict(revision)
+                    return revision
     return None
 
 
 def _save(datasets: list[Dataset], folder: Path) -> None:
+    """Write datasets to numbered files in a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, dataset in enumerate(datasets, 1):
         dataset.save_as(folder / f"{number:04}.dcm", enforce_file_format=True)

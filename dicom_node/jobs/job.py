@@ -1,4 +1,4 @@
-"""A job: load, run the pipeline, report. `serve` and `analyze` run the same one."""
+"""A job loads a case, runs its pipeline and makes its objects, in `serve` and `analyze` alike."""
 
 from __future__ import annotations
 
@@ -9,15 +9,29 @@ from typing import TYPE_CHECKING, Any
 
 import reporting
 from dicom_node import __version__
-from dicom_node.revisions import keys
+from dicom_node.revisions.digests import digest
+from dicom_node.revisions.fingerprint import AnalysedInputs, Fingerprint, take_fingerprint
+from dicom_node.revisions.legacy import with_full_fingerprint
+from dicom_node.revisions.policy import (
+    Analysed,
+    CurrentRevision,
+    Failed,
+    RevisionStep,
+    Summary,
+    decide,
+)
+from dicom_node.revisions.publish import JobResult
+from dicom_node.runtime import logs
+from dicom_node.spool.location import SpoolDamaged
 from inference.case import Case
 from inference.dicom.instance import read_dataset
-from inference.errors import Decline, InputError, WrongAnatomy
+from inference.errors import UNSPECIFIED, Decline, InputError, ToolFailure, WrongAnatomy
 from inference.findings import Check, Findings
 from inference.models.bundle import Bundle, bundle_folders, load_bundle
-from inference.pipeline import Settings, all_routes
+from inference.pipeline import Route, Settings, all_routes
+from inference.routing import Action, Decision
 from inference.routing.manifest import Manifest
-from reporting import Issue, Reference, Result
+from reporting import Issue
 from reporting.style import SeriesStyle
 from reporting.summary import summary
 
@@ -28,45 +42,54 @@ if TYPE_CHECKING:
     from inference.imaging.reader import Read
     from inference.imaging.source import Source
 
+_FAILED = "analysis_failed"  # The reason code of the page that reports a fault of the machine
 _LOST_CONTOURS = Check(
     "Contours", False, "The last revision used a contour that is no longer kept. Send it again."
 )
 
 
 @dataclass(frozen=True)
-class Revision:
-    number: int
-    key: str
-    backdrop_key: str | None
-    uid_seed: str
-    created_at: float
-    objects: tuple[Reference, ...] = ()
-    outlived_its_files: bool = False
-
-
-@dataclass(frozen=True)
-class Spec:
-    """What the study brings to a job."""
+class JobSpec:
+    """What a study brings to a job. The ledger keeps it while the job is queued."""
 
     manifest: Manifest
     decline: str | None = None  # Report this reason, and analyse nothing.
-    clinical: Mapping[str, Any] = field(default_factory=dict)  # Known fields of `Clinical`
+    clinical: Mapping[str, Any] = field(default_factory=dict)  # The known fields of `Clinical`
     has_earlier_scan: bool = False
+    decline_code: str = UNSPECIFIED
+
+    @classmethod
+    def of(cls, decision: Decision, clinical: Mapping[str, Any], has_earlier_scan: bool) -> JobSpec:
+        """Make the spec for routing's decision to run or to decline."""
+        assert decision.manifest
+        if decision.action is Action.DECLINE:
+            return cls(decision.manifest, decision.reason, decline_code=decision.code)
+        takes_clinical = all_routes()[decision.manifest.route].takes_clinical
+        return cls(decision.manifest, None, clinical if takes_clinical else {}, has_earlier_scan)
+
+    def as_failed(self, reason: str) -> JobSpec:
+        """Return the spec of a job that only reports that this one has failed."""
+        return replace(self, decline=reason, decline_code=_FAILED)
 
 
 @dataclass(frozen=True)
 class Job:
-    spec: Spec
+    """All that a worker needs for one job, apart from the instances' bytes."""
+
+    spec: JobSpec
     settings: Settings
     lesion_names: tuple[str, ...]
     bundles: tuple[Bundle, ...]
-    checks: tuple[Check, ...]
+    checks: tuple[Check, ...]  # One for each damaged bundle
     style: SeriesStyle
     device_uid: str
-    current: Revision | None = None
+    current: CurrentRevision | None = None
 
     @classmethod
-    def of(cls, spec: Spec, config: Config, device_uid: str, current: Revision | None) -> Job:
+    def of(
+        cls, spec: JobSpec, config: Config, device_uid: str, current: CurrentRevision | None = None
+    ) -> Job:
+        """Make a job from a spec, with the site's settings and the models that are installed."""
         route = all_routes()[spec.manifest.route]
         bundles, checks = usable_bundles(config.models_dir)
         return cls(
@@ -82,9 +105,16 @@ class Job:
 
     @property
     def manifest(self) -> Manifest:
+        """Which instances play which part in the job."""
         return self.spec.manifest
 
+    @property
+    def route(self) -> Route:
+        """The route whose pipeline the job runs."""
+        return all_routes()[self.manifest.route]
+
     def bundles_for(self, case: Case) -> list[Bundle]:
+        """Return the bundles for the case's tracer. Synthetic ones run only on demo patients."""
         return [
             bundle
             for bundle in self.bundles
@@ -92,18 +122,8 @@ class Job:
         ]
 
 
-@dataclass(frozen=True)
-class JobResult:
-    """A new revision, more pages for the current one, or nothing new."""
-
-    revision: Revision | None  # None for a mismatch that nobody asked about
-    reason: str | None  # Why there is no number
-    summaries: tuple[dict[str, Any], ...] = ()
-    results: tuple[Result, ...] = ()
-
-
 def usable_bundles(models_dir: Path) -> tuple[list[Bundle], tuple[Check, ...]]:
-    """A damaged bundle stops no measurement, and no report hides it."""
+    """Return the installed bundles that load, and a failed check for each that does not."""
     bundles, checks = [], []
     for folder in bundle_folders(models_dir):
         try:
@@ -114,73 +134,65 @@ def usable_bundles(models_dir: Path) -> tuple[list[Bundle], tuple[Check, ...]]:
     return bundles, tuple(checks)
 
 
+def failure_cause(error: Exception, job: Job) -> str:
+    """Return why a job raised, in words that name no patient. Call it while handling the error."""
+    if isinstance(error, SpoolDamaged):
+        return "a stored image is damaged, so send the study again"
+    if isinstance(error, ToolFailure | InputError):  # The second is about a file of the site's.
+        return str(error).removesuffix(".")
+    logs.fault("job raised", route=job.manifest.route)
+    return f"an internal error ({type(error).__name__})"
+
+
 def failure_reason(cause: str) -> str:
+    """Return the text of the page that tells a reader that a job has failed."""
     return f"The analysis failed: {cause}. Site IT can see why in the log, and run it again."
 
 
 def run_job(job: Job, read: Read) -> JobResult:
-    route = all_routes()[job.manifest.route]
-    identity = read_dataset(read(job.manifest.identity_uid))
+    """Analyse a study, ask the revision policy what is new, and make the objects for that."""
+    route, identity = job.route, read_dataset(read(job.manifest.identity_uid))
+    inputs, is_unasked_mismatch = None, False
     try:
-        case, sources, findings = _analyse(job, read)
-        key, backdrop_key = keys.report_key(job, identity, case, findings), keys.backdrop_key(case)
-    except (Decline, InputError) as decline:  # The second is a file that a setting names.
-        if isinstance(decline, WrongAnatomy) and not (job.manifest.requested or job.current):
-            return JobResult(None, str(decline))
-        sources, findings = {}, [Findings(route.name, route.title, reason=str(decline))]
-        key, backdrop_key = keys.decline_key(route.name, identity, [str(decline)]), None
+        inputs, sources = _analyse(job, read)
+        findings = inputs.findings
+    except Decline as why:
+        findings = [Findings(route.name, route.title, reason=str(why), reason_code=why.code)]
+        sources = {}
+        is_unasked_mismatch = isinstance(why, WrongAnatomy) and not job.manifest.requested
 
-    reason = findings[0].reason if all(part.declined for part in findings) else None
-    current, now = job.current, datetime.now().astimezone()
-    if current and _has_lost_contours(current, findings):
-        if key == keys.without_contours(current.key):
-            return JobResult(current, reason)
+    fingerprint = take_fingerprint(identity, inputs)
+    current = job.current and with_full_fingerprint(job.current, fingerprint, identity, inputs)
+    news = Analysed(route.name, fingerprint, _summaries(findings), is_unasked_mismatch)
+    step = decide(current, Failed(news) if job.spec.decline_code == _FAILED else news)
+    if step is RevisionStep.KEEP:
+        return JobResult(step, fingerprint, news.summaries)
+    if step is RevisionStep.REVISE_AND_ASK_FOR_CONTOURS:
         findings = [replace(part, checks=(*part.checks, _LOST_CONTOURS)) for part in findings]
-    if current is None or current.key != key:
-        seed = keys.digest(key, current and current.uid_seed)
-        number = current.number + 1 if current else 1
-        revision = Revision(number, key, backdrop_key, seed, now.timestamp())
-    elif backdrop_key not in (None, current.backdrop_key):
-        revision = replace(current, backdrop_key=backdrop_key)
-    else:
-        return JobResult(current, reason)
 
-    is_addition = current is not None and revision.number == current.number
-    issue = Issue(
-        uid_seed=revision.uid_seed,
-        revision=revision.number,
-        created=now,
-        series_created=datetime.fromtimestamp(revision.created_at).astimezone(),
-        software_version=__version__,
-        device_uid=job.device_uid,
-        style=job.style,
-        supersedes=current.objects if current and not is_addition else (),
-    )
-    results = [
-        result
-        for place, part in enumerate(findings)
-        for result in reporting.build(
-            part, identity, sources.get(part.source), replace(issue, part=place), is_addition
+    is_addition = step is RevisionStep.ADD_FUSED_PAGES
+    issue = _issue_of_addition(job) if is_addition else _next_issue(job, fingerprint, findings)
+    objects = tuple(
+        tuple(
+            reporting.build(
+                part, identity, sources.get(part.source), replace(issue, part=place), is_addition
+            )
         )
-    ]
-    return JobResult(revision, reason, tuple(map(summary, findings)), tuple(results))
+        for place, part in enumerate(findings)
+    )
+    return JobResult(step, fingerprint, _summaries(findings), issue, objects)
 
 
-def _has_lost_contours(current: Revision, findings: Sequence[Findings]) -> bool:
-    """A study that retention removed may come back without the contour that a reader sent."""
-    had_contours = current.key != keys.without_contours(current.key)
-    is_undrawn = not any(part.contours_used or part.declined for part in findings)
-    return current.outlived_its_files and had_contours and is_undrawn
-
-
-def _analyse(job: Job, read: Read) -> tuple[Case, Mapping[str, Source], Sequence[Findings]]:
+def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]]:
+    """Load the case and run its pipeline. Also return each volume's source. Raises `Decline`."""
     from inference.loading.load import load_case
 
     if job.spec.decline:
-        raise Decline(job.spec.decline)
+        raise Decline(job.spec.decline, job.spec.decline_code)
     case, sources = load_case(job.manifest, read, job.lesion_names)
     clinical = replace(case.clinical, **job.spec.clinical)
     case = replace(case, clinical=clinical, has_earlier_scan=job.spec.has_earlier_scan)
+    bundles = job.bundles_for(case)
     failed = [check for check in (*case.checks, *job.checks) if not check.passed]
     notes = [f"{check.label}: {check.detail}" for check in case.checks if check.passed]
     findings = [
@@ -189,6 +201,54 @@ def _analyse(job: Job, read: Read) -> tuple[Case, Mapping[str, Source], Sequence
             checks=(*part.checks, *failed),
             provenance=(*part.provenance, *job.manifest.notes, *notes),
         )
-        for part in all_routes()[case.route].run(case, job.settings, job.bundles_for(case))
+        for part in job.route.run(case, job.settings, bundles)
     ]
-    return case, sources, findings
+    return AnalysedInputs(job.manifest, case, findings, job.settings, bundles), sources
+
+
+def _summaries(findings: Sequence[Findings]) -> tuple[Summary, ...]:
+    """Return the entries of findings.json for some findings."""
+    return tuple(
+        summary(part) | {"reason_code": part.reason_code if part.declined else None}
+        for part in findings
+    )
+
+
+def _next_issue(job: Job, fingerprint: Fingerprint, findings: Sequence[Findings]) -> Issue:
+    """Return the number, time and UID seed of a new revision.
+
+    The seed covers the inputs, the method and all that the result says, so that two different
+    results never share a UID, and the same result always has the same one.
+    """
+    current = job.current
+    seed = digest(
+        fingerprint.as_dict(),
+        job.route.method_version,
+        job.style.model_dump(),
+        _summaries(findings),
+        [segment.mask.digest() for part in findings for segment in part.segments],
+        current and current.uid_seed,
+    )
+    return Issue(
+        uid_seed=seed,
+        revision=current.number + 1 if current else 1,
+        created=datetime.now().astimezone(),
+        software_version=__version__,
+        device_uid=job.device_uid,
+        style=job.style,
+        supersedes=current.objects if current else (),
+    )
+
+
+def _issue_of_addition(job: Job) -> Issue:
+    """Return the issue under which further pages join the current revision's series."""
+    assert job.current
+    return Issue(
+        uid_seed=job.current.uid_seed,
+        revision=job.current.number,
+        created=datetime.now().astimezone(),
+        software_version=__version__,
+        device_uid=job.device_uid,
+        style=job.style,
+        series_created=datetime.fromtimestamp(job.current.created_at).astimezone(),
+    )

@@ -10,7 +10,8 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Protocol
 
-from dicom_node.jobs.job import Job, JobResult
+from dicom_node.jobs.job import Job
+from dicom_node.revisions.publish import JobResult
 from dicom_node.spool.location import Location
 from inference.models.bundle import Bundle
 
@@ -26,22 +27,28 @@ class Unavailable(Exception):
 
 
 class Executor(Protocol):
+    """A place where jobs run, one at a time."""
+
     def prepare(self, bundles: Sequence[Bundle]) -> None:
         """Return once a job would start at once. Raises `Unavailable`."""
 
-    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult: ...
+    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult:
+        """Run a job once, and return its result. Raises `JobFailed` or `Unavailable`."""
 
     def close(self) -> None:
-        """Any thread may call this; it ends a `run` in progress."""
+        """Stop the executor, and any job that it is running. Any thread may call this."""
 
 
 class WorkerProcess:
+    """Runs jobs in a child process, and replaces that process when it hangs or dies."""
+
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
 
     def prepare(self, bundles: Sequence[Bundle]) -> None:
+        """Start a worker and wait until it is warm, unless one is alive. Raises `Unavailable`."""
         if self._process and self._process.poll() is None:
             return
         self._kill()
@@ -56,6 +63,7 @@ class WorkerProcess:
             raise Unavailable("a worker did not start") from None
 
     def _spawn(self) -> None:
+        """Start the worker process with a pipe to it, unless this executor is closed."""
         self._connection, theirs = Pipe()
         with self._lock, theirs:
             if not self._closed:
@@ -64,13 +72,14 @@ class WorkerProcess:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
-                    # Not a session: Linux shares the CPU evenly among those, however nice.
+                    # A group and not a session: Linux ignores niceness between sessions.
                     process_group=0,
                 )
 
     def run(
         self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float
     ) -> JobResult:
+        """Run a job in the worker, which is killed if it takes too long. Raises `JobFailed`."""
         try:
             self._connection.send((job, instances))
             if not self._connection.poll(timeout_s):
@@ -85,6 +94,7 @@ class WorkerProcess:
         return answer
 
     def _kill(self) -> None:
+        """Kill the worker and any programs that it has started."""
         with self._lock:
             if process := self._process:
                 with suppress(ProcessLookupError), process:
@@ -92,5 +102,6 @@ class WorkerProcess:
                 self._process = None
 
     def close(self) -> None:
+        """Kill the worker, and start no other."""
         self._closed = True
         self._kill()

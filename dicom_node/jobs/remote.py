@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from importlib.util import find_spec
@@ -12,18 +12,21 @@ from typing import Any
 from dicom_node import __version__
 from dicom_node.config.model import Config
 from dicom_node.config.paths import files_in, map_paths
-from dicom_node.jobs.job import Job, JobResult
+from dicom_node.jobs.job import Job
 from dicom_node.jobs.process import JobFailed, Unavailable, WorkerProcess
-from dicom_node.revisions import keys
+from dicom_node.revisions.digests import content_digest
+from dicom_node.revisions.publish import JobResult
 from dicom_node.spool.location import Location, SpoolDamaged
 from inference.errors import InputError
 from inference.models.bundle import Bundle
 
-Files = dict[Path, tuple[str, dict[str, bytes]]]
-"""For each bundle and each path in the settings: a digest, and the files there."""
+_PackedFiles = dict[Path, tuple[str, dict[str, bytes]]]
+"""The digest and the files of each bundle, and of each path that the settings name."""
 
 
 class DaskExecutor:
+    """Runs jobs on the workers of the Dask scheduler that the configuration names."""
+
     def __init__(self, config: Config) -> None:
         if not find_spec("distributed"):
             raise InputError('work.dask_scheduler needs the extra: pip install ".[dask]"')
@@ -31,6 +34,7 @@ class DaskExecutor:
         self._client: Any = None
 
     def prepare(self, bundles: Sequence[Bundle]) -> None:
+        """Connect to the scheduler, and make sure that it has a worker. Raises `Unavailable`."""
         try:
             if not self._client or self._client.status != "running":
                 self._connect()
@@ -43,6 +47,7 @@ class DaskExecutor:
             raise Unavailable("Dask has no worker; start one with `dask worker`")
 
     def _connect(self) -> None:
+        """Open a new connection to the scheduler, over TLS if its address asks for that."""
         from distributed import Client, Security
 
         self.close()
@@ -57,13 +62,14 @@ class DaskExecutor:
         self._client = Client(address, security=security, set_as_default=False, timeout=5)
 
     def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult:
+        """Send a job with its instances and files to Dask, and wait for its result."""
         from distributed import KilledWorker
 
-        files: Files = {}
+        files: _PackedFiles = {}
 
         def pack(path: Path) -> Path:
             content = {name: file.read_bytes() for name, file in files_in(path).items()}
-            files[path] = keys.content_digest(path), content
+            files[path] = content_digest(path), content
             return path
 
         try:
@@ -73,7 +79,7 @@ class DaskExecutor:
             raise JobFailed("a stored image or model cannot be read") from None
         try:
             parcel = _Parcel(job, data, files, timeout_s)
-            return self._client.submit(_run, parcel, pure=False, retries=0).result()
+            return self._client.submit(_run_on_dask_worker, parcel, pure=False, retries=0).result()
         except KilledWorker:
             raise JobFailed("its Dask worker was killed") from None
         except (OSError, CancelledError):
@@ -81,22 +87,27 @@ class DaskExecutor:
             raise Unavailable("the Dask scheduler was lost") from None
 
     def worker_count(self) -> int:
+        """Return how many workers the scheduler has."""
         return len(self._client.nthreads(callback_timeout=5))
 
     def close(self) -> None:
+        """Close the connection to the scheduler."""
         if self._client:
             self._client.close(timeout=2)
 
 
 class _Parcel:
-    """Opaque to Dask, which would otherwise search each value for futures and print it in logs."""
+    """A job with all its data, wrapped so that Dask neither searches it nor prints it in logs."""
 
-    def __init__(self, job: Job, data: dict[str, bytes], files: Files, timeout_s: float) -> None:
+    def __init__(
+        self, job: Job, data: dict[str, bytes], files: _PackedFiles, timeout_s: float
+    ) -> None:
         self.job, self.data, self.files, self.timeout_s = job, data, files, timeout_s
         self.version = __version__
 
 
-def _with_paths(job: Job, change: Any) -> Job:
+def _with_paths(job: Job, change: Callable[[Path], Path]) -> Job:
+    """Return a job in which each path of its bundles and settings is changed."""
     bundles = tuple(b.model_copy(update={"path": change(b.path)}) for b in job.bundles)
     return replace(job, bundles=bundles, settings=map_paths(job.settings, change))
 
@@ -104,8 +115,8 @@ def _with_paths(job: Job, change: Any) -> Job:
 _thread = threading.local()
 
 
-def _run(parcel: _Parcel) -> JobResult:
-    """On a Dask worker. Dask cannot cancel a task, so each thread supervises a process."""
+def _run_on_dask_worker(parcel: _Parcel) -> JobResult:
+    """Unpack a job's files, and run it in a child process, since Dask cannot cancel a task."""
     if parcel.version != __version__:
         raise JobFailed(f"a Dask worker has dicom-node {__version__}, not {parcel.version}")
     if not hasattr(_thread, "process"):

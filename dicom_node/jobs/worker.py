@@ -10,17 +10,18 @@ from functools import partial
 from multiprocessing.connection import Connection
 
 import reporting
-from dicom_node.jobs.job import run_job
+from dicom_node.jobs.job import failure_cause, run_job
 from dicom_node.runtime import logs, memory
-from dicom_node.spool.location import SpoolDamaged, read
+from dicom_node.spool.location import read
 from inference.models import predict
 from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 
 
 def main(descriptor: int) -> None:
+    """Warm up, and run jobs until the supervisor closes the pipe with this file descriptor."""
     logs.set_up()
-    # Receiving comes first. SCHED_IDLE would serve it better, and let any busy program starve jobs.
+    # Jobs yield to receiving. SCHED_IDLE is not used, since any busy program would starve them.
     os.nice(10)
     if hasattr(os, "SCHED_BATCH"):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -31,10 +32,11 @@ def main(descriptor: int) -> None:
     connection.send(None)
     with suppress(EOFError, BrokenPipeError):
         while True:
-            _serve(connection)
+            _run_next_job(connection)
 
 
 def _warm_up(bundles: Sequence[Bundle]) -> None:
+    """Load what the first report, pipeline and model would otherwise wait for."""
     steps = [reporting.warm_up, *(route.warm_up for route in all_routes().values())]
     steps += [partial(predict.warm_up, bundle) for bundle in bundles]
     for step in steps:
@@ -45,20 +47,17 @@ def _warm_up(bundles: Sequence[Bundle]) -> None:
     memory.give_back()
 
 
-def _serve(connection: Connection) -> None:
-    """Answer with the job's `Outcome`, or with the cause of its failure."""
+def _run_next_job(connection: Connection) -> None:
+    """Wait for a job, and answer with its `JobResult` or with the cause of its failure."""
     job, instances = connection.recv()
     try:
         connection.send(run_job(job, lambda uid: read(instances[uid])))
-    except SpoolDamaged:
-        connection.send("a stored image is damaged, so send the study again")
     except Exception as error:
-        logs.fault("job raised", route=job.manifest.route)
-        connection.send(f"an internal error ({type(error).__name__})")
+        connection.send(failure_cause(error, job))
 
 
 def _end_with_supervisor() -> None:
-    """Nothing is ever written to standard input, which closes however the supervisor ends."""
+    """Kill this process and its children when standard input closes, as the supervisor ends."""
     os.read(sys.stdin.fileno(), 1)
     os.killpg(0, signal.SIGKILL)
 

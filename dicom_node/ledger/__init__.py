@@ -1,1 +1,1 @@
-"""The node's state, in SQLite."""
+"""The node's state in SQLite. All SQL is in this folder, and rows leave it as typed values."""

@@ -1,46 +1,41 @@
-"""Connections to the ledger: one for each thread, and every commit durable."""
+"""Opens the ledger. Each thread has its own connection, and every commit is durable."""
 
 from __future__ import annotations
 
+import json
+import secrets
 import sqlite3
-import sys
 import threading
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
+from enum import EnumType
+from functools import cache, cached_property
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, get_origin, get_type_hints
 
-from dicom_node.ledger.schema import MIGRATIONS
+from dicom_node.ledger.schema import TABLES, VERSION
 from dicom_node.runtime.disk import make_folder
 from inference.errors import InputError
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
-
-Row = sqlite3.Row
 FILE = "ledger.sqlite"
+_FIRST_RELEASED_VERSION = 2
 
+LedgerUnavailable = sqlite3.OperationalError
+"""Raised when the ledger cannot be read or written just now, as on a full disk."""
 
-@cache
-def _sqlite_utils() -> ModuleType:
-    """Imported late and without pandas: it takes half a second and 35 MB for types we don't use."""
-    is_hidden = sys.modules.setdefault("pandas", None) is None  # type: ignore[arg-type]
-    try:
-        return import_module("sqlite_utils")
-    finally:
-        if is_hidden:
-            sys.modules.pop("pandas", None)
+_Row = TypeVar("_Row")
 
 
 class Ledger:
+    """The database in a data folder. Only the modules of this folder pass SQL to it."""
+
     def __init__(self, data_dir: Path, create: bool = False) -> None:
+        """Open the ledger, and upgrade it if it is an earlier release's. Raises `InputError`."""
         self.data_dir = data_dir
         self._path = data_dir / FILE
         self._local = threading.local()
-        # SQLite's own wait for a writer sleeps in steps of up to 100 ms.
+        # Threads queue here, since SQLite's own wait for a writer sleeps in steps of up to 100 ms.
         self._writing = threading.RLock()
         try:
             if create:
@@ -48,13 +43,24 @@ class Ledger:
                 self._path.touch(mode=0o600)
             elif not self._path.exists():
                 raise InputError(f"No node has run on {data_dir}. Name its file with --config.")
-            self._migrate()
+            self._bring_up_to_date()
         except (OSError, sqlite3.DatabaseError) as error:
             cause = getattr(error, "strerror", error)
             raise InputError(f"The ledger {self._path} cannot be opened: {cause}.") from None
 
+    @cached_property
+    def device_uid(self) -> str:
+        """The UID by which this node names itself in its results."""
+        return self.value("SELECT device_uid FROM node")
+
+    @cached_property
+    def salt(self) -> str:
+        """This node's secret, from which patient keys and the console's cookie key derive."""
+        return self.value("SELECT salt FROM node")
+
     @property
     def _connection(self) -> sqlite3.Connection:
+        """The calling thread's connection, which is opened on first use."""
         if not hasattr(self._local, "connection"):
             connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
             for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
@@ -62,25 +68,35 @@ class Ledger:
             self._local.connection = connection
         return self._local.connection
 
-    @property
-    def _database(self) -> Database:
-        return _sqlite_utils().Database(
-            self._connection, recursive_triggers=False, execute_plugins=False
-        )
-
-    def _migrate(self) -> None:
+    def _bring_up_to_date(self) -> None:
+        """Create the tables of an empty ledger, or upgrade those of an older one."""
         version = self.value("PRAGMA user_version")
-        if version > len(MIGRATIONS):
+        if version == 0:
+            self._create_tables()
+        elif version > VERSION:
             raise InputError(f"A later dicom-node wrote {self._path}. Upgrade to open it.")
-        if version < len(MIGRATIONS):
-            with self.transaction():
-                for migration in MIGRATIONS[self.value("PRAGMA user_version") :]:
-                    migration(self._database)
-                self.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        elif version < _FIRST_RELEASED_VERSION:
+            raise InputError(f"No release wrote {self._path}. Remove it, and it is rebuilt.")
+        elif version < VERSION:
+            from dicom_node.ledger.upgrade import upgrade
+
+            upgrade(self._path)
+
+    def _create_tables(self) -> None:
+        with self.transaction():
+            if self.value("PRAGMA user_version") == 0:  # Unless another process was quicker.
+                for statement in TABLES.split(";"):
+                    self.run(statement)
+                device_uid = f"2.25.{uuid.uuid4().int}"
+                self.insert("node", device_uid=device_uid, salt=secrets.token_hex(32))
+                self.run(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Takes the write lock at once: a reader that turns writer fails without waiting."""
+        """Commit the block's writes together. A nested block joins the outer one.
+
+        It takes the write lock at once, since a reader that turns writer fails without waiting.
+        """
         connection = self._connection
         if connection.in_transaction:
             yield
@@ -91,28 +107,63 @@ class Ledger:
                 yield
 
     def run(self, sql: str, *values: object) -> int:
-        """How many rows it changed."""
+        """Run a statement that writes, and return how many rows it changed."""
         with self.transaction():
             return self._connection.execute(sql, values).rowcount
 
-    def rows(self, sql: str, *values: object) -> list[Row]:
-        cursor = self._connection.cursor()
-        cursor.row_factory = Row
-        return cursor.execute(sql, values).fetchall()
+    def insert(self, table: str, **columns: object) -> int:
+        """Add a row, and return its ID."""
+        places = ", ".join("?" * len(columns))
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places})"
+        with self.transaction():
+            return self._connection.execute(sql, [*map(_stored, columns.values())]).lastrowid or 0
 
-    def row(self, sql: str, *values: object) -> Row | None:
-        return next(iter(self.rows(sql, *values)), None)
+    def update(self, table: str, row_id: int, **columns: object) -> None:
+        """Set columns of the row with this ID."""
+        sql = f"UPDATE {table} SET {', '.join(f'{name} = ?' for name in columns)} WHERE id = ?"
+        self.run(sql, *map(_stored, columns.values()), row_id)
+
+    def rows(self, row_type: type[_Row], sql: str, *values: object) -> list[_Row]:
+        """Run a query, and return its rows as a dataclass whose fields are its columns."""
+        cursor = self._connection.execute(sql, values)
+        names = [column[0] for column in cursor.description]
+        converters = _converters(row_type).items()  # type: ignore[arg-type]
+        found = []
+        for row in cursor.fetchall():
+            fields = dict(zip(names, row, strict=True))
+            fields |= {name: convert(fields[name]) for name, convert in converters}
+            found.append(row_type(**fields))
+        return found
+
+    def row(self, row_type: type[_Row], sql: str, *values: object) -> _Row | None:
+        """Return the first row of a query, or None if it has none."""
+        return next(iter(self.rows(row_type, sql, *values)), None)
 
     def column(self, sql: str, *values: object) -> list[Any]:
+        """Return the first column of a query."""
         return [row[0] for row in self._connection.execute(sql, values)]
 
+    def pairs(self, sql: str, *values: object) -> dict[Any, Any]:
+        """Return a query's second column by its first."""
+        return dict(self._connection.execute(sql, values))
+
     def value(self, sql: str, *values: object) -> Any:
+        """Return the first value of a query, or None if it has no row."""
         return next(iter(self.column(sql, *values)), None)
 
-    def insert(self, table: str, **columns: Any) -> int:
-        with self.transaction():
-            return self._database.table(table).insert(columns).last_rowid or 0
 
-    def update(self, table: str, row_id: int, **columns: Any) -> None:
-        with self.transaction():
-            self._database.table(table).update(row_id, columns)
+def _stored(value: object) -> object:
+    """Return a value as a column holds it: lists and tables become JSON."""
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+@cache
+def _converters(row_type: type) -> dict[str, Callable[[Any], object]]:
+    """Return a converter for each field of a type that SQLite lacks: flags, enums and JSON."""
+    converters: dict[str, Callable[[Any], object]] = {}
+    for name, hint in get_type_hints(row_type).items():
+        if hint is bool or isinstance(hint, EnumType):
+            converters[name] = hint
+        elif get_origin(hint) in (list, dict):
+            converters[name] = json.loads
+    return converters

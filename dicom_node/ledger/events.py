@@ -1,23 +1,39 @@
-"""Who did what, and when: each study's timeline and the audit trail."""
+"""Who did what, and when. The events are each study's timeline, and the audit trail."""
 
 import time
+from dataclasses import dataclass
 
-from dicom_node.ledger.database import Ledger, Row
+from dicom_node.ledger.database import Ledger
 
 NODE = "node"
-_SAME_VIEW_S = 300
+"""The actor of what the node does by itself."""
+
+_SAME_VIEW_S = 300  # A page that reloads itself within this time is one view.
+
+
+@dataclass(frozen=True)
+class EventRow:
+    """One line of the audit trail."""
+
+    id: int
+    at: float
+    study_id: int | None
+    actor: str
+    action: str
+    detail: str
 
 
 def record(
     ledger: Ledger, study_id: int | None, action: str, detail: str = "", actor: str = NODE
 ) -> None:
+    """Add an event to the audit trail, and to the timeline of the study if one is named."""
     ledger.insert(
         "events", at=time.time(), study_id=study_id, actor=actor, action=action, detail=detail
     )
 
 
 def record_view(ledger: Ledger, study_id: int | None, action: str, detail: str, actor: str) -> None:
-    """Record that somebody looked, unless the trail's last minutes already say so."""
+    """Record that somebody looked at a page, unless the trail's last minutes already say so."""
     if not ledger.value(
         """SELECT 1 FROM (SELECT * FROM events WHERE study_id IS ? ORDER BY id DESC LIMIT 50)
            WHERE at > ? AND action = ? AND detail = ? AND actor = ?""",
@@ -26,15 +42,19 @@ def record_view(ledger: Ledger, study_id: int | None, action: str, detail: str, 
         record(ledger, study_id, action, detail, actor)
 
 
-def first_at(ledger: Ledger, study_id: int) -> float:
+def first_seen_at(ledger: Ledger, study_id: int) -> float:
+    """Return the time of the study's first event, or the present if it has none."""
     sql = "SELECT at FROM events WHERE study_id = ? ORDER BY id LIMIT 1"
     return ledger.value(sql, study_id) or time.time()
 
 
-def timeline(ledger: Ledger, study_id: int, limit: int) -> list[Row]:
+def timeline(ledger: Ledger, study_id: int, limit: int) -> list[EventRow]:
+    """Return a study's events, newest first."""
     sql = "SELECT * FROM events WHERE study_id = ? ORDER BY id DESC LIMIT ?"
-    return ledger.rows(sql, study_id, limit)
+    return ledger.rows(EventRow, sql, study_id, limit)
 
 
-def trail(ledger: Ledger, limit: int, offset: int) -> list[Row]:
-    return ledger.rows("SELECT * FROM events ORDER BY id DESC LIMIT ? OFFSET ?", limit, offset)
+def audit_trail(ledger: Ledger, limit: int, offset: int) -> list[EventRow]:
+    """Return a page of all events, newest first."""
+    sql = "SELECT * FROM events ORDER BY id DESC LIMIT ? OFFSET ?"
+    return ledger.rows(EventRow, sql, limit, offset)

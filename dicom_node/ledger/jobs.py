@@ -1,73 +1,128 @@
-"""The latest job in each slot of a study. Only these rows count tries."""
+"""The latest job in each slot of a study. Only these rows count a job's tries.
+
+A slot is a place for one current result: one for each patient and family of routes in a study.
+"""
 
 import time
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from dicom_node.ledger import events, studies
-from dicom_node.ledger.database import Ledger, Row
-from dicom_node.ledger.studies import State
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.state import State
 from inference.errors import InputError
 
-_OPEN = "state IN ('queued', 'running')"
+# Queries repeat this condition word for word, so that SQLite uses the index `jobs_open`.
+_IS_OPEN = "state IN ('queued', 'running')"
 
 
-def in_slot(ledger: Ledger, study_id: int, slot: str) -> Row | None:
-    return ledger.row("SELECT * FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot)
+@dataclass(frozen=True)
+class JobRow:
+    """A job that is queued, running or finished."""
+
+    id: int
+    study_id: int
+    slot: str
+    route: str
+    input_key: str  # A digest of its stored instances, its settings and its models
+    spec: str  # The JSON of its `JobSpec`, until it has finished
+    state: State
+    tries: int
+    failure: str | None  # Once its tries are spent: the text of the page that says so
+    reason: str  # Why it gave no number
+    method_version: int
+    needs_rerun: bool  # The next plan queues it again, even if its inputs are the same.
+    is_routed: bool  # False once routing no longer names its slot
 
 
-def slots(ledger: Ledger, study_id: int) -> set[str]:
-    return set(ledger.column("SELECT slot FROM jobs WHERE study_id = ?", study_id))
+def get(ledger: Ledger, job_id: int) -> JobRow | None:
+    """Return a job, or None if it has been cancelled or replaced by one with newer inputs."""
+    return ledger.row(JobRow, "SELECT * FROM jobs WHERE id = ?", job_id)
 
 
-def drop(ledger: Ledger, study_id: int, slot: str) -> int:
-    return ledger.run("DELETE FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot)
+def by_slot(ledger: Ledger, study_id: int) -> dict[str, JobRow]:
+    """Return the latest job in each of a study's slots."""
+    rows = ledger.rows(JobRow, "SELECT * FROM jobs WHERE study_id = ?", study_id)
+    return {row.slot: row for row in rows}
 
 
-def get(ledger: Ledger, job_id: int) -> Row | None:
-    """None if the job's inputs have changed since."""
-    return ledger.row("SELECT * FROM jobs WHERE id = ?", job_id)
+def routes(ledger: Ledger, study_id: int) -> list[str]:
+    """Return the names of the routes that a study has jobs for."""
+    return ledger.column("SELECT DISTINCT route FROM jobs WHERE study_id = ?", study_id)
 
 
-def enqueue(ledger: Ledger, study_id: int, slot: str, route: str, key: str, spec: str) -> None:
+def oldest_queued(ledger: Ledger) -> JobRow | None:
+    """Return the job that should run next, if any is queued."""
+    sql = f"SELECT * FROM jobs WHERE {_IS_OPEN} AND state = 'queued' ORDER BY id LIMIT 1"
+    return ledger.row(JobRow, sql)
+
+
+def enqueue(
+    ledger: Ledger,
+    study_id: int,
+    slot: str,
+    route: str,
+    method_version: int,
+    input_key: str,
+    spec: str,
+) -> None:
+    """Queue a job in place of the slot's last one."""
     drop(ledger, study_id, slot)
-    ledger.insert("jobs", study_id=study_id, slot=slot, route=route, input_key=key, spec=spec)
+    ledger.insert(
+        "jobs",
+        study_id=study_id,
+        slot=slot,
+        route=route,
+        method_version=method_version,
+        input_key=input_key,
+        spec=spec,
+    )
 
 
-def cancel(ledger: Ledger, study_id: int) -> None:
-    """Drop the study's unfinished jobs. The answer of a running one will be discarded."""
-    ledger.run(f"DELETE FROM jobs WHERE study_id = ? AND {_OPEN}", study_id)
+def drop(ledger: Ledger, study_id: int, slot: str) -> bool:
+    """Delete the job in a slot, and tell whether there was one."""
+    return bool(ledger.run("DELETE FROM jobs WHERE study_id = ? AND slot = ?", study_id, slot))
 
 
-def oldest_queued(ledger: Ledger) -> Row | None:
-    return ledger.row(f"SELECT * FROM jobs WHERE {_OPEN} AND state = 'queued' ORDER BY id LIMIT 1")
+def cancel_unfinished(ledger: Ledger, study_id: int) -> None:
+    """Delete a study's queued and running jobs. The answer of a running one will be discarded."""
+    ledger.run(f"DELETE FROM jobs WHERE study_id = ? AND {_IS_OPEN}", study_id)
 
 
-def set_state(ledger: Ledger, job: Row, state: State, reason: str = "", **more: object) -> None:
-    ledger.update("jobs", job["id"], state=state, reason=reason, **more)
-    studies.refresh_state(ledger, job["study_id"])
+def set_state(
+    ledger: Ledger, job: JobRow, state: State, reason: str = "", **columns: object
+) -> None:
+    """Set a job's state and any other columns, and bring its study's state up to date."""
+    ledger.update("jobs", job.id, state=state, reason=reason, **columns)
+    studies.refresh_state(ledger, job.study_id)
+
+
+def set_routed_slots(ledger: Ledger, study_id: int, slots: Collection[str]) -> None:
+    """Record which of a study's jobs are in slots that routing still names."""
+    for slot, job in by_slot(ledger, study_id).items():
+        if job.is_routed != (slot in slots):
+            ledger.update("jobs", job.id, is_routed=slot in slots)
 
 
 def requeue_interrupted(ledger: Ledger) -> None:
-    """A job runs in another process, so the node's own end was not its fault."""
+    """Queue again the jobs that were running when the node ended, with that try unspent."""
+    sql = f"SELECT * FROM jobs WHERE {_IS_OPEN} AND state = 'running'"
     with ledger.transaction():
-        for job in ledger.rows(f"SELECT * FROM jobs WHERE {_OPEN} AND state = 'running'"):
-            set_state(ledger, job, State.QUEUED, tries=job["tries"] - 1)
+        for job in ledger.rows(JobRow, sql):
+            set_state(ledger, job, State.QUEUED, tries=job.tries - 1)
+
+
+def mark_for_rerun(ledger: Ledger, job: JobRow) -> None:
+    """Have the study's next plan queue this job again, even if its inputs are the same."""
+    ledger.update("jobs", job.id, needs_rerun=True)
 
 
 def run_again(ledger: Ledger, study_id: int, actor: str) -> None:
-    """Analyse the study anew. Nothing is sent unless that gives another key."""
-    if not studies.get(ledger, study_id)["has_files"]:
+    """Have a study analysed again at once. Raises `InputError` if its images are gone."""
+    if not studies.get(ledger, study_id).has_files:
         raise InputError(f"The images of study {study_id} are no longer kept. Send it again.")
     with ledger.transaction():
-        ledger.run("UPDATE jobs SET input_key = '' WHERE study_id = ?", study_id)
-        studies.look_again(ledger, study_id, time.time())
+        for job in by_slot(ledger, study_id).values():
+            mark_for_rerun(ledger, job)
+        studies.plan_by(ledger, study_id, time.time())
         events.record(ledger, study_id, "ran again", actor=actor)
-
-
-def forget_failures(ledger: Ledger, study_id: int) -> bool:
-    """Let the next plan run the study's failed jobs again."""
-    sql = "UPDATE jobs SET input_key = '' WHERE study_id = ? AND state = 'failed'"
-    return bool(ledger.run(sql, study_id))
-
-
-def failed_studies(ledger: Ledger) -> list[int]:
-    return ledger.column("SELECT id FROM studies WHERE state = 'failed' AND has_files")

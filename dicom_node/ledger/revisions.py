@@ -1,58 +1,151 @@
-"""Each slot's results. The rows outlive the files, so that a study sent again makes nothing new."""
+"""The revisions in each slot of a study, and their result objects.
 
-from dicom_node.ledger.database import Ledger, Row
+The rows stay after retention has removed the files, so that a resent study makes nothing new.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dicom_node.ledger import trash
+from dicom_node.ledger.database import Ledger
 
 FOLDER = "results"
 
+_KEPT_OBJECTS = "file IS NOT NULL AND revision_id IN (SELECT id FROM revisions WHERE study_id = ?)"
 
-def current(ledger: Ledger, study_id: int, slot: str) -> Row | None:
+
+@dataclass(frozen=True)
+class RevisionRow:
+    """One published result. The highest number in a slot is the current one."""
+
+    id: int
+    study_id: int
+    slot: str
+    number: int
+    route: str
+    fingerprint: dict[str, Any]  # The fields of a `Fingerprint`
+    uid_seed: str
+    declined: bool
+    created_at: float
+    findings: list[dict[str, Any]]  # Its entries of findings.json
+    sources: list[str]  # The UIDs of the series and contours that it cannot be made without
+    is_withdrawn: bool  # Its route ended before all of it was sent, and the rest never will be.
+
+
+@dataclass(frozen=True)
+class ObjectRow:
+    """One DICOM object of a revision, and where its bytes lie."""
+
+    id: int
+    revision_id: int
+    kind: str
+    sop_class_uid: str
+    sop_uid: str
+    series_uid: str
+    mask_digest: str | None  # Of the pixel data of a SEG that release 0.1.0 made
+    file: str | None  # None once retention has removed it
+    start: int
+    size: int
+    png_size: int  # A capture's picture lies right behind the object.
+
+    @property
+    def has_picture(self) -> bool:
+        """Whether this is a capture whose picture is still kept."""
+        return bool(self.file and self.png_size)
+
+
+def current(ledger: Ledger, study_id: int, slot: str) -> RevisionRow | None:
+    """Return the newest revision in a slot, if it has any."""
     sql = "SELECT * FROM revisions WHERE study_id = ? AND slot = ? ORDER BY number DESC LIMIT 1"
-    return ledger.row(sql, study_id, slot)
+    return ledger.row(RevisionRow, sql, study_id, slot)
 
 
-def of_study(ledger: Ledger, study_id: int) -> list[Row]:
-    return ledger.rows("SELECT * FROM revisions WHERE study_id = ? ORDER BY id DESC", study_id)
+def current_by_slot(ledger: Ledger, study_id: int) -> dict[str, RevisionRow]:
+    """Return the newest revision in each of a study's slots."""
+    return {row.slot: row for row in reversed(of_study(ledger, study_id))}
 
 
-def outlived_its_files(study: Row, revision: Row) -> bool:
-    """Whether retention has removed what the revision was made from."""
-    return revision["created_at"] < (study["purged_at"] or 0)
+def of_study(ledger: Ledger, study_id: int) -> list[RevisionRow]:
+    """Return all of a study's revisions, newest first."""
+    sql = "SELECT * FROM revisions WHERE study_id = ? ORDER BY id DESC"
+    return ledger.rows(RevisionRow, sql, study_id)
 
 
-def move(ledger: Ledger, study_id: int, slot: str, heir: str) -> None:
-    """Let the next result in `heir`, which has none yet, supersede those of `slot`."""
+def add(ledger: Ledger, **fields: object) -> int:
+    """Add a revision from the fields of `RevisionRow`, and return its ID."""
+    return ledger.insert("revisions", **fields)
+
+
+def update(ledger: Ledger, revision_id: int, **fields: object) -> None:
+    """Set fields of a revision, by their names in `RevisionRow`."""
+    ledger.update("revisions", revision_id, **fields)
+
+
+def move(ledger: Ledger, study_id: int, slot: str, new_slot: str) -> None:
+    """Move a slot's revisions to one that has none, so that its next result supersedes them."""
     sql = "UPDATE revisions SET slot = ? WHERE study_id = ? AND slot = ?"
-    ledger.run(sql, heir, study_id, slot)
+    ledger.run(sql, new_slot, study_id, slot)
 
 
-def objects(ledger: Ledger, revision_id: int) -> list[Row]:
-    return ledger.rows("SELECT * FROM objects WHERE revision_id = ? ORDER BY id", revision_id)
+def add_object(ledger: Ledger, **fields: object) -> int:
+    """Add a result object from the fields of `ObjectRow`, and return its ID."""
+    return ledger.insert("objects", **fields)
 
 
-def object_of(ledger: Ledger, study_id: int, object_id: int) -> Row | None:
+def objects(ledger: Ledger, revision_id: int) -> list[ObjectRow]:
+    """Return a revision's objects in the order in which they were made."""
+    sql = "SELECT * FROM objects WHERE revision_id = ? ORDER BY id"
+    return ledger.rows(ObjectRow, sql, revision_id)
+
+
+def get_object(ledger: Ledger, study_id: int, object_id: int) -> ObjectRow | None:
+    """Return the object with this ID, if it is one of this study's."""
     return ledger.row(
-        """SELECT o.* FROM objects o JOIN revisions r ON r.id = o.revision_id
-           WHERE o.id = ? AND r.study_id = ?""",
+        ObjectRow,
+        """SELECT objects.* FROM objects JOIN revisions ON revisions.id = revision_id
+           WHERE objects.id = ? AND study_id = ?""",
         object_id,
         study_id,
     )
 
 
-def is_own_mask(ledger: Ledger, study_id: int, sop_uid: str | None, digest: str) -> bool:
-    """Return whether release 0.1.0 sent a SEG with these pixels and UID. None is any UID."""
+def is_own_mask(ledger: Ledger, study_id: int, sop_uid: str | None, mask_digest: str) -> bool:
+    """Tell whether release 0.1.0 made a SEG with these pixels, under this UID or, if None, any."""
     return bool(
         ledger.value(
-            """SELECT 1 FROM revisions r JOIN objects o ON o.revision_id = r.id
-               WHERE r.study_id = ? AND o.sop_uid = coalesce(?, o.sop_uid) AND o.mask_digest = ?""",
-            study_id,
-            sop_uid,
-            digest,
+            """SELECT 1 FROM revisions JOIN objects ON revision_id = revisions.id
+               WHERE study_id = ? AND sop_uid = coalesce(?, sop_uid) AND mask_digest = ?""",
+            *(study_id, sop_uid, mask_digest),
         )
     )
 
 
-def read(ledger: Ledger, stored: Row, png: bool = False) -> bytes:
-    """An object's bytes as they were made. A capture's PNG lies right behind them."""
-    with (ledger.data_dir / FOLDER / stored["file"]).open("rb") as file:
-        file.seek(stored["start"] + png * stored["size"])
-        return file.read(stored["png_size" if png else "size"])
+def file_path(ledger: Ledger, name: str) -> Path:
+    """Return the path of a file of result objects."""
+    return ledger.data_dir / FOLDER / name
+
+
+def read_bytes(ledger: Ledger, file: str, start: int, size: int) -> bytes:
+    """Return a range of bytes from a file of result objects."""
+    with file_path(ledger, file).open("rb") as opened:
+        opened.seek(start)
+        return opened.read(size)
+
+
+def read_picture(ledger: Ledger, capture: ObjectRow) -> bytes:
+    """Return the PNG of a capture whose file is still kept."""
+    assert capture.file
+    return read_bytes(ledger, capture.file, capture.start + capture.size, capture.png_size)
+
+
+def files_in_use(ledger: Ledger) -> set[str]:
+    """Return the names of all files that hold result objects."""
+    return set(ledger.column("SELECT DISTINCT file FROM objects WHERE file IS NOT NULL"))
+
+
+def discard_files(ledger: Ledger, study_id: int) -> None:
+    """Put the files of a study's result objects in the trash."""
+    for file in ledger.column(f"SELECT DISTINCT file FROM objects WHERE {_KEPT_OBJECTS}", study_id):
+        trash.put(ledger, FOLDER, file)
+    ledger.run(f"UPDATE objects SET file = NULL WHERE {_KEPT_OBJECTS}", study_id)

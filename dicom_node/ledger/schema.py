@@ -1,15 +1,13 @@
-"""The ledger's tables. A change to them is a new function at the end of `MIGRATIONS`."""
+"""The tables of a new ledger. Each module of this folder explains the columns of its own.
 
-from __future__ import annotations
+A change here needs the same change in `upgrade.py`; a test compares the two.
+"""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+VERSION = 3
+"""The ledger's format, which is kept as SQLite's `user_version`."""
 
-if TYPE_CHECKING:
-    from sqlite_utils import Database
-
-# Times are seconds since the epoch. Columns named for a structure hold JSON.
-_FIRST = """
+# Times are seconds since the epoch. Lists and tables are stored as JSON.
+TABLES = """
 CREATE TABLE node (device_uid TEXT NOT NULL, salt TEXT NOT NULL);
 
 CREATE TABLE studies (
@@ -32,7 +30,8 @@ CREATE TABLE studies (
     active_at REAL NOT NULL,
     due_at REAL,
     purged_at REAL,
-    has_files INTEGER NOT NULL DEFAULT 0
+    has_files INTEGER NOT NULL DEFAULT 0,
+    changed_at REAL
 );
 CREATE INDEX studies_due ON studies (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX studies_stored ON studies (active_at) WHERE has_files;
@@ -72,7 +71,6 @@ CREATE TABLE instances (
 CREATE INDEX instances_series ON instances (study_id, series_uid);
 CREATE INDEX instances_segment ON instances (segment);
 
--- Files that nothing refers to any more, until they are unlinked
 CREATE TABLE trash (path TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE jobs (
@@ -86,6 +84,9 @@ CREATE TABLE jobs (
     tries INTEGER NOT NULL DEFAULT 0,
     failure TEXT,
     reason TEXT NOT NULL DEFAULT '',
+    method_version INTEGER NOT NULL DEFAULT 1,
+    needs_rerun INTEGER NOT NULL DEFAULT 0,
+    is_routed INTEGER NOT NULL DEFAULT 1,
     UNIQUE (study_id, slot)
 );
 CREATE INDEX jobs_open ON jobs (state, id) WHERE state IN ('queued', 'running');
@@ -96,12 +97,13 @@ CREATE TABLE revisions (
     slot TEXT NOT NULL,
     number INTEGER NOT NULL,
     route TEXT NOT NULL,
-    key TEXT NOT NULL,
-    backdrop_key TEXT,
+    fingerprint TEXT NOT NULL,
     uid_seed TEXT NOT NULL,
     declined INTEGER NOT NULL,
     created_at REAL NOT NULL,
     findings TEXT NOT NULL,
+    sources TEXT NOT NULL DEFAULT '[]',
+    is_withdrawn INTEGER NOT NULL DEFAULT 0,
     UNIQUE (study_id, slot, number)
 );
 
@@ -134,7 +136,6 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_state ON outbox (state, destination, due_at);
 CREATE INDEX outbox_study ON outbox (study_id, state);
 
--- Each study's timeline, and the audit trail
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
     at REAL NOT NULL,
@@ -147,21 +148,3 @@ CREATE INDEX events_study ON events (study_id);
 
 CREATE TABLE users (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, session TEXT NOT NULL);
 """
-
-
-def _create(database: Database) -> None:
-    from secrets import token_hex
-    from uuid import uuid4
-
-    for statement in _FIRST.split(";"):
-        database.conn.execute(statement)
-    database.table("node").insert({"device_uid": f"2.25.{uuid4().int}", "salt": token_hex(32)})
-
-
-def _add_sources(database: Database) -> None:
-    """The UIDs that a revision was made from. Older revisions have none."""
-    database.conn.execute("ALTER TABLE revisions ADD COLUMN sources TEXT NOT NULL DEFAULT '[]'")
-
-
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create, _add_sources)
-"""A ledger's version, kept as SQLite's `user_version`, is how many of these it has had."""

@@ -1,186 +1,189 @@
-"""Studies: who they are, what was asked of them, and when to look at them again."""
+"""Studies: whose they are, what was asked for them, and when each is due to be planned."""
 
-from __future__ import annotations
-
-import json
 import time
 from collections.abc import Mapping
-from enum import StrEnum
+from dataclasses import dataclass
+from typing import Any
 
 from dicom_node.ledger import events
-from dicom_node.ledger.database import Ledger, Row
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.state import State
 from inference.errors import InputError
 
+HAS_NO_OPEN_JOB = """NOT EXISTS (
+    SELECT 1 FROM jobs WHERE study_id = studies.id AND jobs.state IN ('queued', 'running'))"""
+"""The condition, in a query on `studies`, that none of a study's jobs is queued or running."""
 
-class State(StrEnum):
-    """A study is in the first of these that any of its parts is in."""
-
-    FAILED = "failed"
-    RUNNING = "running"
-    QUEUED = "queued"
-    RECEIVING = "receiving"
-    WAITING = "waiting"
-    DECLINED = "declined"
-    REPORTED = "reported"
-    IGNORED = "ignored"
+_LONGEST_REASON = 500
+_MOST_SEARCH_WORDS = 8
 
 
-def get(ledger: Ledger, study_id: int) -> Row:
-    if study := ledger.row("SELECT * FROM studies WHERE id = ?", study_id):
+@dataclass(frozen=True)
+class StudyRow:
+    """A study. Its row stays after retention has removed its files."""
+
+    id: int  # The number by which the console and the logs name it
+    uid: str
+    patient_key: str  # A salted digest of the patient's ID and issuer; empty without an ID
+    patient_id: str
+    patient_name: str
+    accession: str
+    date: str  # ISO 8601, or empty
+    description: str
+    state: State
+    reason: str  # Why it is in that state
+    requests: dict[str, Any]  # The fields of `inference.routing.Requests` that are set
+    requested_at: float | None
+    clinical: dict[str, Any]  # The fields of `inference.case.Clinical` that are known
+    clinical_from_file: dict[str, Any]  # What the site's clinical file last said of it
+    decisions: list[dict[str, Any]]  # Routing's last: action, route, reason and number of series
+    hold: bool  # Its results wait for release in the console.
+    active_at: float  # When an instance last came
+    changed_at: float | None  # When an instance last came that was new or different
+    due_at: float | None  # When it is to be planned next
+    purged_at: float | None  # When retention last removed its files
+    has_files: bool
+
+
+def get(ledger: Ledger, study_id: int) -> StudyRow:
+    """Return the study with this number. Raises `InputError` if there is none."""
+    if study := ledger.row(StudyRow, "SELECT * FROM studies WHERE id = ?", study_id):
         return study
     raise InputError(f"There is no study {study_id}.")
 
 
-def identify(ledger: Ledger, text: str) -> int:
-    """The study with this number or UID."""
-    if found := ledger.value("SELECT id FROM studies WHERE id = ?1 OR uid = ?1", text):
+def id_of(ledger: Ledger, number_or_uid: str) -> int:
+    """Return the number of the study that a user names. Raises `InputError` if there is none."""
+    if found := ledger.value("SELECT id FROM studies WHERE id = ?1 OR uid = ?1", number_or_uid):
         return found
-    raise InputError(f"There is no study {text}. `dicom-node status` lists the latest.")
+    raise InputError(f"There is no study {number_or_uid}. `dicom-node status` lists the latest.")
 
 
-def ensure(ledger: Ledger, uid: str) -> int:
+def find_or_add(ledger: Ledger, uid: str) -> int:
+    """Return the number of the study with this UID, which is added if it is new."""
     known = ledger.value("SELECT id FROM studies WHERE uid = ?", uid)
     return known or ledger.insert("studies", uid=uid, active_at=time.time())
 
 
-def matching(ledger: Ledger, key: str) -> list[int]:
-    """The studies with this accession number or study UID."""
+def ids_matching(ledger: Ledger, accession_or_uid: str) -> list[int]:
+    """Return the numbers of the studies with this accession number or study UID."""
     sql = "SELECT id FROM studies WHERE accession = ?1 COLLATE NOCASE OR uid = ?1"
-    return ledger.column(sql, key) if key else []
+    return ledger.column(sql, accession_or_uid) if accession_or_uid else []
 
 
-def look_again(ledger: Ledger, study_id: int, at: float) -> None:
-    """Set the study's deadline, unless it has an earlier one."""
+def of_patient(ledger: Ledger, patient_key: str, route: str) -> list[StudyRow]:
+    """Return a patient's studies that take this route. Without an ID, a patient has none."""
+    return ledger.rows(
+        StudyRow,
+        """SELECT * FROM studies WHERE patient_key = ?1 AND ?1 != '' AND EXISTS (
+               SELECT 1 FROM jobs WHERE study_id = studies.id AND route = ?2 AND is_routed)""",
+        patient_key,
+        route,
+    )
+
+
+def update(ledger: Ledger, study_id: int, **fields: object) -> None:
+    """Set fields of a study, by their names in `StudyRow`."""
+    ledger.update("studies", study_id, **fields)
+
+
+def plan_by(ledger: Ledger, study_id: int, at: float) -> None:
+    """Have a study planned at this time, unless it is due sooner."""
     sql = "UPDATE studies SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
     ledger.run(sql, at, study_id)
 
 
-def due(ledger: Ledger, limit: int) -> list[int]:
+def due_ids(ledger: Ledger, limit: int) -> list[int]:
+    """Return the numbers of the studies that are due to be planned, the longest overdue first."""
     sql = "SELECT id FROM studies WHERE due_at <= ? ORDER BY due_at LIMIT ?"
     return ledger.column(sql, time.time(), limit)
 
 
-def request(
-    ledger: Ledger,
-    study_id: int,
-    actor: str,
-    routes: tuple[str, ...] = (),
-    tracer: str | None = None,
-    default_tracer: str | None = None,
-    contours: frozenset[str] = frozenset(),
-) -> bool:
-    """Add to what the study was asked for, and say whether that changed it.
-
-    The column holds the fields of `inference.routing.Requests`.
-    """
-    before = json.loads(get(ledger, study_id)["requests"])
-    after = before | {
-        "routes": [*(r for r in before.get("routes", ()) if r not in routes), *routes],
-        "tracer": tracer or before.get("tracer"),
-        "default_tracer": default_tracer or before.get("default_tracer"),
-        "contours": sorted(contours.union(before.get("contours", ()))),
-    }
-    after = {name: value for name, value in after.items() if value}
-    if after == before:
-        return False
-    ledger.update("studies", study_id, requests=json.dumps(after))
-    if any(after.get(name) != before.get(name) for name in ("routes", "tracer")):
-        ledger.update("studies", study_id, requested_at=time.time())
-        asked = ", ".join(dict.fromkeys(filter(None, (*routes, tracer))))
-        events.record(ledger, study_id, "requested", asked, actor)
-    return True
+def failed_ids(ledger: Ledger) -> list[int]:
+    """Return the numbers of the failed studies whose images are still kept."""
+    return ledger.column("SELECT id FROM studies WHERE state = 'failed' AND has_files")
 
 
-def replace_requests(
-    ledger: Ledger, study_id: int, actor: str, routes: tuple[str, ...], tracer: str | None
-) -> None:
-    """Ask for exactly this, which may be nothing."""
-    before = json.loads(get(ledger, study_id)["requests"])
-    if (before.get("routes", [])[-1:], before.get("tracer")) == (list(routes), tracer):
-        return
-    rest = {name: value for name, value in before.items() if name not in ("routes", "tracer")}
-    ledger.update("studies", study_id, requests=json.dumps(rest), requested_at=None)
-    if not request(ledger, study_id, actor, routes, tracer):
-        events.record(ledger, study_id, "withdrew the requests", actor=actor)
-
-
-def routes(ledger: Ledger, study_id: int) -> list[str]:
-    return ledger.column("SELECT DISTINCT route FROM jobs WHERE study_id = ?", study_id)
+def oldest_removable_id(ledger: Ledger, idle_since: float) -> int | None:
+    """Return the oldest study whose files nothing needs, and that was last sent before a time."""
+    return ledger.value(
+        f"""SELECT id FROM studies
+            WHERE has_files AND active_at < ? AND due_at IS NULL AND state != 'waiting'
+                AND {HAS_NO_OPEN_JOB}
+                AND NOT EXISTS (SELECT 1 FROM segments WHERE study_id = studies.id AND NOT closed)
+                AND NOT EXISTS (SELECT 1 FROM outbox
+                                WHERE study_id = studies.id AND outbox.state IN ('held', 'pending'))
+            ORDER BY active_at LIMIT 1""",
+        idle_since,
+    )
 
 
 def set_clinical(ledger: Ledger, study_id: int, values: Mapping[str, object], actor: str) -> None:
-    """Set the named fields of `inference.case.Clinical`. None makes one unknown again."""
-    before = json.loads(get(ledger, study_id)["clinical"])
-    after = {name: value for name, value in (before | dict(values)).items() if value is not None}
+    """Set clinical variables, and have the study planned again. None makes a variable unknown."""
+    before = get(ledger, study_id).clinical
+    merged = before | dict(values)
+    after = {name: merged[name] for name in sorted(merged) if merged[name] is not None}
     if after != before:
-        ledger.update("studies", study_id, clinical=json.dumps(after, sort_keys=True))
+        update(ledger, study_id, clinical=after)
         changes = [
             f"{name} = {after.get(name, 'unknown')}"
             for name in values
             if after.get(name) != before.get(name)
         ]
         events.record(ledger, study_id, "set clinical variables", ", ".join(changes), actor)
-        look_again(ledger, study_id, time.time())
+        plan_by(ledger, study_id, time.time())
 
 
-def forget_clinical(ledger: Ledger, study: Row) -> None:
-    """The study has become another patient's."""
-    if study["clinical"] != "{}":
-        ledger.update("studies", study["id"], clinical="{}", clinical_from_file="{}")
-        events.record(ledger, study["id"], "dropped the clinical variables", "another patient")
+def drop_clinical(ledger: Ledger, study: StudyRow) -> None:
+    """Delete the clinical variables of a study that has become another patient's."""
+    if study.clinical:
+        update(ledger, study.id, clinical={}, clinical_from_file={})
+        events.record(ledger, study.id, "dropped the clinical variables", "another patient")
 
 
-def has_earlier_scan(ledger: Ledger, study: Row, route: str) -> bool:
-    """Without both dates, the study that came first counts as the earlier."""
-    return bool(
-        ledger.value(
-            """SELECT 1 FROM studies s JOIN jobs j ON j.study_id = s.id AND j.route = ?4
-               WHERE s.patient_key = ?1 AND ?1 != '' AND CASE
-                   WHEN s.date IN ('', ?2) OR ?2 = '' THEN s.id < ?3 ELSE s.date < ?2 END""",
-            study["patient_key"],
-            study["date"],
-            study["id"],
-            route,
-        )
-    )
+@dataclass(frozen=True)
+class _Part:
+    """The state of one of a study's jobs or waits."""
 
-
-def of_same_patient(ledger: Ledger, study: Row, route: str) -> list[int]:
-    return ledger.column(
-        """SELECT s.id FROM studies s JOIN jobs j ON j.study_id = s.id AND j.route = ?3
-           WHERE s.patient_key = ?1 AND ?1 != '' AND s.id != ?2 AND s.has_files""",
-        study["patient_key"],
-        study["id"],
-        route,
-    )
+    state: State
+    reason: str
+    is_routed: bool = True
 
 
 def refresh_state(ledger: Ledger, study_id: int) -> None:
-    """Sum up the study's jobs and routing's last decisions."""
-    jobs = ledger.rows("SELECT state, reason FROM jobs WHERE study_id = ?", study_id)
-    decisions = json.loads(get(ledger, study_id)["decisions"])
-    parts = [(State(job["state"]), job["reason"]) for job in jobs]
-    parts += [(State.WAITING, d["reason"]) for d in decisions if d["action"] == "wait"]
+    """Derive a study's state and reason from its jobs and from routing's last decisions."""
+    sql = "SELECT state, reason, is_routed FROM jobs WHERE study_id = ?"
+    parts, decisions = ledger.rows(_Part, sql, study_id), get(ledger, study_id).decisions
+    if any(part.is_routed and part.state is not State.IGNORED for part in parts):
+        # The retraction that a former route has left behind does not speak for the study.
+        parts = [part for part in parts if part.is_routed or part.state is not State.DECLINED]
+    parts += [_Part(State.WAITING, one["reason"]) for one in decisions if one["action"] == "wait"]
     if not parts:
-        parts = [(State.IGNORED, " ".join(dict.fromkeys(d["reason"] for d in decisions))[:500])]
-    state, reason = min(parts, key=lambda part: list(State).index(part[0]))
-    ledger.update("studies", study_id, state=state, reason=reason)
+        reasons = " ".join(dict.fromkeys(one["reason"] for one in decisions))
+        parts = [_Part(State.IGNORED, reasons[:_LONGEST_REASON])]
+    first = min(parts, key=lambda part: list(State).index(part.state))
+    update(ledger, study_id, state=first.state, reason=first.reason)
 
 
 def count_by_state(ledger: Ledger) -> dict[str, int]:
-    counts = ledger.rows("SELECT state, count(*) AS n FROM studies GROUP BY state")
-    return dict.fromkeys(map(str, State), 0) | {row["state"]: row["n"] for row in counts}
+    """Return how many studies are in each state, with a zero for each state that has none."""
+    counts = ledger.pairs("SELECT state, count(*) FROM studies GROUP BY state")
+    return dict.fromkeys(map(str, State), 0) | counts
 
 
-def search(ledger: Ledger, text: str, state: str, limit: int, offset: int = 0) -> list[Row]:
-    """The most recently active studies that hold each word of `text`."""
+def search(ledger: Ledger, text: str, state: str, limit: int, offset: int = 0) -> list[StudyRow]:
+    """Return the studies that hold each word of `text` and are in `state`, newest first.
+
+    An empty `text` or `state` matches every study.
+    """
     fields = "patient_name || ' ' || patient_id || ' ' || accession || ' ' || date || ' ' || "
     fields += "description || ' ' || uid"
-    words = text.replace("^", " ").split()[:8]
+    words = text.replace("^", " ").split()[:_MOST_SEARCH_WORDS]
     conditions = [f"instr(lower({fields}), lower(?))"] * len(words) + ["state = ?"] * bool(state)
-    # For a rare word, reading the table in its own order beats walking an index.
+    # The plus sign turns the index off: for a rare word, reading the table in order is quicker.
     order = "+active_at" if words else "active_at"
     return ledger.rows(
+        StudyRow,
         f"""SELECT * FROM studies WHERE id IN (
                 SELECT id FROM studies WHERE {" AND ".join(conditions) or 1}
                 ORDER BY {order} DESC LIMIT ? OFFSET ?) ORDER BY active_at DESC""",

@@ -1,107 +1,133 @@
-"""Stores a job's outcome: its objects in a file, then revision and outbox rows in one commit."""
+"""Stores a job's result: its objects in a file, then its revision and outbox rows in one commit."""
 
-import json
-from dataclasses import replace
+from dataclasses import dataclass
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Release
-from dicom_node.jobs.job import JobResult, Revision
-from dicom_node.ledger import events, jobs, outbox, revisions, studies
-from dicom_node.ledger.database import Ledger, Row
-from dicom_node.ledger.outbox import Sent
-from dicom_node.ledger.studies import State
-from dicom_node.revisions import returning
+from dicom_node.ledger import events, instances, jobs, outbox, revisions, studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.jobs import JobRow
+from dicom_node.ledger.outbox import DeliveryState
+from dicom_node.ledger.state import State
+from dicom_node.revisions.current import source_uids
+from dicom_node.revisions.fingerprint import Fingerprint
+from dicom_node.revisions.policy import RevisionStep, Summary, is_declined
 from dicom_node.runtime.disk import write_file
 from inference.routing.manifest import Manifest
-from reporting import Reference
+from reporting import Issue, Result
 
 
-def current_revision(ledger: Ledger, study_id: int, slot: str) -> Revision | None:
-    if not (row := revisions.current(ledger, study_id, slot)):
-        return None
-    objects = tuple(
-        Reference(stored["sop_class_uid"], stored["sop_uid"], stored["series_uid"])
-        for stored in revisions.objects(ledger, row["id"])
-    )
-    fields = (row[name] for name in ("number", "key", "backdrop_key", "uid_seed", "created_at"))
-    is_old = revisions.outlived_its_files(studies.get(ledger, study_id), row)
-    return replace(Revision(*fields), objects=objects, outlived_its_files=is_old)
+@dataclass(frozen=True)
+class JobResult:
+    """What a job found, what the policy made of it, and the objects to send."""
+
+    step: RevisionStep
+    fingerprint: Fingerprint
+    summaries: tuple[Summary, ...]
+    issue: Issue | None = None  # None if there is nothing to send
+    objects: tuple[tuple[Result, ...], ...] = ()  # Those of each summary
+
+    @property
+    def reason(self) -> str:
+        """Why the job gave no number; empty if it gave any."""
+        return self.summaries[0]["reason"] if is_declined(self.summaries) else ""
+
+    @property
+    def all_objects(self) -> list[Result]:
+        """The objects of all summaries, in the order in which they are sent."""
+        return [one for part in self.objects for one in part]
 
 
 def publish(
-    ledger: Ledger, config: Config, job: Row, manifest: Manifest, outcome: JobResult
+    ledger: Ledger, config: Config, job: JobRow, manifest: Manifest, result: JobResult
 ) -> State:
-    """The job's last state. An outcome whose inputs have changed meanwhile is discarded."""
-    if outcome.revision is None:
-        state = State.IGNORED
-    else:
-        state = State.DECLINED if outcome.reason else State.REPORTED
-    state = State.FAILED if job["failure"] else state
-    # Named for the job: if a crash comes before the commit, the next try overwrites it.
-    path = ledger.data_dir / revisions.FOLDER / f"{job['id']}.results"
-    if outcome.results:
-        write_file(path, (part for r in outcome.results for part in (r.data, r.png or b"")))
+    """Store a job's result, queue it for its destinations, and return the job's last state.
+
+    If the job has been cancelled or replaced while it ran, its result is discarded.
+    """
+    # The file is named for the job, so that the next try overwrites what a crash has left.
+    path = revisions.file_path(ledger, f"{job.id}.results")
+    if objects := result.all_objects:
+        write_file(path, (part for one in objects for part in (one.data, one.png or b"")))
     with ledger.transaction():
-        if not jobs.get(ledger, job["id"]):
+        if not jobs.get(ledger, job.id):
             path.unlink(missing_ok=True)
             return State.IGNORED
-        if outcome.revision:
-            revision_id = _enter_revision(ledger, job, outcome, outcome.revision)
-            sources = sorted(returning.sources(ledger, job["study_id"], manifest))
-            ledger.update("revisions", revision_id, sources=json.dumps(sources))
-            _enter_objects(ledger, config, job, outcome, revision_id, path.name)
-        jobs.set_state(ledger, job, state, outcome.reason or "", spec="")
+        if revision_id := _record_revision(ledger, job, manifest, result):
+            _record_objects(ledger, config, job, objects, revision_id, path.name)
+        if job.failure:
+            state = State.FAILED
+        elif not revision_id:
+            state = State.IGNORED
+        else:
+            state = State.DECLINED if result.reason else State.REPORTED
+        jobs.set_state(ledger, job, state, result.reason, spec="")
     return state
 
 
-def _enter_revision(ledger: Ledger, job: Row, outcome: JobResult, revision: Revision) -> int:
-    study_id, route = job["study_id"], job["route"]
-    current = revisions.current(ledger, study_id, job["slot"])
-    if current and current["number"] == revision.number:
-        ledger.update("revisions", current["id"], backdrop_key=revision.backdrop_key)
-        action = "added the fused capture" if outcome.results else "found nothing new"
-        events.record(ledger, study_id, action, f"{route}, revision {revision.number}")
-        return current["id"]
-    outbox.withdraw_superseded(ledger, study_id, job["slot"])
-    action = "declined" if outcome.reason else "reported"
-    events.record(ledger, study_id, action, f"{route}, revision {revision.number}")
-    return ledger.insert(
-        "revisions",
-        study_id=study_id,
-        slot=job["slot"],
-        number=revision.number,
-        route=route,
-        key=revision.key,
-        backdrop_key=revision.backdrop_key,
-        uid_seed=revision.uid_seed,
-        declined=outcome.reason is not None,
-        created_at=revision.created_at,
-        findings=json.dumps(outcome.summaries),
+def _record_revision(
+    ledger: Ledger, job: JobRow, manifest: Manifest, result: JobResult
+) -> int | None:
+    """Enter the policy's step in the ledger, and return the ID of the slot's current revision."""
+    if result.issue and result.step is not RevisionStep.ADD_FUSED_PAGES:
+        return _add_revision(ledger, job, manifest, result, result.issue)
+    if not (current := revisions.current(ledger, job.study_id, job.slot)):
+        return None
+    action = "kept the last result" if job.failure else "found nothing new"
+    if result.step is RevisionStep.ADD_FUSED_PAGES:
+        fingerprint = current.fingerprint | {"backdrop": result.fingerprint.backdrop}
+        revisions.update(ledger, current.id, fingerprint=fingerprint)
+        action = "added the fused capture" if result.all_objects else action
+    events.record(ledger, job.study_id, action, f"{current.route}, revision {current.number}")
+    return current.id
+
+
+def _add_revision(
+    ledger: Ledger, job: JobRow, manifest: Manifest, result: JobResult, issue: Issue
+) -> int:
+    """Add a revision that supersedes the slot's others, and return its ID."""
+    outbox.withdraw_superseded(ledger, job.study_id, job.slot)
+    action = "declined" if result.reason else "reported"
+    events.record(ledger, job.study_id, action, f"{job.route}, revision {issue.revision}")
+    return revisions.add(
+        ledger,
+        study_id=job.study_id,
+        slot=job.slot,
+        number=issue.revision,
+        route=job.route,
+        fingerprint=result.fingerprint.as_dict(),
+        uid_seed=issue.uid_seed,
+        declined=is_declined(result.summaries),
+        created_at=issue.created.timestamp(),
+        findings=list(result.summaries),
+        sources=sorted(source_uids(manifest, instances.series_by_instance(ledger, job.study_id))),
     )
 
 
-def _enter_objects(
-    ledger: Ledger, config: Config, job: Row, outcome: JobResult, revision_id: int, file: str
+def _record_objects(
+    ledger: Ledger, config: Config, job: JobRow, objects: list[Result], revision_id: int, file: str
 ) -> None:
-    release = config.delivery.release(job["route"])
-    is_held = release is Release.ON_RELEASE or studies.get(ledger, job["study_id"])["hold"]
-    usual = Sent.HELD if is_held else Sent.PENDING
-    kept_back = outbox.kept_back(ledger, job["study_id"], revision_id)  # For a late page
+    """Add the objects in `file` to a revision, and to the outbox of each destination for them."""
+    release = config.delivery.release(job.route)
+    is_held = release is Release.ON_RELEASE or studies.get(ledger, job.study_id).hold
+    usual = DeliveryState.HELD if is_held else DeliveryState.PENDING
+    # A page that is added later shares the fate of a capture that is held or was withdrawn.
+    kept_back = outbox.kept_back(ledger, job.study_id, revision_id)
     start = 0
-    for result in outcome.results:
-        object_id = ledger.insert(
-            "objects",
+    for one in objects:
+        object_id = revisions.add_object(
+            ledger,
             revision_id=revision_id,
-            kind=result.kind,
-            sop_class_uid=result.sop_class_uid,
-            sop_uid=result.sop_uid,
-            series_uid=result.series_uid,
+            kind=one.kind,
+            sop_class_uid=one.sop_class_uid,
+            sop_uid=one.sop_uid,
+            series_uid=one.series_uid,
             file=file,
             start=start,
-            size=len(result.data),
-            png_size=len(result.png or b""),
+            size=len(one.data),
+            png_size=len(one.png or b""),
         )
-        start += len(result.data) + len(result.png or b"")
+        start += len(one.data) + len(one.png or b"")
         for name, destination in config.destinations.items():
-            if release is not Release.NEVER and destination.takes(job["route"], result.kind):
-                outbox.add(ledger, job["study_id"], object_id, name, kept_back.get(name, usual))
+            if release is not Release.NEVER and destination.takes(job.route, one.kind):
+                outbox.add(ledger, job.study_id, object_id, name, kept_back.get(name, usual))

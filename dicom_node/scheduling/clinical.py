@@ -1,6 +1,5 @@
-"""Carries the site's clinical file into the ledger's studies, whichever comes first."""
+"""Copies the site's clinical file into the ledger, whether a row or its study comes first."""
 
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -16,21 +15,25 @@ from inference.tabular.clinical import read_clinical
 _SETTLE_S = 1.0  # A file that is still being saved may end within a row.
 
 
-def variables(known: Mapping[str, Clinical], accession: str, study_uid: str) -> dict[str, Any]:
-    """What the file's rows say of one study."""
+def variables_of_study(
+    known: Mapping[str, Clinical], accession: str, study_uid: str
+) -> dict[str, Any]:
+    """Return the variables that the clinical file's rows give for one study."""
     rows = (asdict(known[key]) for key in (accession, study_uid) if key in known)
     return {name: value for row in rows for name, value in row.items() if value is not None}
 
 
 class ClinicalWatch:
+    """Watches the clinical file, and gives each study the variables of its rows."""
+
     def __init__(self, ledger: Ledger, path: Path | None) -> None:
         self._ledger, self._path = ledger, path
         self._stamp: tuple[int, ...] | None = None
         self._known: Mapping[str, Clinical] = {}
-        self._entered = self._known  # It lags while the ledger cannot be written.
+        self._entered = self._known  # What the ledger has; it lags while that is not writable.
 
     def refresh(self) -> None:
-        """Whatever is wrong with the file, studies are still analysed."""
+        """Read the file if it has changed, and apply its changed rows. Faults are only logged."""
         if self._path is None:
             return
         stamp: tuple[int, ...] = ()
@@ -50,19 +53,19 @@ class ClinicalWatch:
         self._known = known
         with self._ledger.transaction():
             for key in (key for key in known if known[key] != self._entered.get(key)):
-                for study_id in studies.matching(self._ledger, key):
+                for study_id in studies.ids_matching(self._ledger, key):
                     self.apply(study_id)
         self._stamp, self._entered = stamp, known
 
     def apply(self, study_id: int) -> None:
-        """Only changed cells are taken, so a later entry in the console stands.
+        """Give a study those cells of its row that have changed since they were last applied.
 
-        A study keeps its variables when its row leaves the file.
+        So a later entry in the console stands, and variables stay when their row leaves the file.
         """
         study = studies.get(self._ledger, study_id)
-        now = variables(self._known, study["accession"], study["uid"])
-        before = json.loads(study["clinical_from_file"])
+        now = variables_of_study(self._known, study.accession, study.uid)
+        before = study.clinical_from_file
         if now and now != before:
             changes = {key: now.get(key) for key in before | now if now.get(key) != before.get(key)}
             studies.set_clinical(self._ledger, study_id, changes, "clinical file")
-            self._ledger.update("studies", study_id, clinical_from_file=json.dumps(now))
+            studies.update(self._ledger, study_id, clinical_from_file=now)

@@ -1,116 +1,135 @@
 """Asks routing about a study, and turns its decisions into jobs and a deadline."""
 
-import json
 import time
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, Spec
-from dicom_node.ledger import events, jobs, studies
-from dicom_node.ledger.database import Ledger, Row
-from dicom_node.revisions import keys, orphans, returning
+from dicom_node.jobs.job import Job, JobSpec
+from dicom_node.jobs.stored import spec_to_json
+from dicom_node.ledger import events, instances, jobs, studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.studies import StudyRow
+from dicom_node.revisions.current import current_revision, is_resent_after_removal, source_uids
+from dicom_node.revisions.digests import digest, settings_digest
+from dicom_node.revisions.policy import RevisionStep, Routed, decide
+from dicom_node.revisions.unrouted import retraction, settle_slots
 from dicom_node.runtime import logs
+from dicom_node.scheduling import priors
+from dicom_node.scheduling.requests import requests_of
 from inference.dicom.header import Header
-from inference.pipeline import all_routes
-from inference.routing import Action, ArrivalTiming, Decision, Requests, route_study
-
-SPEC = TypeAdapter(Spec)
-_REQUESTS = TypeAdapter(Requests)
+from inference.routing import Action, ArrivalTiming, Decision, route_study
 
 
 def plan(ledger: Ledger, config: Config, study_id: int) -> None:
-    """Call this in a transaction."""
-    study = studies.get(ledger, study_id)
-    rows = ledger.rows(
-        "SELECT sop_uid, digest, header FROM instances WHERE study_id = ? ORDER BY rowid", study_id
-    )
-    if not rows:  # A request for a study that is yet to come, or is no longer kept
-        ledger.update("studies", study_id, due_at=None)
+    """Bring a study's jobs, deadline and state in line with routing. Call this in a transaction."""
+    study, stored = studies.get(ledger, study_id), instances.of_study(ledger, study_id)
+    if not stored:  # A request for a study that is yet to come, or is no longer kept
+        studies.update(ledger, study_id, due_at=None)
         return
-    quiet_at = study["active_at"] + config.routing.quiet_s
-    if quiet_at > time.time() and returning.is_returning(ledger, study):
-        ledger.update("studies", study_id, due_at=quiet_at)
+    quiet_at = study.active_at + config.routing.quiet_s
+    if quiet_at > time.time() and is_resent_after_removal(ledger, study):
+        # Wait until a resent study is complete: an old contour may arrive before the newer one.
+        studies.update(ledger, study_id, due_at=quiet_at)
         return
-    headers = [Header.from_json(row["header"]) for row in rows]
-    requests = _REQUESTS.validate_json(study["requests"])
-    decisions = route_study(headers, requests, config.routing, _timing(ledger, study))
-    left_s = study["active_at"] + config.routing.gap_s - time.time()
-    decisions += orphans.settle(ledger, study, headers, decisions, left_s)
-    digests = {row["sop_uid"]: row["digest"] for row in rows}
+
+    routes_before = _routes_taken(ledger, study_id)
+    headers = [Header.from_json(instance.header) for instance in stored]
+    routed = route_study(headers, requests_of(study), config.routing, _timing(ledger, study))
+    settlement = settle_slots(ledger, study, routed)
+    wait_s = study.active_at + config.routing.gap_s - time.time()
+    retractions = [
+        retraction(slot, route, headers, routed, wait_s)
+        for slot, route in settlement.slots_to_retract.items()
+    ]
+    decisions = [*routed, *filter(None, retractions)]
+
+    series_by_instance = {instance.sop_uid: instance.series_uid for instance in stored}
+    digests = {instance.sop_uid: instance.digest for instance in stored}
     for decision in decisions:
-        if decision.manifest and not returning.is_stray(ledger, study, decision):
-            patients = {other.slot for other in decisions if other.route == decision.route}
-            # Of two patients in one study, nothing says whose the variables are.
-            clinical = json.loads(study["clinical"]) if len(patients) == 1 else {}
-            _queue(ledger, config, study, decision, digests, clinical)
-    _note(ledger, study, decisions)
-    waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
-    ledger.update("studies", study_id, due_at=time.time() + min(waits) if waits else None)
+        if _needs_job(ledger, study, decision, series_by_instance):
+            spec = _spec(ledger, study, decision, decisions)
+            _queue_if_new(ledger, study_id, decision.slot, Job.of(spec, config, ""), digests)
+    jobs.set_routed_slots(ledger, study_id, settlement.routed_slots)
+    _record_decisions(ledger, study, decisions)
     studies.refresh_state(ledger, study_id)
+    if _routes_taken(ledger, study_id) != routes_before:
+        priors.replan_dependants(ledger, study)
 
 
-def _timing(ledger: Ledger, study: Row) -> ArrivalTiming:
-    now = time.time()
-    series = ledger.rows("SELECT * FROM series WHERE study_id = ?", study["id"])
-    arrived = date.fromtimestamp(events.first_at(ledger, study["id"]))
+def _timing(ledger: Ledger, study: StudyRow) -> ArrivalTiming:
+    """Return what routing must know of the clock: how long ago each part of the study came."""
+    now, series = time.time(), instances.series_of_study(ledger, study.id)
+    arrived = date.fromtimestamp(events.first_seen_at(ledger, study.id))
     return ArrivalTiming(
-        idle_s={row["uid"]: max(now - row["received_at"], 0) for row in series},
-        corrected=frozenset(row["uid"] for row in series if row["corrected"]),
-        request_age_s=study["requested_at"] and max(now - study["requested_at"], 0),
-        study_age_days=(arrived - date.fromisoformat(study["date"])).days
-        if study["date"]
-        else None,
+        idle_s={one.uid: max(now - one.received_at, 0) for one in series},
+        corrected=frozenset(one.uid for one in series if one.corrected),
+        request_age_s=study.requested_at and max(now - study.requested_at, 0),
+        study_age_days=(arrived - date.fromisoformat(study.date)).days if study.date else None,
     )
 
 
-def _queue(
-    ledger: Ledger,
-    config: Config,
-    study: Row,
-    decision: Decision,
-    digests: dict[str, str],
-    clinical: dict[str, Any],
+def _routes_taken(ledger: Ledger, study_id: int) -> tuple[set[str], set[str]]:
+    """Return the routes of a study's jobs, and those that routing last named for it.
+
+    The second set still shows a route whose job a correction has cancelled.
+    """
+    with_jobs = {job.route for job in jobs.by_slot(ledger, study_id).values() if job.is_routed}
+    return with_jobs, {note["route"] for note in studies.get(ledger, study_id).decisions}
+
+
+def _needs_job(
+    ledger: Ledger, study: StudyRow, decision: Decision, series_by_instance: Mapping[str, str]
+) -> bool:
+    """Tell whether routing wants a job, and the revision policy lets it run."""
+    if not (manifest := decision.manifest):
+        return False
+    sources = source_uids(manifest, series_by_instance)
+    news = Routed(
+        manifest.route, sources, decision.action is Action.DECLINE, decision.is_incomplete
+    )
+    return decide(current_revision(ledger, study, decision.slot), news) is RevisionStep.RUN_JOB
+
+
+def _spec(
+    ledger: Ledger, study: StudyRow, decision: Decision, decisions: Sequence[Decision]
+) -> JobSpec:
+    """Return the spec of a decision's job, with what the ledger knows of the patient."""
+    assert decision.route
+    slots = {other.slot for other in decisions if other.slot and other.route == decision.route}
+    # With two patients in one study, nothing says whose the variables are.
+    clinical = study.clinical if len(slots) == 1 else {}
+    return JobSpec.of(decision, clinical, priors.has_earlier_scan(ledger, study, decision.route))
+
+
+def _queue_if_new(
+    ledger: Ledger, study_id: int, slot: str, job: Job, digests: Mapping[str, str]
 ) -> None:
-    """Queue a job unless the slot's last one had the very same inputs."""
-    assert decision.manifest
-    route = all_routes()[decision.manifest.route]
-    spec = Spec(decision.manifest)
-    if decision.action is Action.DECLINE:
-        spec = replace(spec, decline=decision.reason)
-    elif route.takes_clinical:
-        earlier = studies.has_earlier_scan(ledger, study, route.name)
-        spec = replace(spec, clinical=clinical, has_earlier_scan=earlier)
-    job, text = Job.of(spec, config, "", None), SPEC.dump_json(spec).decode()
-    input_key = keys.digest(
-        text,
-        [digests[uid] for uid in spec.manifest.sop_uids],
-        keys.settings_digest(job.settings),
+    """Queue a job, unless the slot's last one had the very same bytes, settings and models."""
+    spec, route = spec_to_json(job.spec), job.route
+    input_key = digest(
+        spec,
+        [digests[uid] for uid in job.manifest.sop_uids],
+        settings_digest(job.settings),
         job.lesion_names,
         [bundle.checksum for bundle in job.bundles],
     )
-    last = jobs.in_slot(ledger, study["id"], decision.slot)
-    if last and last["input_key"] == input_key:
-        return
-    jobs.enqueue(ledger, study["id"], decision.slot, route.name, input_key, text)
-    logs.info("job queued", study=study["id"], route=route.name)
-    if route.takes_clinical and not (last and last["route"] == route.name):
-        for other in studies.of_same_patient(ledger, study, route.name):
-            studies.look_again(ledger, other, time.time())  # This may be its earlier scan.
+    last = jobs.by_slot(ledger, study_id).get(slot)
+    if not last or last.needs_rerun or last.input_key != input_key:
+        jobs.enqueue(ledger, study_id, slot, route.name, route.method_version, input_key, spec)
+        logs.info("job queued", study=study_id, route=route.name)
 
 
-def _note(ledger: Ledger, study: Row, decisions: list[Decision]) -> None:
-    """Keep the decisions for the console, and put each new wait on the timeline."""
+def _record_decisions(ledger: Ledger, study: StudyRow, decisions: Sequence[Decision]) -> None:
+    """Keep routing's decisions and their next deadline, and put each new wait on the timeline."""
+    waiting = {note["route"] for note in study.decisions if note["action"] == Action.WAIT}
+    for decision in decisions:
+        if decision.action is Action.WAIT and decision.route not in waiting:
+            events.record(ledger, study.id, "waits", decision.reason)
     notes = [
         {"action": d.action, "route": d.route, "reason": d.reason, "series": len(d.series_uids)}
         for d in decisions
     ]
-    before = json.loads(study["decisions"])
-    waited = {note["route"] for note in before if note["action"] == Action.WAIT}
-    for decision in decisions:
-        if decision.action is Action.WAIT and decision.route not in waited:
-            events.record(ledger, study["id"], "waits", decision.reason)
-    ledger.update("studies", study["id"], decisions=json.dumps(notes))
+    waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
+    due_at = time.time() + min(waits) if waits else None
+    studies.update(ledger, study.id, decisions=notes, due_at=due_at)

@@ -1,13 +1,12 @@
 """The thread that enters arrivals into the ledger and plans the studies that are due."""
 
-import sqlite3
 import threading
 from collections.abc import Callable
 
 from dicom_node.config.model import Config
 from dicom_node.ledger import studies
-from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.studies import State
+from dicom_node.ledger.database import Ledger, LedgerUnavailable
+from dicom_node.ledger.state import State
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
 from dicom_node.scheduling import index
@@ -15,11 +14,12 @@ from dicom_node.scheduling.clinical import ClinicalWatch
 from dicom_node.scheduling.plan import plan
 from dicom_node.spool.arrival import Arrival, Closed
 
-_BATCH = 128
+_ARRIVALS_PER_COMMIT = 128
+_STUDIES_PER_STEP = 8  # So that a backlog of due studies does not hold up new arrivals
 
 
 class Planner:
-    """Arrivals that can complete nothing wait for a batch or a sweep, and share a commit."""
+    """Enters arrivals into the ledger in batches, and plans each study when it is due."""
 
     def __init__(self, ledger: Ledger, config: Config, on_planned: Callable[[], None]) -> None:
         self._ledger, self._config, self._on_planned = ledger, config, on_planned
@@ -29,31 +29,34 @@ class Planner:
         self.loop = Loop("planner", self._step)
 
     def notify(self, news: Arrival | Closed, is_urgent: bool) -> None:
+        """Take news from the receiver. News that is not urgent waits for a batch."""
         with self._lock:
             self._news.append(news)
-        if is_urgent or len(self._news) >= _BATCH:
+        if is_urgent or len(self._news) >= _ARRIVALS_PER_COMMIT:
             self.loop.wake()
 
     def _step(self) -> bool:
+        """Enter the news and plan some due studies, and tell whether there may be more."""
         if news := self._news[:]:
             index.enter(self._ledger, self._config, news)
-            with self._lock:  # Only now: if the disk was full, the next step tries again.
+            with self._lock:  # They are kept until now, so that a full disk loses none.
                 del self._news[: len(news)]
         self._clinical.refresh()
-        due = studies.due(self._ledger, limit=8)
+        due = studies.due_ids(self._ledger, _STUDIES_PER_STEP)
         for study_id in due:
             self._plan(study_id)
             self._on_planned()
         return bool(due)
 
     def _plan(self, study_id: int) -> None:
+        """Plan one study in a transaction of its own, and mark it as failed if routing raises."""
         try:
             with self._ledger.transaction():
                 self._clinical.apply(study_id)
                 plan(self._ledger, self._config, study_id)
-        except sqlite3.OperationalError:
+        except LedgerUnavailable:  # The next step tries again.
             raise
         except Exception as error:  # One odd study must not hold up the others.
             logs.fault("routing failed", study=study_id)
             reason = f"Routing failed with an internal error ({type(error).__name__})."
-            self._ledger.update("studies", study_id, state=State.FAILED, reason=reason, due_at=None)
+            studies.update(self._ledger, study_id, state=State.FAILED, reason=reason, due_at=None)

@@ -3,69 +3,52 @@
 import time
 
 from dicom_node.config.tables import Retention
-from dicom_node.ledger import events, outbox, revisions, trash
+from dicom_node.ledger import events, instances, outbox, revisions, segments, studies, trash
 from dicom_node.ledger.database import Ledger
 from dicom_node.runtime import logs
 from dicom_node.runtime.disk import free_gb
 from dicom_node.scheduling.index import discard_segment
 
-_NO_OPEN_JOB = """NOT EXISTS (
-    SELECT 1 FROM jobs WHERE study_id = s.id AND jobs.state IN ('queued', 'running'))"""
-
-_OLDEST_FINISHED = f"""
-    SELECT id FROM studies s
-    WHERE has_files AND active_at < ? AND due_at IS NULL AND state != 'waiting'
-        AND {_NO_OPEN_JOB}
-        AND NOT EXISTS (SELECT 1 FROM segments WHERE study_id = s.id AND NOT closed)
-        AND NOT EXISTS (
-            SELECT 1 FROM outbox WHERE study_id = s.id AND outbox.state IN ('held', 'pending'))
-    ORDER BY active_at LIMIT 1"""
-
-_SUPERSEDED_SEGMENTS = f"""
-    SELECT name FROM studies s JOIN segments ON study_id = s.id
-    WHERE has_files AND active_at > ? AND closed AND {_NO_OPEN_JOB}
-        AND NOT EXISTS (SELECT 1 FROM instances WHERE segment = name)"""
+_DAY_S = 86_400
+_LONG_JOB_S = 3600  # A job may have kept a superseded segment from the sweeps of this long.
 
 
-def sweep(ledger: Ledger, retention: Retention, since: float) -> None:
-    """`since` is when the last sweep began."""
+def sweep(ledger: Ledger, retention: Retention, last_sweep_at: float) -> None:
+    """Remove superseded copies, studies past their time, and more while the disk is filling."""
     with ledger.transaction():
-        # All their instances have come again. A long job may have kept them from the last sweep.
-        for segment in ledger.column(_SUPERSEDED_SEGMENTS, since - 3600):
+        for segment in segments.superseded(ledger, last_sweep_at - _LONG_JOB_S):
             discard_segment(ledger, segment)
     trash.empty(ledger)
-    while _purge_oldest(ledger, time.time() - retention.days * 86400, "older than retention.days"):
+    expired_at = time.time() - retention.days * _DAY_S
+    while _purge_oldest(ledger, expired_at, "older than retention.days"):
         pass
     while free_gb(ledger.data_dir) < max(retention.keep_free_gb, retention.refuse_below_gb):
         if not _purge_oldest(ledger, time.time() - retention.grace_min * 60, "the disk is filling"):
             break
 
 
-def _purge_oldest(ledger: Ledger, before: float, why: str) -> bool:
-    if not ledger.value(_OLDEST_FINISHED, before):
+def _purge_oldest(ledger: Ledger, idle_since: float, why: str) -> bool:
+    """Remove the files of the oldest finished study, and tell whether there was one."""
+    if not studies.oldest_removable_id(ledger, idle_since):  # Asked first without the write lock
         return False
     with ledger.transaction():
-        if not (study_id := ledger.value(_OLDEST_FINISHED, before)):
+        if not (study_id := studies.oldest_removable_id(ledger, idle_since)):
             return False
-        for segment in ledger.column("SELECT name FROM segments WHERE study_id = ?", study_id):
+        for segment in segments.names_of_study(ledger, study_id):
             discard_segment(ledger, segment)
-        own = "file IS NOT NULL AND revision_id IN (SELECT id FROM revisions WHERE study_id = ?)"
-        for file in ledger.column(f"SELECT DISTINCT file FROM objects WHERE {own}", study_id):
-            trash.put(ledger, revisions.FOLDER, file)
-        ledger.run(f"UPDATE objects SET file = NULL WHERE {own}", study_id)
+        instances.delete_of_study(ledger, study_id)
+        revisions.discard_files(ledger, study_id)
         outbox.withdraw(ledger, study_id, events.NODE)  # What was refused cannot be retried now.
-        for table in ("instances", "series"):
-            ledger.run(f"DELETE FROM {table} WHERE study_id = ?", study_id)
-        ledger.update("studies", study_id, has_files=False, purged_at=time.time())
+        studies.update(ledger, study_id, has_files=False, purged_at=time.time())
         events.record(ledger, study_id, "removed the files", why)
     trash.empty(ledger)
     logs.info("study purged", study=study_id, cause=why)
     return True
 
 
-def remove_orphans(ledger: Ledger) -> None:
-    """Result files whose job was overtaken by a crash. Only while no job runs."""
-    known = set(ledger.column("SELECT DISTINCT file FROM objects WHERE file IS NOT NULL"))
+def remove_unpublished_results(ledger: Ledger) -> None:
+    """Delete result files that a crash kept from the ledger. Call it only while no job runs."""
+    in_use = revisions.files_in_use(ledger)
     for path in (ledger.data_dir / revisions.FOLDER).glob("*.results"):
-        if path.name not in known:
+        if path.name not in in_use:
             path.unlink()

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +11,18 @@ from typing import Any
 
 from dicom_node import IMPLEMENTATION_UID
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, JobResult, Spec, failure_reason, run_job
-from dicom_node.runtime import logs, memory
+from dicom_node.jobs.job import Job, JobSpec, failure_cause, failure_reason, run_job
+from dicom_node.revisions.digests import digest
+from dicom_node.revisions.publish import JobResult
+from dicom_node.runtime import memory
 from dicom_node.runtime.terminal import say
-from dicom_node.scheduling.clinical import variables
+from dicom_node.scheduling.clinical import variables_of_study
+from dicom_node.scheduling.priors import RoutedStudy, earlier_scans
 from inference.case import Clinical
 from inference.dicom.header import Header
 from inference.imaging.reader import Read
 from inference.loading.files import Files, read_paths, shortened
-from inference.routing import Action, Decision, parse_requests
+from inference.routing import Decision, parse_requests
 from inference.tabular.clinical import read_clinical
 from reporting import Result
 
@@ -32,7 +35,7 @@ def analyze_files(
     clinical_file: Path | None,
     config: Config,
 ) -> bool:
-    """Write the results and findings.json, and say whether anything was reported."""
+    """Write the results of the studies in `paths` to `out`, and tell whether any has numbers."""
     parse_requests(route, tracer)  # A wrong name is refused before the files are read.
     known: Mapping[str, Clinical] = {}
     if clinical_file := clinical_file or config.node.clinical_file:
@@ -45,26 +48,22 @@ def analyze_files(
         for line in files.remarks():
             say(line)
 
-    planned = list(_plan(files, route, tracer, config))
+    decisions = files.decisions(config.routing, route, tracer)
+    _print_untaken(files, decisions)
     entries: list[dict[str, Any]] = []
-    for place, (header, spec) in enumerate(planned):
+    for place, (header, spec) in enumerate(_job_specs(files, decisions, known)):
         if place:
             memory.give_back()
-        spec = replace(
-            spec,
-            clinical=variables(known, header.accession, header.study_uid),
-            has_earlier_scan=any(_is_earlier(*other, header, spec) for other in planned),
-        )
-        outcome = _run(Job.of(spec, config, IMPLEMENTATION_UID, None), files.read)
-        if outcome.revision is None:
-            say(f"{spec.manifest.route}: not taken. {outcome.reason}")
+        result = _run_or_report_failure(Job.of(spec, config, IMPLEMENTATION_UID), files.read)
+        if not result.issue:
+            say(f"{spec.manifest.route}: not taken. {result.reason}")
             continue
-        # The names derive from the job's key, so no other study's results are overwritten.
-        stem = f"{spec.manifest.route}-{outcome.revision.uid_seed[:8]}"
-        reports = _by_report(outcome.results)
-        for part, (summary, results) in enumerate(zip(outcome.summaries, reports, strict=True), 1):
-            names = _write(results, out, f"{stem}-{part}" if len(reports) > 1 else stem)
-            entries.append(summary | {"study_uid": header.study_uid, "files": names})
+        # The names derive from the result, so that no other result is overwritten.
+        stem = f"{spec.manifest.route}-{result.issue.uid_seed[:8]}"
+        reports = list(zip(result.summaries, result.objects, strict=True))
+        for part, (summary, objects) in enumerate(reports, 1):
+            names = _write_objects(objects, out, f"{stem}-{part}" if len(reports) > 1 else stem)
+            entries.append({**summary, "study_uid": header.study_uid, "files": names})
             say(f"{summary['route']}: {summary['headline']}")
             for name in names:
                 say(f"  {out / name}")
@@ -73,19 +72,27 @@ def analyze_files(
     return any(entry["status"] == "reported" for entry in entries)
 
 
-def _plan(
-    files: Files, route: str | None, tracer: str | None, config: Config
-) -> Iterator[tuple[Header, Spec]]:
+def _job_specs(
+    files: Files, decisions: Sequence[Decision], known: Mapping[str, Clinical]
+) -> list[tuple[Header, JobSpec]]:
+    """Return a spec for each decision to run or to decline, with a header of its study."""
     headers = {header.sop_uid: header for header in files.headers}
-    decisions = files.decisions(config.routing, route, tracer)
+    taken = []
     for decision in decisions:
         if manifest := decision.manifest:
-            reason = decision.reason if decision.action is Action.DECLINE else None
-            yield headers[manifest.identity_uid], Spec(manifest, reason)
-    _tell_untaken(files, decisions)
+            header = headers[manifest.identity_uid]
+            patient = digest(header.patient_id, header.issuer) if header.patient_id else ""
+            scan = RoutedStudy(manifest.route, patient, header.study_uid, header.study_date)
+            taken.append((decision, header, scan))
+    scans, specs = [scan for _, _, scan in taken], []
+    for decision, header, scan in taken:
+        clinical = variables_of_study(known, header.accession, header.study_uid)
+        specs.append((header, JobSpec.of(decision, clinical, bool(earlier_scans(scan, scans)))))
+    return specs
 
 
-def _tell_untaken(files: Files, decisions: Sequence[Decision]) -> None:
+def _print_untaken(files: Files, decisions: Sequence[Decision]) -> None:
+    """Print the series that no route takes, under the reason for each."""
     series = {header.series_uid: header for header in files.headers}
     by_reason = defaultdict(list)
     for decision in (one for one in decisions if not one.manifest):
@@ -98,36 +105,17 @@ def _tell_untaken(files: Files, decisions: Sequence[Decision]) -> None:
             say(f"  {name}")
 
 
-def _is_earlier(other: Header, other_spec: Spec, header: Header, spec: Spec) -> bool:
-    return (
-        other_spec.manifest.route == spec.manifest.route
-        and (other.patient_id, other.issuer) == (header.patient_id or None, header.issuer)
-        and "" < other.study_date < header.study_date
-    )
-
-
-def _run(job: Job, read: Read) -> JobResult:
-    """One study's failure must not lose the others' results."""
+def _run_or_report_failure(job: Job, read: Read) -> JobResult:
+    """Run a job. If it raises, return a page that says so: the other studies must still be run."""
     try:
         return run_job(job, read)
     except Exception as error:
-        logs.fault("job raised", route=job.manifest.route)
-        reason = failure_reason(f"an internal error ({type(error).__name__})")
-        return run_job(replace(job, spec=replace(job.spec, decline=reason)), read)
+        reason = failure_reason(failure_cause(error, job))
+        return run_job(replace(job, spec=job.spec.as_failed(reason)), read)
 
 
-def _by_report(results: Sequence[Result]) -> list[list[Result]]:
-    """Each lesion's report starts with a series of captures."""
-    reports: list[list[Result]] = []
-    for result in results:
-        is_known = reports and reports[-1][0].series_uid == result.series_uid
-        if result.kind == "capture" and not is_known:
-            reports.append([])
-        reports[-1].append(result)
-    return reports
-
-
-def _write(results: Sequence[Result], out: Path, stem: str) -> list[str]:
+def _write_objects(results: Sequence[Result], out: Path, stem: str) -> list[str]:
+    """Write one report's objects and pictures, and return the files' names."""
     names, counts = [], Counter[str]()
     for result in results:
         counts[result.kind] += 1

@@ -1,4 +1,4 @@
-"""What `dicom-node check` looks at. Each failure names its cure."""
+"""The checks of `dicom-node check`. Each failure names its cure."""
 
 import os
 import socket
@@ -15,6 +15,7 @@ from dicom_node.jobs.process import Unavailable
 from dicom_node.jobs.remote import DaskExecutor
 from dicom_node.ledger import outbox, users
 from dicom_node.ledger.database import FILE, Ledger
+from dicom_node.ledger.outbox import DeliveryState
 from dicom_node.network import tls
 from dicom_node.network.answer import Unreachable
 from dicom_node.runtime import lock
@@ -25,26 +26,32 @@ from inference.tabular.clinical import read_clinical
 
 
 class Severity(StrEnum):
+    """How much a check's observation matters. Only a failure makes the command exit with 1."""
+
     OK = "ok"
     NOTE = "note"
     FAIL = "FAIL"
 
 
-Finding = tuple[Severity, str]
+Observation = tuple[Severity, str]
+"""One line that a check prints."""
 
 
 def run_checks(config: Config) -> Iterator[tuple[Severity, str, str]]:
-    checks: dict[str, Callable[[Config], Iterator[Finding]]] = {
-        "configuration": _configuration,
-        "disk": _disk,
-        "receiver": _receiver,
-        "console": _console,
-        "models": _models,
-        "clinical file": _clinical,
-        "workers": _workers,
-        "destinations": _outbox,
+    """Run every check, and yield the severity, subject and text of each observation."""
+    checks: dict[str, Callable[[Config], Iterator[Observation]]] = {
+        "configuration": _check_configuration,
+        "disk": _check_disk,
+        "receiver": _check_receiver,
+        "console": _check_console,
+        "models": _check_models,
+        "clinical file": _check_clinical,
+        "workers": _check_workers,
+        "destinations": _check_outbox,
     }
-    checks |= {f"destination {name}": partial(_destination, name) for name in config.destinations}
+    checks |= {
+        f"destination {name}": partial(_check_destination, name) for name in config.destinations
+    }
     for subject, check in checks.items():
         try:
             for level, text in check(config):
@@ -59,11 +66,14 @@ def run_checks(config: Config) -> Iterator[tuple[Severity, str, str]]:
             )
 
 
-def _ledger(config: Config) -> Ledger | None:
+def _existing_ledger(config: Config) -> Ledger | None:
+    """Open the ledger, which upgrades an older one, or return None if no node has run yet."""
     return Ledger(config.node.data_dir) if (config.node.data_dir / FILE).exists() else None
 
 
-def _configuration(config: Config) -> Iterator[Finding]:
+def _check_configuration(config: Config) -> Iterator[Observation]:
+    """Check that each file that the pipelines' settings name exists."""
+
     def require(path: Path) -> Path:
         if not path.exists():
             raise InputError(f"[pipelines] names {path}, which does not exist. Correct the path.")
@@ -73,7 +83,8 @@ def _configuration(config: Config) -> Iterator[Finding]:
     yield Severity.OK, "valid"
 
 
-def _disk(config: Config) -> Iterator[Finding]:
+def _check_disk(config: Config) -> Iterator[Observation]:
+    """Check that the data folder can be written, and has room."""
     data_dir, retention = config.node.data_dir, config.retention
     folder = next(path for path in (data_dir, *data_dir.parents) if path.exists())
     free = free_gb(folder)
@@ -93,7 +104,8 @@ def _disk(config: Config) -> Iterator[Finding]:
         yield Severity.OK, f"{free:.0f} GB free for {data_dir}"
 
 
-def _port(config: Config, table: Node | Console, key: str) -> Finding:
+def _check_port(config: Config, table: Node | Console, key: str) -> Observation:
+    """Check that the port of the table `key` is free, unless the node itself is running."""
     place = f"{table.host}:{table.port}"
     if config.node.data_dir.is_dir() and lock.is_claimed(config.node.data_dir):
         return Severity.OK, f"the node is running; the configuration says {place}"
@@ -108,8 +120,9 @@ def _port(config: Config, table: Node | Console, key: str) -> Finding:
     return Severity.OK, f"{place} is free"
 
 
-def _receiver(config: Config) -> Iterator[Finding]:
-    yield _port(config, config.node, "node")
+def _check_receiver(config: Config) -> Iterator[Observation]:
+    """Check the DICOM port and the certificates, and note if only this machine can send."""
+    yield _check_port(config, config.node, "node")
     if config.tls:
         tls.server_context(config.tls)
         yield Severity.OK, "the certificates load"
@@ -117,10 +130,11 @@ def _receiver(config: Config) -> Iterator[Finding]:
         yield Severity.NOTE, "only this machine can send. For others, set node.host and [senders]."
 
 
-def _console(config: Config) -> Iterator[Finding]:
+def _check_console(config: Config) -> Iterator[Observation]:
+    """Check the console's port, and note if nobody can sign in or passwords are unprotected."""
     if config.console:
-        yield _port(config, config.console, "console")
-        if not (ledger := _ledger(config)) or not users.names(ledger):
+        yield _check_port(config, config.console, "console")
+        if not (ledger := _existing_ledger(config)) or not users.names(ledger):
             yield Severity.NOTE, "nobody can sign in. `dicom-node init` sets a password."
         if not config.console.host.is_loopback and not config.console.behind_https:
             yield (
@@ -129,7 +143,8 @@ def _console(config: Config) -> Iterator[Finding]:
             )
 
 
-def _models(config: Config) -> Iterator[Finding]:
+def _check_models(config: Config) -> Iterator[Observation]:
+    """Check that each installed bundle loads."""
     folders = bundle_folders(config.models_dir)
     if not folders:
         yield Severity.OK, "none installed, so reports give measurements only"
@@ -141,14 +156,16 @@ def _models(config: Config) -> Iterator[Finding]:
             yield Severity.FAIL, str(error)
 
 
-def _clinical(config: Config) -> Iterator[Finding]:
+def _check_clinical(config: Config) -> Iterator[Observation]:
+    """Check that each row of the clinical file can be read."""
     if path := config.node.clinical_file:
         known = read_clinical(path)
         yield from ((Severity.FAIL, problem) for problem in known.problems)
         yield Severity.OK, f"{len(known)} accession numbers and study UIDs"
 
 
-def _workers(config: Config) -> Iterator[Finding]:
+def _check_workers(config: Config) -> Iterator[Observation]:
+    """Check that the Dask scheduler, if there is one, answers and has a worker."""
     if config.work.dask_scheduler:
         executor = DaskExecutor(config)
         try:
@@ -159,15 +176,17 @@ def _workers(config: Config) -> Iterator[Finding]:
         yield Severity.OK, f"{count} on Dask"
 
 
-def _outbox(config: Config) -> Iterator[Finding]:
+def _check_outbox(config: Config) -> Iterator[Observation]:
+    """Check that nothing is pending for a destination that is no longer configured."""
     if not config.destinations:
         yield Severity.NOTE, "none, so results stay on the node. Add a [destinations.NAME] table."
-    for row in outbox.unsettled(ledger) if (ledger := _ledger(config)) else ():
-        if row["state"] == "pending" and row["destination"] not in config.destinations:
+    for row in outbox.backlog(ledger) if (ledger := _existing_ledger(config)) else ():
+        if row.state is DeliveryState.PENDING and row.destination not in config.destinations:
             cure = "Name it in the configuration again, or withdraw them in the console."
-            yield Severity.FAIL, f"{row['objects']} objects wait for {row['destination']}. {cure}"
+            yield Severity.FAIL, f"{row.objects} objects wait for {row.destination}. {cure}"
 
 
-def _destination(name: str, config: Config) -> Iterator[Finding]:
+def _check_destination(name: str, config: Config) -> Iterator[Observation]:
+    """Check that the named destination answers."""
     connector(config, name).check()
     yield Severity.OK, "answers" if config.destinations[name].url else "answers C-ECHO"

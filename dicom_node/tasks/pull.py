@@ -8,24 +8,29 @@ from pathlib import Path
 
 from dicom_node.config.model import Config
 from dicom_node.deliver.dimse import Dimse
-from dicom_node.ledger import events, instances, studies
+from dicom_node.jobs.stored import instance_locations
+from dicom_node.ledger import events, segments, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.state import State
 from dicom_node.network import query
 from dicom_node.network.answer import Unreachable
-from dicom_node.revisions import keys
+from dicom_node.revisions.digests import digest
 from dicom_node.runtime import lock
+from dicom_node.scheduling.requests import add_request
 from inference.errors import InputError
 from inference.pipeline import all_routes
-from inference.routing import parse_requests
+from inference.routing import Requests, parse_requests
 from inference.tabular.clinical import ACCESSION, STUDY_UID, identifier
 from inference.tabular.tables import read_table
 
 Query = tuple[str, str]  # A DICOM keyword and its value
-_INDEXING_S = 60
+_INDEXING_S = 60  # How long an export waits for the node to finish receiving a study
 
 
 @dataclass(frozen=True)
 class Order:
+    """The options of one `pull` command, and who gave it."""
+
     actor: str
     source: str | None
     route: str | None
@@ -37,6 +42,7 @@ class Order:
 
 
 def cohort_queries(path: Path) -> list[Query]:
+    """Return a query for each study in a cohort's table, by study UID or accession number."""
     table = read_table(path, [*ACCESSION, *STUDY_UID])
     columns = {
         "StudyInstanceUID": table.find(*STUDY_UID),
@@ -58,9 +64,9 @@ def cohort_queries(path: Path) -> list[Query]:
 def pull_studies(
     config: Config, queries: Sequence[Query], order: Order
 ) -> Iterator[tuple[bool, str]]:
-    """A line for each study, and whether it went well."""
+    """Have an archive send the matching studies. For each, yield whether it came, and a line."""
     requests = parse_requests(order.route, order.tracer)
-    name = _source(config, order.source)
+    name = _archive_name(config, order.source)
     ledger = None if order.dry_run else Ledger(config.node.data_dir)
     if ledger and not lock.is_claimed(ledger.data_dir):
         raise InputError("The node receives what is pulled, so start `dicom-node serve` first.")
@@ -87,15 +93,7 @@ def pull_studies(
         if ledger is None:
             yield True, f"{label} {'/'.join(sorted(study.modalities))}"
             continue
-        with ledger.transaction():
-            study_id = studies.ensure(ledger, study.uid)
-            if not events.timeline(ledger, study_id, 1):  # The first image changes this.
-                reason = "It was pulled, and nothing has come."
-                ledger.update("studies", study_id, state=studies.State.IGNORED, reason=reason)
-            events.record(ledger, study_id, "pulled", f"from {name}", order.actor)
-            ledger.update("studies", study_id, hold=order.hold)
-            if studies.request(ledger, study_id, order.actor, requests.routes, requests.tracer):
-                studies.look_again(ledger, study_id, time.time())
+        study_id = _announce_study(ledger, study.uid, name, order, requests)
         try:
             with archive.associate(query.SOP_CLASSES) as association:
                 query.check_services(association)
@@ -104,7 +102,7 @@ def pull_studies(
             yield False, f"{label}: {name}: {error}"
             continue
         if order.out:
-            folder = order.out / _safe(
+            folder = order.out / _file_name(
                 study.accession if asked[0] == "AccessionNumber" else study.uid
             )
             _export(ledger, study_id, folder)
@@ -112,7 +110,22 @@ def pull_studies(
         yield True, f"{label}: {count} instances, as study {study_id}"
 
 
-def _source(config: Config, name: str | None) -> str:
+def _announce_study(ledger: Ledger, uid: str, source: str, order: Order, requests: Requests) -> int:
+    """Enter a study that is about to come, with what was asked for it, and return its number."""
+    with ledger.transaction():
+        study_id = studies.find_or_add(ledger, uid)
+        if not events.timeline(ledger, study_id, 1):  # The first image changes this state.
+            reason = "It was pulled, and nothing has come."
+            studies.update(ledger, study_id, state=State.IGNORED, reason=reason)
+        events.record(ledger, study_id, "pulled", f"from {source}", order.actor)
+        studies.update(ledger, study_id, hold=order.hold)
+        if add_request(ledger, study_id, requests, order.actor):
+            studies.plan_by(ledger, study_id, time.time())
+    return study_id
+
+
+def _archive_name(config: Config, name: str | None) -> str:
+    """Return the destination to query: the named one, or the only one with an AE title."""
     archives = [key for key, destination in config.destinations.items() if not destination.url]
     if name in archives or (name is None and len(archives) == 1):
         return name or archives[0]
@@ -121,25 +134,26 @@ def _source(config: Config, name: str | None) -> str:
 
 
 def _is_wanted(study: query.Found, asked: Query) -> bool:
-    """A range of dates holds the whole hospital's work, of which routes take little."""
+    """Tell whether to fetch a match. Of a range of dates, only the routes' modalities are."""
     taken = {route.modality for route in all_routes().values()}
     return asked[0] != "StudyDate" or not study.modalities or bool(study.modalities & taken)
 
 
-def _safe(name: str) -> str:
-    """A folder's name. Two names never become one."""
+def _file_name(name: str) -> str:
+    """Return a safe name for a file or folder. Two different names never become one."""
     if re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
         return name
-    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{keys.digest(name)[:8]}"
+    return f"{re.sub(r'[^A-Za-z0-9-]', '_', name)}-{digest(name)[:8]}"
 
 
 def _export(ledger: Ledger, study_id: int, folder: Path) -> None:
+    """Write a study's instances to a folder, once the node has received them all."""
     time.sleep(0.5)  # The node enters arrivals in batches.
     deadline = time.monotonic() + _INDEXING_S
-    while instances.is_arriving(ledger, study_id):
+    while segments.has_open(ledger, study_id):
         if time.monotonic() > deadline:
             raise InputError(f"Study {study_id} is still arriving. Pull it again later.")
         time.sleep(0.1)
     folder.mkdir(parents=True, exist_ok=True)
-    for uid, location in instances.locations(ledger, study_id).items():
-        (folder / f"{_safe(uid)}.dcm").write_bytes(location.read())
+    for uid, location in instance_locations(ledger, study_id).items():
+        (folder / f"{_file_name(uid)}.dcm").write_bytes(location.read())

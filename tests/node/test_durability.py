@@ -1,5 +1,7 @@
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -55,6 +57,14 @@ def test_a_ledger_of_a_later_release_is_left_alone(tmp_path):
         connection.execute("PRAGMA user_version = 1000")
     with pytest.raises(InputError, match="later dicom-node"):
         Ledger(tmp_path)
+
+
+def test_a_ledger_that_needs_no_upgrade_loads_no_heavy_library(tmp_path):
+    code = f"""import sys, pathlib
+from dicom_node.ledger import database, studies
+studies.find_or_add(database.Ledger(pathlib.Path({str(tmp_path)!r}), create=True), "1.2")
+sys.exit(bool({{"pandas", "numpy"}} & sys.modules.keys()))"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_random_kills_lose_nothing(tmp_path, program):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,13 @@ import pytest
 from pydicom.pixels import pack_bits
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless, generate_uid
 
-from dicom_node.demo import body
+from dicom_node.demo import body, brain
 from dicom_node.demo.writer import to_dicom
+from dicom_node.ledger import jobs
+from dicom_node.ledger.database import Ledger
+from dicom_node.scheduling.requests import replace_requests
 from inference.case import PET
+from inference.routing import Requests
 from tests.support.harness import wait_until
 from tests.support.studies import number, of_kind, of_study, pet_study, series, text, with_tracer
 
@@ -19,7 +24,7 @@ from tests.support.studies import number, of_kind, of_study, pet_study, series, 
 @pytest.fixture
 def reported(node, pacs, request):
     """A study of the test's own that has its first report, and a way to see its results."""
-    seed = 100 + list(globals()).index(request.function.__name__)
+    seed = zlib.crc32(request.node.name.encode())
     study = pet_study(seed)
     node.send(study)
     node.settle()
@@ -108,7 +113,21 @@ def test_late_clinical_variables_make_a_revision(node, reported):
     assert len(of_kind(results(), "sr")) == 3
 
 
-def test_an_earlier_scan_that_comes_later_withdraws_the_prognosis(node, reported):
+def undo_the_request(node, prior):
+    ledger, study_id = Ledger(node.data_dir), node.study(prior)["id"]
+    with ledger.transaction():
+        replace_requests(ledger, study_id, Requests(), "test")
+        jobs.run_again(ledger, study_id, "test")
+
+
+def give_it_to_another_patient(node, prior):
+    for dataset in prior:
+        dataset.PatientID = "SOMEBODY-ELSE"
+    node.send(prior)
+
+
+@pytest.mark.parametrize("correct", [undo_the_request, give_it_to_another_patient])
+def test_an_earlier_scan_withdraws_the_prognosis_until_it_is_corrected(node, reported, correct):
     study, results = reported
     node.send(study[:1], called="LYMPHOMA")
     assert "earlier" not in text(of_kind(results(), "sr")[-1])
@@ -118,6 +137,9 @@ def test_an_earlier_scan_that_comes_later_withdraws_the_prognosis(node, reported
     node.send(prior, called="LYMPHOMA")
     assert "earlier" in text(of_kind(results(), "sr")[-1])
     assert routes(node, prior) == ["lymphoma"]
+
+    correct(node, prior)
+    assert "earlier" not in text(of_kind(results(), "sr")[-1])
 
 
 def test_an_edited_seg_revises_and_an_unedited_copy_does_not(node, reported):
@@ -214,3 +236,58 @@ def test_a_decline_for_a_gap_does_not_stand_once_the_wrong_anatomy_is_known(node
         "AI amyloid DECLINED r2 supersedes",
     ]
     assert "no whole brain" in node.study(study)["reason"]
+
+
+def test_pauses_in_a_transfer_send_one_decline(node, pacs):
+    study = pet_study(4)
+    for end in (10, 20, 30):
+        node.send(study[end - 10 : end])
+        node.wait_for_state(study, "declined")
+        node.settle()
+    node.send(study[30:])
+    node.settle()
+    first, *rest = series(of_study(pacs.received, study)).values()
+    assert first == "AI fdg DECLINED"
+    assert rest and all("r2 supersedes" in name and "DECLINED" not in name for name in rest)
+
+
+@pytest.fixture(scope="module")
+def amyloid_case():
+    return brain.case("amyloid", 1)
+
+
+@pytest.mark.parametrize("corrected_in", ["the header", "the request"])
+def test_a_corrected_tracer_supersedes_the_other_routes_decline(
+    node, pacs, amyloid_case, corrected_in
+):
+    study = to_dicom(amyloid_case, len(corrected_in))
+    if corrected_in == "the header":
+        mistaken, titles = with_tracer(study, "FDG"), ["DICOMNODE", "DICOMNODE"]
+        for dataset in mistaken:
+            del dataset.PatientWeight
+    else:
+        mistaken = study = with_tracer(study, "")
+        titles = ["FDG", "FLORBETABEN"]
+    for datasets, title in zip((mistaken, study), titles, strict=True):
+        node.send(datasets, called=title)
+        node.settle()
+    first, *rest = series(of_study(pacs.received, study)).values()
+    assert first == "AI fdg DECLINED"
+    assert rest and all("amyloid" in name and "r2 supersedes" in name for name in rest)
+    assert node.study(study)["state"] == "reported"
+
+
+def test_a_report_whose_tracer_is_corrected_is_retracted_beside_the_new_one(
+    node, pacs, amyloid_case
+):
+    study = to_dicom(amyloid_case, 5)
+    mistaken = pet_study(5)
+    for wrong, right in zip(mistaken, study, strict=False):
+        for keyword in ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
+            setattr(wrong, keyword, right.get(keyword))
+    for datasets in (mistaken, study):
+        node.send(datasets)
+        node.settle()
+    names = {result.SeriesDescription for result in of_study(pacs.received, study)}
+    assert {"AI fdg SR", "AI fdg DECLINED r2 supersedes", "AI amyloid SR"} <= names
+    assert node.study(study)["state"] == "reported"

@@ -231,13 +231,13 @@ def test_answers_that_a_full_disk_keeps_from_the_ledger_cause_no_second_send(nod
                     courier._step()
         courier._step()
     assert len(of_kind(of_study(pacs.received, study), "sr")) == 1
-    assert not outbox.unsettled(ledger)
+    assert not outbox.backlog(ledger)
 
     # Refusing must not begin before retention does, and a removed file is owed to nobody.
     node.sql("UPDATE outbox SET state = 'refused' WHERE study_id = ?", node.study(study)["id"])
     retention.sweep(ledger, Retention(keep_free_gb=0, refuse_below_gb=1e9, grace_min=0), 0)
     assert not node.study(study)["has_files"]
-    assert not outbox.unsettled(ledger)
+    assert not outbox.backlog(ledger)
 
 
 def test_a_clinical_file_on_a_lost_share_holds_up_no_study(tmp_path, monkeypatch, caplog):

@@ -17,13 +17,13 @@ from tests.support.harness import Node, wait_until
 from tests.support.studies import of_kind, of_study, pet_study, text
 
 ROUTE = """
-from inference.pipeline import Route, Settings
+from inference.pipeline import InputRole, Route, Settings
 
 class Probe(Settings):
     folder: str = ""
 
 ROUTES = (Route("probe", "Probe", "PT", "probe_pipeline", "probe", Probe, replaces="fdg",
-                tracers=("fdg",), takes_ct=True),)
+                tracers=("fdg",), inputs={"ct": InputRole.BACKDROP}),)
 """
 PIPELINE = """
 import os, signal, time
@@ -138,7 +138,7 @@ def test_dask_over_tls_gives_the_same_findings_and_survives_a_killed_worker(
         for each in (remote, node):
             each.send(study)
             each.wait_for_state(study, "reported")
-        sql = "SELECT key, findings FROM revisions WHERE route = 'fdg'"
+        sql = "SELECT uid_seed, findings FROM revisions WHERE route = 'fdg'"
         assert remote.sql(sql) == node.sql(sql)
         assert json.loads(remote.sql(sql)[0]["findings"])[0]["measurements"]["tmtv_ml"] > 0
 

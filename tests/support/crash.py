@@ -17,7 +17,7 @@ from pathlib import Path
 import pydicom
 
 from dicom_node.demo.pacs import send
-from dicom_node.ledger import instances
+from dicom_node.jobs.stored import instance_locations
 from dicom_node.ledger.database import Ledger
 from tests.support.harness import Node, Orthanc
 from tests.support.studies import of_kind, of_study, pet_study, series
@@ -79,7 +79,7 @@ def crash_test(folder: Path, orthanc_program: str, kills: int, seed: int) -> Rep
     for study in sent:
         report.studies += 1
         report.acknowledged += len(study)
-        stored = instances.locations(ledger, node.study(study)["id"])
+        stored = instance_locations(ledger, node.study(study)["id"])
         report.problems += _lost(study, stored) + _not_one_result(of_study(results, study))
         if any(
             str(word) in node.log + metrics for word in (study[0].PatientID, study[0].PatientName)

@@ -1,0 +1,53 @@
+"""Brings the ledger of an earlier release to the present format.
+
+sqlite-utils imports pandas, which costs a third of a second and 35 MB. So only an upgrade imports
+this module, and the running node uses `sqlite3` alone.
+"""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from dicom_node.ledger.schema import VERSION
+
+
+def upgrade(path: Path) -> None:
+    """Apply the migrations that the ledger at `path` lacks, all or none."""
+    with closing(Database(path, execute_plugins=False)) as database, database.conn:
+        database.execute("PRAGMA busy_timeout = 600000")  # Another process may be upgrading it.
+        database.conn.execute("BEGIN IMMEDIATE")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        for older in range(version, VERSION):
+            _MIGRATIONS[older](database)
+        database.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _from_2_to_3(database: Database) -> None:
+    """Migrate the ledger of release 0.1.0, which kept several facts in its key strings."""
+    database.table("studies").add_column("changed_at", "REAL")
+
+    jobs = database.table("jobs")
+    for name, default in (("method_version", 1), ("needs_rerun", 0), ("is_routed", 1)):
+        jobs.add_column(name, int, not_null_default=str(default))
+    database.execute("UPDATE jobs SET needs_rerun = 1 WHERE input_key = ''")
+
+    revisions = database.table("revisions")
+    revisions.add_column("is_withdrawn", int, not_null_default="0")
+    database.conn.create_function("fingerprint", 2, _fingerprint_of_keys)
+    database.execute(
+        "UPDATE revisions SET is_withdrawn = key = '', key = fingerprint(key, backdrop_key)"
+    )
+    revisions.transform(rename={"key": "fingerprint"}, drop=["backdrop_key"])
+
+
+def _fingerprint_of_keys(key: str, backdrop_key: str | None) -> str:
+    """Return the JSON of a fingerprint for a key of the form "inputs" or "inputs+contours"."""
+    inputs, _, contours = key.partition("+")
+    digests = {"legacy": inputs, "contours": contours, "backdrop": backdrop_key}
+    return json.dumps({name: digest for name, digest in digests.items() if digest})
+
+
+_MIGRATIONS = {2: _from_2_to_3}
+"""The migration from each released format to the next."""
