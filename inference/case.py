@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from inference.findings import Check
-from inference.imaging.volume import Volume
+from inference.imaging.volume import Grid, Volume
 
 PET = "pet"
 CT = "ct"
@@ -65,6 +65,8 @@ class Contour:
     requested: bool = False  # It was itself sent to the route's AE title, or given with --route.
     source: str = ""  # Which SEG, RTSTRUCT or file holds it; contours of one object share this.
     is_lesion: bool = True  # Its name, type or code says so.
+    # If it was drawn on only a part of a joined scan, that part. It says nothing of the rest.
+    within: Grid | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from inference.case import Case
     from inference.findings import Findings
+    from inference.imaging.pet.facts import TimeSpan
     from inference.imaging.volume import Volume
     from inference.models.bundle import Bundle
     from inference.training.recipes.book import RecipeBook
@@ -47,6 +48,14 @@ class Settings(BaseModel):
         """Return the names of contours that routing should know as lesions for this pipeline."""
         return ()
 
+    def required_inputs(self, route: str) -> tuple[str, ...]:
+        """Return the optional inputs that the route of this name needs with these settings.
+
+        They can be `CT`, which is then measured and no longer a backdrop, and `CONTOURS`. Routing
+        waits for them.
+        """
+        return ()
+
 
 class Need(Enum):
     """Whether a route takes a reader's contours, and whether it can do without them."""
@@ -64,6 +73,8 @@ class InputRole(Enum):
     PRIOR = auto()  # It is an earlier scan of the same patient.
 
 
+CONTOURS = "contours"
+"""The name under which settings say that a route needs a reader's contours."""
 EARLIER_SCAN = "earlier scan"
 """The name under which a route declares that it takes the patient's earlier scans."""
 
@@ -131,6 +142,8 @@ class Route:
     # The inputs that it takes besides the images of its modality, by their key in `Case.volumes`
     inputs: Mapping[str, InputRole] = field(default_factory=dict, hash=False)
     body_region: BodyRegion = BodyRegion.ANY
+    # Names a function, as "module:name", that picks the frames of a dynamic PET to be read.
+    frame_choice: str = ""
     method_version: int = 1  # Raise it whenever the same input would give other numbers.
     outcome: RouteOutcome | None = None
     recipes: str = ""  # Where its `RecipeBook` is, as "package.module:NAME"
@@ -170,6 +183,12 @@ class Route:
     def takes_models(self) -> bool:
         """Return whether a model can run on this route. This imports the pipeline."""
         return self.applies_bundles or hasattr(import_module(self.module), "extract")
+
+    def choose_frames(self, spans: Sequence[TimeSpan], tracer: str | None) -> Sequence[int]:
+        """Return the rising indices of those time frames of a dynamic PET that the route uses."""
+        if not self.frame_choice:
+            return range(len(spans))
+        return resolve_name(self.frame_choice)(spans, tracer)
 
     def recipe_book(self) -> RecipeBook:
         """Import and return the route's recipes. The receiving process never calls this."""

@@ -42,11 +42,10 @@ class Config(Settings):
         return getattr(self.pipelines, route.section)
 
     @model_validator(mode="after")
-    def _routing_knows_the_pipelines_labels(self) -> Self:
-        """Add the pipelines' contour labels to the names that routing takes for lesions."""
-        labels = [label for _, table in self.pipelines for label in table.contour_labels()]
-        names = tuple(dict.fromkeys((*self.routing.lesion_names, *labels)))
-        object.__setattr__(self, "routing", self.routing.model_copy(update={"lesion_names": names}))
+    def _routing_knows_the_pipelines_needs(self) -> Self:
+        """Tell routing which contour labels and inputs the pipelines' settings ask for."""
+        own = {name: self.settings_for(route) for name, route in all_routes().items()}
+        object.__setattr__(self, "routing", self.routing.with_pipelines(own))
         return self
 
     @model_validator(mode="after")

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.amyloid.centiloid import AmyloidTracer
+from inference.amyloid.centiloid import TRACERS, AmyloidTracer
 from inference.brain.head import Head, find_head
 from inference.brain.motion import RigidMotion, align
 from inference.brain.sampling import sample
 from inference.case import PET, Case, TimeFrame
 from inference.errors import Decline
+from inference.imaging.pet.facts import TimeSpan
 from inference.imaging.volume import Volume
 
 USUAL_FRAME_MIN = 5
@@ -31,7 +32,7 @@ class LateImage:
 
 def late_image(case: Case, tracer: AmyloidTracer) -> LateImage:
     """Return the static image, or the mean of the aligned frames in the tracer's window."""
-    if len(case.frames) < 2:
+    if not case.frames:
         return LateImage(find_head(case.volumes[PET]), case.pet.uptake_min, 1, 0)
     frames = late_frames(case.frames, tracer)
     if not all(frame.volume.array.max() > 0 for frame in frames):
@@ -55,10 +56,17 @@ def late_image(case: Case, tracer: AmyloidTracer) -> LateImage:
 
 
 def late_frames(frames: Sequence[TimeFrame], tracer: AmyloidTracer) -> list[TimeFrame]:
-    """Return the frames nearest the tracer's window, as many as fill it.
+    """Return the frames nearest the tracer's window, as many as fill it."""
+    return [frames[index] for index in _late_indices(frames, tracer)]
 
-    If the frames state no times, the last ones are taken.
-    """
+
+def frames_to_read(spans: Sequence[TimeSpan], tracer: str | None) -> Sequence[int]:
+    """Return the indices of the frames that `late_image` will use, so that no other is read."""
+    return _late_indices(spans, TRACERS[tracer]) if tracer in TRACERS else range(len(spans))
+
+
+def _late_indices(frames: Sequence[TimeFrame | TimeSpan], tracer: AmyloidTracer) -> list[int]:
+    """Return the indices of the frames for a tracer's window, or without times of the last ones."""
     opens, closes = tracer.window_min
     starts = [frame.start_min for frame in frames if frame.start_min is not None]
     durations = np.array([_minutes(frame) for frame in frames])
@@ -71,8 +79,8 @@ def late_frames(frames: Sequence[TimeFrame], tracer: AmyloidTracer) -> list[Time
     needed[0] = True
     # The early phase of a two-phase study must never make up for a short late phase.
     needed &= away_min[nearest] <= away_min.min() + closes - opens
-    return [frames[index] for index in sorted(nearest[needed])]
+    return sorted(nearest[needed].tolist())
 
 
-def _minutes(frame: TimeFrame) -> np.float32:
+def _minutes(frame: TimeFrame | TimeSpan) -> np.float32:
     return np.float32(frame.duration_min or USUAL_FRAME_MIN)

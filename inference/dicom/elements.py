@@ -20,9 +20,20 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, STANDARD_VR, TEXT_VR_DELIMS
 
 from inference.errors import Decline
 
+
+class PrivateTag(NamedTuple):
+    """Names a vendor's element by its creator, since its block can move (PS3.5, 7.8.1)."""
+
+    group: int
+    creator: str  # In capitals
+    offset: int  # Within the block
+    # Anonymisers remove creators. Then the first block is taken, if Manufacturer starts with this.
+    maker: str
+
+
 Buffer = bytes | memoryview
-Name = str | int
-"""An element is named by its keyword or by its tag."""
+Name = str | int | PrivateTag
+"""An element is named by its keyword, its tag, or its creator."""
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 PIXEL_DATA = 0x7FE00010
@@ -174,11 +185,23 @@ class Elements:
         self.data, self.spans, self.syntax, self.charset = data, spans, syntax, charset
 
     def __contains__(self, name: Name) -> bool:
-        return _tag(name, name) in self.spans
+        return self._tag(name) in self.spans
+
+    def _tag(self, name: Name) -> int:
+        """Return the tag that an element has here, or 0 for a private one that has no block."""
+        if not isinstance(name, PrivateTag):
+            return _keyword_tag(name, name)
+        for creator in sorted(self.spans.keys() & _creator_tags(name.group)):
+            if self.raw(creator).strip(b" \0").upper() == name.creator.encode():
+                return name.group << 16 | (creator & 0xFF) << 8 | name.offset
+        is_unclaimed = not self.text(name.group << 16 | 0x10)
+        if is_unclaimed and self.text("Manufacturer").upper().startswith(name.maker):
+            return name.group << 16 | 0x1000 | name.offset
+        return 0
 
     def raw(self, name: Name, most: int = _MOST_VALUE_BYTES) -> bytes:
         """Return an element's bytes, cut off after `most` of them."""
-        span = self.spans.get(_tag(name, name))
+        span = self.spans.get(self._tag(name))
         if span is None:
             return b""
         start, end, _ = span
@@ -196,12 +219,14 @@ class Elements:
         text = self.text(name).upper()
         return tuple(map(str.strip, text.split("\\"))) if text else ()
 
-    def numbers(self, name: Name, private_vr: bytes = b"DS") -> tuple[float, ...]:
+    def numbers(
+        self, name: Name, private_vr: bytes = b"DS", most: int = _MOST_VALUE_BYTES
+    ) -> tuple[float, ...]:
         """Return an element's numbers, or () if any of them is not a finite number.
 
         `private_vr` says how to read a private element whose VR the file does not state.
         """
-        tag = _tag(name, name)
+        tag = self._tag(name)
         span = self.spans.get(tag)
         if span is None:
             return ()
@@ -209,7 +234,7 @@ class Elements:
         order = _value_syntax(self.syntax, vr).order
         if vr in (b"", b"UN"):
             vr = private_vr if tag & 0x10000 else _dictionary_vr(tag)
-        return _parse_numbers(self.raw(tag), vr, order)
+        return _parse_numbers(self.raw(tag, most), vr, order)
 
     def number(self, name: Name, private_vr: bytes = b"DS") -> float | None:
         """Return the first of an element's numbers."""
@@ -223,7 +248,7 @@ class Elements:
 
     def items(self, name: Name) -> Iterator[Elements]:
         """Yield the items of a sequence. Raises `Decline` if the sequence is damaged."""
-        at, end, vr = self.spans.get(_tag(name, name), (0, 0, b""))
+        at, end, vr = self.spans.get(self._tag(name), (0, 0, b""))
         framing = _value_syntax(self.syntax, vr)
         for _ in range(_MOST_ITEMS):
             if at >= end or (length := _item_length(self.data, at, end, framing)) is None:
@@ -258,7 +283,13 @@ class Elements:
 
 
 _EMPTY_ITEM = Elements(b"", {}, EXPLICIT)
-_tag: Callable[[Name, Name], int] = keyword_dict.get  # type: ignore[assignment]
+_keyword_tag: Callable[[Name, Name], int] = keyword_dict.get  # type: ignore[assignment]
+
+
+@cache
+def _creator_tags(group: int) -> frozenset[int]:
+    """Return the tags at which a private group can name the creators of its blocks."""
+    return frozenset(range(group << 16 | 0x10, group << 16 | 0x100))
 
 
 def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[Elements], T]]:
@@ -266,7 +297,19 @@ def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[El
 
     The slices of a series repeat most of their values, so most calls are answered from the cache.
     """
-    tags = [keyword_dict[name] if isinstance(name, str) else name for name in names]
+    private = [name for name in names if isinstance(name, PrivateTag)]
+    public = [_keyword_tag(name, name) for name in names if not isinstance(name, PrivateTag)]
+    creator_tags = frozenset().union(*(_creator_tags(name.group) for name in private))
+    if private:
+        public.append(keyword_dict["Manufacturer"])
+
+    @lru_cache(maxsize=64)
+    def tags_given(creators: frozenset[int]) -> list[int]:
+        """Return the tags that may matter, in a data set with creators at these tags."""
+        blocks = [(tag >> 16, tag & 0xFF) for tag in creators]
+        blocks += [(name.group, 0x10) for name in private]
+        own = {g << 16 | b << 8 | n.offset for g, b in blocks for n in private if n.group == g}
+        return [*public, *creators, *own]
 
     def decorate(function: Callable[[Elements], T]) -> Callable[[Elements], T]:
         @lru_cache(maxsize=64)
@@ -279,6 +322,7 @@ def depends_on(*names: Name) -> Callable[[Callable[[Elements], T]], Callable[[El
         @wraps(function)
         def remembered(elements: Elements) -> T:
             data, spans = elements.data, elements.spans
+            tags = tags_given(creator_tags.intersection(spans)) if private else public
             values = []
             for tag in tags:
                 if tag in spans:
@@ -333,7 +377,8 @@ def _decode_text(raw: bytes, charset: bytes) -> str:
         text = decode_bytes(raw, convert_encodings(terms), TEXT_VR_DELIMS | {ord("^")})
     except (LookupError, ValueError):  # The header names no text encoding.
         text = raw.decode("latin-1")
-    return text.strip(" \0")
+    # pydicom accepts any of Python's codecs. Some give lone surrogates, which nothing can store.
+    return text.encode(errors="backslashreplace").decode().strip(" \0")
 
 
 @lru_cache(maxsize=512)

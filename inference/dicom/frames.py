@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from inference.dicom.elements import Elements, depends_on, parse_moment, parse_time
+import numpy as np
+
+from inference.dicom.elements import (
+    Elements,
+    Name,
+    PrivateTag,
+    depends_on,
+    parse_moment,
+    parse_time,
+)
+from inference.dicom.mosaic import Mosaic
 from inference.errors import Decline
 
 MOST_FRAMES = 50_000
@@ -31,9 +42,14 @@ _FUNCTIONAL_GROUPS = (
     "MRModifierSequence",
     "MRDiffusionSequence",
 )
-_SIEMENS_B, _SIEMENS_DIRECTIONALITY = 0x0019100C, 0x0019100D
-_PHILIPS_B, _PHILIPS_DIRECTION = 0x20011003, 0x20011004
-_GE_B, _GE_COMPONENT = 0x00431039, 0x0043102F
+_SIEMENS_B = PrivateTag(0x0019, "SIEMENS MR HEADER", 0x0C, maker="SIEMENS")
+_SIEMENS_DIRECTIONALITY = _SIEMENS_B._replace(offset=0x0D)
+_PHILIPS_B = PrivateTag(0x2001, "PHILIPS IMAGING DD 001", 0x03, maker="PHILIPS")
+_PHILIPS_DIRECTION = _PHILIPS_B._replace(offset=0x04)
+_GE_B = PrivateTag(0x0043, "GEMS_PARM_01", 0x39, maker="GE")
+_GE_COMPONENT = _GE_B._replace(offset=0x2F)
+# Siemens also writes the b-value into SequenceName, with a "t" for a trace image: "*ep_b1000t".
+_B_IN_SEQUENCE_NAME = re.compile(r"(?:ep|re)_b(\d{1,5})(?![\d_])(t?)")
 
 
 class Component(StrEnum):
@@ -144,6 +160,25 @@ def read_frame(view: Elements, is_mr: bool = False) -> Frame | None:
     return Frame(position, plane, _read_contrast(view) if is_mr else _NO_CONTRAST, time)
 
 
+def tile_frames(whole: Frame, mosaic: Mosaic) -> list[Frame]:
+    """Return the frame of each tile of a mosaic, given the frame that its header describes.
+
+    The header places the whole image as if it were one slice, centred on the first tile's slice.
+    """
+    plane = whole.plane
+    tile = plane._replace(rows=plane.rows // mosaic.side, columns=plane.columns // mosaic.side)
+    margins = (plane.rows - tile.rows) / 2, (plane.columns - tile.columns) / 2
+    first = whole.position + plane_axes(plane) @ margins
+    positions = first + np.outer(range(mosaic.count), mosaic.step_lps)
+    return [whole._replace(position=tuple(one), plane=tile) for one in positions.tolist()]
+
+
+def plane_axes(plane: Plane) -> np.ndarray:
+    """Return the steps in mm from a pixel to the next row and to the next column, as columns."""
+    cosines = np.reshape(plane.orientation, (2, 3))[::-1]
+    return cosines.T / np.linalg.norm(cosines, axis=1) * plane.spacing_mm
+
+
 def acquisition_start(view: Elements) -> tuple[str, str]:
     """Return the date and the time at which a frame's acquisition started, as they are written."""
     if time := view.text("AcquisitionTime"):
@@ -182,31 +217,36 @@ def _read_plane(view: Elements) -> Plane | None:
 
 
 @depends_on(
-    *("Manufacturer", "ImageType", "FrameType", "ComplexImageComponent", "EchoTime"),
+    *("SequenceName", "ImageType", "FrameType", "ComplexImageComponent", "EchoTime"),
     *("EffectiveEchoTime", "DiffusionBValue", "DiffusionDirectionality"),
     *("DiffusionGradientOrientation", _SIEMENS_B, _SIEMENS_DIRECTIONALITY),
     *(_PHILIPS_B, _PHILIPS_DIRECTION, _GE_B, _GE_COMPONENT),
 )
 def _read_contrast(view: Elements) -> FrameContrast:
     """Return an MR frame's component, echo time and b-value, from private tags if need be."""
-    maker = view.text("Manufacturer").upper()
     terms = {*(view.texts("FrameType") or view.texts("ImageType"))[2:]}
     terms.add(view.text("ComplexImageComponent"))
     component = next((c for c, own in _COMPONENT_TERMS.items() if own & terms), Component.MAGNITUDE)
-    b_value, direction = view.number("DiffusionBValue"), view.text("DiffusionDirectionality")
-    if "SIEMENS" in maker:
-        b_value = b_value or view.number(_SIEMENS_B)
-        direction = direction or view.text(_SIEMENS_DIRECTIONALITY)
-    elif "PHILIPS" in maker:
-        b_value = b_value or view.number(_PHILIPS_B, b"FL")
-        direction = direction or view.text(_PHILIPS_DIRECTION)
-    elif maker.startswith("GE"):
-        b_value = b_value or (view.number(_GE_B) or 0) % 1e9  # Some versions add 10^9.
-        component = _GE_COMPONENTS.get(view.number(_GE_COMPONENT, b"SS") or 0, component)
+    component = _GE_COMPONENTS.get(view.number(_GE_COMPONENT, b"SS") or 0, component)
+    in_name = _B_IN_SEQUENCE_NAME.search(view.text("SequenceName"))
+    b_value = (
+        view.number("DiffusionBValue")
+        or view.number(_SIEMENS_B)
+        or view.number(_PHILIPS_B, b"FL")
+        or (view.number(_GE_B) or 0) % 1e9  # Some versions add 10^9.
+        or (float(in_name[1]) if in_name else 0.0)
+    )
+    directions: tuple[Name, ...] = (
+        "DiffusionDirectionality",
+        _SIEMENS_DIRECTIONALITY,
+        _PHILIPS_DIRECTION,
+    )
+    direction = next(filter(None, map(view.text, directions)), "")
     is_trace = (
         direction in ("ISOTROPIC", "I")
         or "TRACEW" in terms
+        or bool(in_name and in_name[2])
         or view.numbers("DiffusionGradientOrientation") == (0, 0, 0)
     )
     echo_ms = view.number("EchoTime") or view.number("EffectiveEchoTime") or 0.0
-    return FrameContrast(component, echo_ms, b_value or 0.0, bool(b_value) and is_trace)
+    return FrameContrast(component, echo_ms, b_value, bool(b_value) and is_trace)

@@ -12,13 +12,16 @@ from pydicom import uid
 
 from inference.dicom.authorship import OUR_MODEL_NAME, Authorship, authorship_of
 from inference.dicom.elements import Buffer, Elements, depends_on, parse_date
-from inference.dicom.frames import Frame, frame_views, read_frame
+from inference.dicom.frames import Frame, frame_views, read_frame, tile_frames
 from inference.dicom.instance import Instance, open_instance
+from inference.dicom.mosaic import read_mosaic
 from inference.dicom.mr.sequence import MrParameters
 from inference.dicom.pet import PetParameters, read_pet_parameters
 from inference.dicom.roi import ContourFacts, read_rtstruct_facts, read_seg_facts
 from inference.errors import Decline
 
+HEADER_VERSION = 2
+"""Raise it whenever the same file would give another `Header`. Release 0.1.0 wrote version 1."""
 UNPLACED = "an image with no valid ImagePositionPatient, ImageOrientationPatient or PixelSpacing"
 IMAGE_CLASSES: dict[str, str] = {
     uid.PositronEmissionTomographyImageStorage: "PT",
@@ -59,6 +62,7 @@ _MR_TEXTS = {field.name for field in fields(MrParameters) if field.default == ""
 class Header:
     """Holds what routing knows of one instance. The ledger stores it as JSON."""
 
+    version: int = 1  # The JSON of release 0.1.0 names none.
     sop_uid: str
     sop_class_uid: str
     study_uid: str
@@ -76,6 +80,7 @@ class Header:
     series_number: int | None = None
     series_description: str = ""
     body_part: str = ""
+    patient_position: str = ""  # Such as HFS, for head first and supine
     image_type: tuple[str, ...] = ()
     instance_number: int | None = None
     series_size: int | None = None  # How many instances the headers say that the series has
@@ -102,6 +107,11 @@ class Header:
     def is_contour(self) -> bool:
         """Whether it is a SEG or an RTSTRUCT."""
         return self.sop_class_uid in CONTOUR_CLASSES
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release read it, so that reading the file again may tell more."""
+        return self.version < HEADER_VERSION
 
     def to_json(self) -> str:
         """Return the header as the JSON that `from_json` reads."""
@@ -154,6 +164,7 @@ def header_of(instance: Instance) -> Header:
         values["is_ours"] |= values["authorship"] is Authorship.OURS
     values["modality"] = modality or values["modality"]
     return Header(
+        version=HEADER_VERSION,
         transfer_syntax=instance.transfer_syntax,
         instance_number=elements.integer("InstanceNumber"),
         **values,
@@ -173,6 +184,7 @@ _SERIES_TEXTS = {
     "modality": "Modality",
     "series_description": "SeriesDescription",
     "body_part": "BodyPartExamined",
+    "patient_position": "PatientPosition",
 }
 
 
@@ -222,6 +234,11 @@ def _image_values(elements: Elements, modality: str, image_type: tuple[str, ...]
         values["series_size"] = _multi_frame_series_size(elements, count, values)
     unplaced = UNPLACED if len(frames) != count else ""
     values["not_a_slice"] = _not_a_slice(elements, image_type) or unplaced
+    if "MOSAIC" in image_type and not values["not_a_slice"]:
+        if count == 1 and (mosaic := read_mosaic(elements)):
+            frames = tile_frames(frames[0], mosaic)
+        else:
+            values["not_a_slice"] = "a mosaic without the private header that places its slices"
     values["frames"] = () if values["not_a_slice"] else tuple(frames)
     return values
 
@@ -243,8 +260,6 @@ def _not_a_slice(elements: Elements, image_type: tuple[str, ...]) -> str:
     for term in image_type[2:]:
         if term in ("LOCALIZER", "SCOUT"):
             return "a localizer"
-        if term == "MOSAIC":
-            return "a mosaic of slices"
         if term in ("SCREEN SAVE", "SCREENSHOT", "SCREEN_SAVE", "CAPTURE"):
             return "a screenshot"
         if term in ("MIP", "MAX_IP", "PROJECTION IMAGE", "PJN") or "MIP" in term.split("_"):

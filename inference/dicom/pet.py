@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 
 from inference.dicom.elements import Elements, depends_on
-from inference.dicom.tracer import recognise_nuclide, recognise_tracer
+from inference.dicom.tracer import FDG, recognise_nuclide, recognise_tracer, rival_of_fdg
 from inference.text.words import fold, word_pattern
 
 # UCUM codes of Enhanced PET (CID 84), as classic Units and SUVType
@@ -23,6 +25,8 @@ _UCUM_UNITS = {
     "{counts}": ("CNTS", ""),
     "{propcounts}": ("PROPCNTS", ""),
 }
+_DAY_MS = 86_400_000
+_MOST_MAPPINGS = 64  # For one frame. A value that only a later one covers is declined.
 _UNCORRECTED = word_pattern("nac, no[nt]? (ct)?(ac|att[a-z]*|corr[a-z]*), un[ck]orr[a-z]*")
 
 
@@ -50,17 +54,28 @@ class PetParameters:
     dose_bq: float | None
     half_life_s: float | None
     injected: tuple[str, str]  # RadiopharmaceuticalStartDateTime and StartTime, as written
+    # The tracer that a description may mean, though the radiopharmaceutical is FDG
+    rival_tracer: str | None = None
+    duration_s: float | None = None  # Of the frame, or of one bed position
 
 
-def units_of(view: Elements) -> tuple[str, str, Elements | None]:
-    """Return a frame's Units and SUVType, and its real world value mapping if it needs one."""
+def units_of(view: Elements) -> tuple[str, str, tuple[Elements, ...]]:
+    """Return a frame's Units and SUVType, and the real world value mappings that lead to them.
+
+    There are no mappings if the rescale leads there. There are several if each covers a range of
+    the stored values. Of mappings to different units, those that can give an SUV are taken.
+    """
     if units := view.text("Units").upper():
-        return units, view.text("SUVType").upper(), None
-    for mapping in view.items("RealWorldValueMappingSequence"):
+        return units, view.text("SUVType").upper(), ()
+    by_units: dict[tuple[str, str], list[Elements]] = defaultdict(list)
+    for mapping in islice(view.items("RealWorldValueMappingSequence"), _MOST_MAPPINGS):
         code = mapping.item("MeasurementUnitsCodeSequence").text("CodeValue").lower()
         if code in _UCUM_UNITS:
-            return *_UCUM_UNITS[code], mapping
-    return view.text("RescaleType").upper(), view.text("SUVType").upper(), None
+            by_units[_UCUM_UNITS[code]].append(mapping)
+    if not by_units:
+        return view.text("RescaleType").upper(), view.text("SUVType").upper(), ()
+    best = min(by_units, key=lambda units: units[0] in ("CNTS", "PROPCNTS"))
+    return *best, tuple(by_units[best])
 
 
 @depends_on(
@@ -69,6 +84,7 @@ def units_of(view: Elements) -> tuple[str, str, Elements | None]:
     *("AttenuationCorrected", "SeriesType", "NumberOfSlices", "NumberOfTimeSlices"),
     *("NumberOfRRIntervals", "NumberOfTimeSlots", "ReconstructionMethod", "ConvolutionKernel"),
     *("PETReconstructionSequence", "PatientWeight", "DecayCorrected"),
+    *("ActualFrameDuration", "FrameAcquisitionDuration"),
 )
 def read_pet_parameters(view: Elements) -> PetParameters:
     """Return a PET frame's parameters, with the weight in kg and the dose in Bq."""
@@ -77,10 +93,11 @@ def read_pet_parameters(view: Elements) -> PetParameters:
     isotope = drug.item("RadionuclideCodeSequence")
     nuclide = recognise_nuclide(isotope.text("CodeValue"), isotope.text("CodeMeaning"), half_life_s)
     code = drug.item("RadiopharmaceuticalCodeSequence")
+    descriptions = [view.text("SeriesDescription"), view.text("ProtocolName")]
     tracer = recognise_tracer(
         code.text("CodeValue"),
         [drug.text("Radiopharmaceutical"), code.text("CodeMeaning")],
-        [view.text("SeriesDescription"), view.text("ProtocolName")],
+        descriptions,
         nuclide,
     )
     kinds = view.texts("SeriesType") or view.texts("ImageType")
@@ -108,7 +125,15 @@ def read_pet_parameters(view: Elements) -> PetParameters:
             drug.text("RadiopharmaceuticalStartDateTime"),
             drug.text("RadiopharmaceuticalStartTime"),
         ),
+        rival_tracer=rival_of_fdg(descriptions) if tracer == FDG else None,
+        duration_s=frame_duration_s(view),
     )
+
+
+def frame_duration_s(view: Elements) -> float | None:
+    """Return how long a PET frame was acquired for, or None if that is missing or implausible."""
+    duration_ms = view.number("ActualFrameDuration") or view.number("FrameAcquisitionDuration") or 0
+    return duration_ms / 1000 if 1 <= duration_ms < _DAY_MS else None
 
 
 def _is_corrected(view: Elements, units: str) -> bool:

@@ -12,8 +12,9 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
 from inference.dicom.codestream import checked_stream
-from inference.dicom.elements import BIG_ENDIAN, Buffer, Elements, depends_on
+from inference.dicom.elements import BIG_ENDIAN, PIXEL_DATA, Buffer, Elements, depends_on
 from inference.dicom.instance import Instance
+from inference.dicom.mosaic import is_mosaic, read_mosaic
 from inference.errors import Decline
 
 _NATIVE_SYNTAXES = {
@@ -26,7 +27,7 @@ _NATIVE_SYNTAXES = {
 _PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
     uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEGExtended12Bit: "gdcm",  # At 8 bits only
+    uid.JPEGExtended12Bit: "gdcm",  # pydicom uses it at 8 bits only: see `_decode_12_bit_jpeg`.
     uid.JPEGLossless: "gdcm",
     uid.JPEGLosslessSV1: "gdcm",
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
@@ -50,6 +51,15 @@ def stored_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.nda
 
     The arrays may be views of the file's bytes. Raises `Decline` if the pixels cannot be read.
     """
+    mosaic = read_mosaic(instance.elements) if is_mosaic(instance.elements) else None
+    if mosaic is None:
+        return _whole_frames(instance, numbers)
+    (image,) = _whole_frames(instance, [0])
+    return (mosaic.tile(image, number) for number in numbers)
+
+
+def _whole_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+    """Return the frames with these numbers as they are stored, so a mosaic in one piece."""
     layout = _read_layout(instance.elements)
     if instance.pixel_start is None:
         raise Decline(
@@ -118,8 +128,8 @@ def _decoded_frames(
     instance: Instance, layout: _Layout, numbers: Sequence[int]
 ) -> Iterator[np.ndarray]:
     """Yield the frames with these numbers from compressed pixel data."""
-    is_deep_jpeg = instance.transfer_syntax == uid.JPEGExtended12Bit and layout.bits_stored > 8
-    if instance.transfer_syntax not in _PLUGINS or is_deep_jpeg:
+    is_12_bit_jpeg = instance.transfer_syntax == uid.JPEGExtended12Bit and layout.bits_stored > 8
+    if instance.transfer_syntax not in _PLUGINS:
         raise Decline(
             f"The transfer syntax {uid.UID(instance.transfer_syntax[:64], 0).name} cannot be "
             "decoded. Send the series uncompressed.",
@@ -136,9 +146,38 @@ def _decoded_frames(
         streams = list(generate_frames(data, number_of_frames=layout.number_of_frames))
         for number in numbers:
             stream = checked_stream(streams[number], syntax, layout.rows, layout.columns)
-            yield get_decoder(syntax).as_array(encapsulate([stream]), **options)[0]
+            if is_12_bit_jpeg:
+                yield _decode_12_bit_jpeg(stream, layout)
+            else:
+                yield get_decoder(syntax).as_array(encapsulate([stream]), **options)[0]
     except Exception as error:  # Each decoder has exceptions of its own.
         raise _damaged(f"it cannot be decoded as {syntax.name}") from error
+
+
+def _decode_12_bit_jpeg(stream: bytes, layout: _Layout) -> np.ndarray:
+    """Decode a frame of JPEG Extended with GDCM, which can do so although pydicom won't ask it."""
+    import gdcm
+
+    fragment, fragments = gdcm.Fragment(), gdcm.SequenceOfFragments.New()
+    fragment.SetByteStringValue(stream)
+    fragments.AddFragment(fragment)
+    pixel_data = gdcm.DataElement(gdcm.Tag(PIXEL_DATA))
+    pixel_data.SetValue(fragments.__ref__())
+    image, colours = gdcm.Image(), gdcm.PhotometricInterpretation
+    image.SetNumberOfDimensions(2)
+    image.SetDimensions((layout.columns, layout.rows, 1))
+    image.SetDataElement(pixel_data)
+    image.SetPhotometricInterpretation(colours(colours.MONOCHROME2))
+    image.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGExtendedProcess2_4))
+    # With 12 bits allocated, GDCM goes straight to its 12-bit codec. It returns 16 for each pixel.
+    image.SetPixelFormat(gdcm.PixelFormat(1, 12, 12, 11, 0))
+    data = image.GetBuffer().encode("utf-8", "surrogateescape")  # Its bytes come as a string.
+    is_signed = layout.pixel_representation
+    # Loss can push an unsigned value past BitsStored, and clearing that bit would make it black.
+    unpacked = layout._replace(
+        bits_allocated=16, bits_stored=min(layout.bits_stored, 12) if is_signed else 12
+    )
+    return _native_frame(data, unpacked, "=", 0)
 
 
 def _damaged(why: str) -> Decline:

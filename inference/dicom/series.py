@@ -7,12 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 from pydicom.uid import UID
 
 from inference.dicom.header import UNPLACED, Header
+from inference.dicom.mr.sequence import recognise
 from inference.dicom.pet import Acquisition
 from inference.dicom.stacks import (
     Gap,
@@ -24,6 +26,7 @@ from inference.dicom.stacks import (
     group_by_place,
     main_slices,
     split_into_stacks,
+    upright_grid,
 )
 from inference.dicom.tracer import NUCLIDES
 from inference.errors import UNSPECIFIED, Decline
@@ -77,6 +80,7 @@ class Series:
     reason: str = ""  # Why it is not input, or not complete
     code: str = UNSPECIFIED  # The reason code of `reason`
     grid: Grid | None = None  # As acquired; None if there is a `reason`
+    voxel_count: int = 0  # In one stack once any tilt is undone; 0 if there is a `reason`
     stacks: tuple[Stack, ...] = ()  # All of its complete stacks
     used: tuple[Stack, ...] = ()  # One stack, or a PET's time frames, or a DWI's directions
     notes: tuple[str, ...] = ()  # Sentences on what is used and what is left out
@@ -119,10 +123,10 @@ class Series:
         method = self.header.pet.reconstruction if self.header.pet else ""
         return f"{self.header.series_description} {method}".strip()
 
-    @property
-    def voxel_count(self) -> int:
-        """The number of voxels in one stack, or 0 if the series is no whole volume."""
-        return math.prod(self.grid.shape) if self.grid else 0
+    @cached_property
+    def start_s(self) -> float:
+        """When its acquisition started, in seconds on the scanner's clock, or 0 if unknown."""
+        return min((one.acquired_s for h in self.headers for one in h.frames), default=0.0)
 
 
 def describe(headers: Iterable[Header]) -> list[Series]:
@@ -177,18 +181,19 @@ def _describe_images(headers: Sequence[Header]) -> Series:
         _check_placed(headers)
         _check_agreement([one.header for one in slices])
         grid = grid_through(slices[0].frame.plane, positions)
+        voxel_count = math.prod(upright_grid(grid).shape)
         _completeness(slices, strays)
         stacks = split_into_stacks(places)
         # Count again, since a repeated slice must not stand in for one that is missing.
         completeness = _completeness([one for stack in stacks for one in stack.slices], strays)
         acquisition = _pet_acquisition(stacks, places)
+        used, choice = _choose_stacks(stacks, acquisition)
     except Gap as gap:
         return replace(series, completeness=Completeness.GAP, reason=str(gap), code=gap.code)
     except Decline as fault:
         return replace(
             series, completeness=Completeness.INCONSISTENT, reason=str(fault), code=fault.code
         )
-    used, choice = _choose_stacks(stacks, acquisition)
     if unstacked := len(slices) - len(stacks) * len(places):
         strays["an image at a repeated position"] = unstacked
     left_out = [f"Left out: {what}{f' (× {n})' if n > 1 else ''}." for what, n in strays.items()]
@@ -197,6 +202,7 @@ def _describe_images(headers: Sequence[Header]) -> Series:
         headers=_with_first(used[0].slices[0].header, headers),
         completeness=completeness,
         grid=grid,
+        voxel_count=voxel_count,
         stacks=tuple(stacks),
         used=tuple(used),
         notes=tuple(filter(None, (choice, *left_out))),
@@ -283,6 +289,8 @@ def _choose_stacks(
     """Return the stacks to analyse, and a sentence on the choice if there was one to make."""
     if len(stacks) == 1 or acquisition is Acquisition.DYNAMIC:
         return list(stacks), ""
+    if acquisition is Acquisition.GATED:
+        return [stacks[0]], f"Used the first of {len(stacks)} gates."
     first = stacks[0].contrast
     alike = [stack for stack in stacks if stack.contrast == first]
     choices = []
@@ -294,8 +302,34 @@ def _choose_stacks(
     elif any(stack.contrast.echo_ms > first.echo_ms for stack in stacks):
         choices.append(f"the first echo ({first.echo_ms:g} ms)")
     if len(alike) > 1 and not first.b_value:
+        _check_repeats(alike)
         choices.append(f"the first of {len(alike)} repeats")
     used = alike if first.b_value else alike[:1]
     others = len(stacks) - len(used)
     rest = f"; left out {counted(others, 'other stack')}" if others else ""
     return used, f"Used {', '.join(choices) or 'the first stack'}{rest}."
+
+
+def _check_repeats(stacks: Sequence[Stack]) -> None:
+    """Raise `Decline` unless stacks of one contrast are repeats, of which the first can be taken.
+
+    They are if they were acquired one after the other, or are copies of the same instances.
+    Otherwise an attribute that told them apart has been lost, and any choice would be a guess.
+    """
+    firsts = [stack.slices[0] for stack in stacks[:2]]
+    header = firsts[0].header
+    if header.mr and recognise(header.mr, header.series_description).name == "dwi":
+        raise Decline(
+            f"The diffusion series holds {len(stacks)} images of each place, and none has a "
+            "b-value above zero. Send it with its private attributes, or send the trace image as "
+            "a series of its own.",
+            "no_b_value",
+        )
+    is_later = firsts[0].frame.time != firsts[1].frame.time
+    is_copy = len({(one.header.instance_number, one.number) for one in firsts}) == 1
+    if not (is_later or is_copy):
+        raise Decline(
+            f"The series holds {len(stacks)} images of each place, and nothing tells which is "
+            "which. Send it with its private attributes, or send each as a series of its own.",
+            "ambiguous_stacks",
+        )

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.dicom.frames import Frame, FrameContrast, Plane
+from inference.dicom.frames import Frame, FrameContrast, Plane, plane_axes
 from inference.dicom.header import Header
 from inference.errors import Decline
 from inference.imaging.volume import Grid
 
 _SAME_PLACE_MM = 0.02  # Positions are often rounded to 0.01 mm.
 _STEP_TOLERANCE = 0.2  # As a share of the usual step. Real positions wobble by about 2%.
+_STEEPEST_TILT_SINE = 0.8  # About 50°. Gantries tilt by up to 30°.
+_MOST_GROWTH = 4  # Undoing a tilt may multiply the number of voxels by this.
 _SAME_SETTING = 0.95  # A b-value or echo time that reaches this share of another is the same.
 
 
@@ -75,12 +77,6 @@ def group_by_place(slices: Sequence[Slice]) -> list[list[Slice]]:
     return places
 
 
-def plane_axes(plane: Plane) -> np.ndarray:
-    """Return the steps in mm from a pixel to the next row and to the next column, as columns."""
-    cosines = np.reshape(plane.orientation, (2, 3))[::-1]
-    return cosines.T / np.linalg.norm(cosines, axis=1) * plane.spacing_mm
-
-
 def plane_normal(plane: Plane) -> np.ndarray:
     """Return the unit vector that is perpendicular to a plane, by the right-hand rule."""
     normal = np.cross(plane.orientation[:3], plane.orientation[3:])
@@ -112,6 +108,30 @@ def grid_through(plane: Plane, positions: np.ndarray) -> Grid:
     affine = np.eye(4)
     affine[:3] = np.column_stack([step, plane_axes(plane), positions[0]])
     return Grid((count, plane.rows, plane.columns), affine)
+
+
+def upright_grid(grid: Grid) -> Grid:
+    """Return a grid with square axes that holds a tilted gantry's slices, or `grid` if untilted.
+
+    Raises `Decline` if no gantry could have given these positions.
+    """
+    in_plane = grid.affine[:3, 1:3]
+    shift = np.linalg.lstsq(in_plane, grid.affine[:3, 0])[0]  # In pixels, from slice to slice
+    drift = shift * (grid.shape[0] - 1)
+    if np.abs(drift).max() < 0.01:
+        return grid
+    is_steep = np.linalg.norm(in_plane @ shift) > _STEEPEST_TILT_SINE * grid.spacing_mm[0]
+    if is_steep or np.prod(1 + np.abs(drift) / grid.shape[1:]) > _MOST_GROWTH:
+        raise Decline(
+            "ImagePositionPatient and ImageOrientationPatient imply a tilt of over 50°, or slices "
+            "that lie beside each other. Send the series as the scanner wrote it.",
+            "implausible_tilt",
+        )
+    drift = np.round(drift).astype(int)
+    affine = grid.affine.copy()
+    affine[:3, 0] -= in_plane @ shift
+    affine[:3, 3] += in_plane @ np.minimum(drift, 0)
+    return Grid((grid.shape[0], *(np.abs(drift) + grid.shape[1:]).tolist()), affine)
 
 
 def _check_steps(positions: np.ndarray, normal: np.ndarray) -> None:

@@ -93,11 +93,17 @@ _TRACERS = {
     "choline": _Tracer(r"(fluoro)?(m?ethyl)?choline?|fch", ("456992002", "126703"), None),
     "fluciclovine": _Tracer(r"fluciclovine|axumin|facbc", ("457000009",)),
     "fes": _Tracer(r"fes|fluoroestradiol|cerianna", ("926372005",)),
-    "flt": _Tracer(r"flt|(fluoro)?thymidine", ("129502002",)),
+    "flt": _Tracer(r"f?flt|(fluoro)?thymidine", ("129502002",)),
     "fmiso": _Tracer(r"f miso|fluoromisonidazole", ("422598008",)),
     "fapi": _Tracer(r"fapi", (), None),
 }
 _PATTERNS = {name: word_pattern(tracer.spellings) for name, tracer in _TRACERS.items()}
+# In a description these may mean something else, as FLT means "filtered". Beside a nuclide, as in
+# "18F-FLT", they are tracers; beside the size or the kind of a filter, FLT is none.
+_ABBREVIATION = re.compile(
+    r"(?<!18f )(?<!f18)(?<!f18 )(?<!f 18 )(?<![a-z])(flt|fet|fes|fch)(?![a-z]| ?(18f|f ?18))"
+)
+_FILTER = word_pattern(r"(mm|gauss[a-z]*|post|no|un) flt, flt [0-9]+( [0-9])? mm, flt gauss[a-z]*")
 _BY_CODE = {code: name for name, tracer in _TRACERS.items() for code in tracer.codes}
 
 
@@ -115,11 +121,10 @@ def recognise_tracer(
     """
     # As a tracer's name, FBP is florbetapir. In a description it is filtered back projection.
     texts = [re.sub(r"\bfbp\b", "florbetapir", spaced(name)) for name in names]
-    # A protocol that serves several tracers says nothing of this scan's.
-    texts += [text for text in map(spaced, descriptions) if len(_tracers_named_in([text])) <= 1]
-    named = _tracers_named_in(texts)
-    if coded := _tracer_of_code(code):
-        named.add(coded)
+    described = _telling_descriptions(descriptions)
+    texts += [_ABBREVIATION.sub("", text) for text in described]
+    named = _tracers_named_in(texts) | set(filter(None, [_tracer_of_code(code)]))
+    named = named or _tracers_named_in(described)
     # FDG is what a scanner writes unless it is told otherwise, so all else outranks it.
     says_amyloid = any("amyloid" in text for text in texts)
     if len(named) > 1 or says_amyloid or not fits_nuclide(FDG, nuclide):
@@ -130,6 +135,24 @@ def recognise_tracer(
         return None if nuclide in (None, "f-18", "c-11") else nuclide
     (tracer,) = named
     return tracer if fits_nuclide(tracer, nuclide) else AMBIGUOUS
+
+
+def rival_of_fdg(descriptions: Iterable[str]) -> str | None:
+    """Return a tracer whose abbreviation stands in the descriptions of what seems an FDG scan.
+
+    It may mean that tracer, since scanners write FDG unless they are told otherwise, or it may
+    mean something else. Only a person can tell.
+    """
+    return min(_tracers_named_in(_telling_descriptions(descriptions)) - {FDG}, default=None)
+
+
+def _telling_descriptions(descriptions: Iterable[str]) -> list[str]:
+    """Return the descriptions folded, without the names of filters.
+
+    One that names several tracers is left out: a protocol that serves them all says nothing.
+    """
+    texts = (_FILTER.sub("", spaced(description)) for description in descriptions)
+    return [text for text in texts if len(_tracers_named_in([text])) <= 1]
 
 
 def fits_nuclide(tracer: str, nuclide: str | None) -> bool:

@@ -1,187 +1,271 @@
-"""Reads a series' pixels into a volume: PET in SUVbw, CT in HU, MR as it is rescaled."""
+"""Reads a scan's pixels into a volume: PET in SUVbw, CT in HU, MR as it is rescaled.
+
+A scan is usually one series. It may also be several: the stations of a body, such as its trunk and
+its legs, or the time frames of one PET acquisition.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from inference.case import PetFacts, TimeFrame
-from inference.dicom.elements import Buffer, Elements
-from inference.dicom.frames import frame_views
-from inference.dicom.header import Header, header_of
-from inference.dicom.instance import Instance, open_instance, read_dataset
-from inference.dicom.pet import Acquisition, PetParameters, units_of
+from inference.dicom.header import Header
+from inference.dicom.instance import read_dataset
+from inference.dicom.pet import Acquisition
 from inference.dicom.pixels import stored_frames
 from inference.dicom.series import Series, SeriesKind, describe
-from inference.dicom.stacks import Slice
+from inference.dicom.stacks import upright_grid
 from inference.errors import Decline
-from inference.imaging.pet.decay import acquisition_starts_s, read_timing
-from inference.imaging.pet.suv import plausible_height_cm, proportional_factors, suv_factors
+from inference.imaging.pet.facts import CalibratedSeries, PetSeries, TimeSpan, calibrate
+from inference.imaging.rescale import rescale
+from inference.imaging.series_files import Read as Read
+from inference.imaging.series_files import SeriesFiles
 from inference.imaging.source import Source, SourceFrame
+from inference.imaging.stations import join_stations, joined_grid
 from inference.imaging.volume import Grid, Volume
 
-Read = Callable[[str], Buffer]
-"""Gives an instance's bytes by its SOP Instance UID."""
+ChooseFrames = Callable[[Sequence[TimeSpan]], Sequence[int]]
+"""Returns the rising indices of those time frames of a dynamic PET that are needed."""
 
 MOST_VOXELS = 450_000_000  # They take 1.8 GB as float32.
+LONGEST_SIDE_MM = 3000  # No patient is as tall. Pipelines resample, so size costs memory too.
+_AIR_HU = -1024
 
 
 @dataclass(frozen=True)
 class Image:
     """Holds a volume that was read from DICOM, with the facts on where it came from."""
 
-    volume: Volume  # Never sheared. Of a dynamic PET, the last frame.
-    series: Series
+    volume: Volume  # It is never sheared. Of a dynamic PET, it is the last of `frames`.
+    parts: tuple[Series, ...]  # The trunk or the last time frame comes first.
     source: Source
     pet: PetFacts = field(default_factory=PetFacts)
     frames: tuple[TimeFrame, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def series(self) -> Series:
+        """The series that stands for the whole scan."""
+        return self.parts[0]
 
-def read_image(sop_uids: Iterable[str], read: Read, needs_suv: bool = False) -> Image:
-    """Read the instances of one series into a volume. Raises `Decline`.
 
-    Unless it `needs_suv`, a PET with no SUV is read in its own units, and `pet.is_suv` is False.
+def read_image(
+    sop_uids: Iterable[str],
+    read: Read,
+    needs_suv: bool = False,
+    *,
+    coarsen_above: int | None = None,
+    choose_frames: ChooseFrames | None = None,
+) -> Image:
+    """Read the instances of one scan into a volume. Raises `Decline`.
+
+    Of several stations, the one whose instances come first gives the grid. Unless it `needs_suv`,
+    a PET with no SUV is read in its own units, and `pet.is_suv` is False. A scan of more voxels
+    than `coarsen_above` is read with larger pixels, so that it has no more.
     """
-    instances = {uid: open_instance(read(uid)) for uid in sop_uids}
-    series = _only_series([header_of(instance) for instance in instances.values()])
-    if not all(uid in instances for uid in series.sop_uids):
-        raise Decline(
-            "An instance is not the one that was received. Send the series again.",
-            "instance_changed",
-        )
-    assert series.grid is not None
-    slices = [one for stack in series.used for one in stack.slices]
-    views = _views(slices, instances)
-    factors: Sequence[float] = [1.0] * len(slices)
-    facts = PetFacts()
-    spans: list[tuple[float | None, float | None]] = []
-    if pet := series.header.pet:
-        factors, facts, spans = _calibrate(views, pet, len(series.used), needs_suv)
-    scales = [_scale(view, f, pet is not None) for view, f in zip(views, factors, strict=True)]
-    del views  # So that each file's bytes are freed once its pixels are copied
-    arrays = _fill(series, slices, scales, instances)
-    if series.acquisition is not Acquisition.DYNAMIC and len(arrays) > 1:
-        arrays = _geometric_mean(arrays)[None]
-    volumes = [_upright(Volume(array, series.grid)) for array in arrays]
-    frames = [TimeFrame(v, *span) for v, span in zip(volumes, spans, strict=False)]
-    tilt = () if volumes[0].grid is series.grid else ("Resampled to undo the gantry's tilt.",)
-    return Image(
-        volumes[-1],
-        series,
-        _source(series.grid, series.used[-1].slices, read),
-        facts,
-        tuple(frames) if len(frames) > 1 else (),
-        series.notes + tilt,
-    )
+    files = SeriesFiles(sop_uids, read)
+    parts = [_Part(series, files, read) for series in _image_series(files.headers)]
+    voxels = sum(part.series.voxel_count for part in parts)
+    if coarsen_above and voxels > coarsen_above:
+        for part in parts:
+            part.binning = min(math.ceil(math.sqrt(voxels / coarsen_above)), *part.grid.shape[1:])
+    if parts[0].series.header.pet:
+        _calibrate(parts, needs_suv)
+    if len(parts) == 1:
+        return _read_series(parts[0], choose_frames)
+    if all(part.grid.matches(parts[0].grid) for part in parts):
+        return _read_time_frames(parts)
+    return _read_stations(parts)
 
 
-def _only_series(headers: Sequence[Header]) -> Series:
-    """Return the one image series among the headers. Raises `Decline` unless it can be read."""
+def _image_series(headers: Sequence[Header]) -> list[Series]:
+    """Return the image series in the order of their first headers, if they can make one scan."""
     found = describe(headers)
+    order = list(dict.fromkeys(header.series_uid for header in headers))
     images = [series for series in found if series.kind is SeriesKind.IMAGE]
-    if len(images) != 1:
-        why = found[0].reason if found and not images else ""
+    if not images:
+        raise _not_one_scan(found[0].reason if found else "")
+    for series in images:
+        if series.reason:
+            raise Decline(series.reason, series.code)
+    kinds = {(one.modality, one.header.frame_of_reference_uid) for one in images}
+    if len(images) > 1 and (len(kinds) > 1 or any(len(one.used) > 1 for one in images)):
+        raise _not_one_scan()
+    return sorted(images, key=lambda series: order.index(series.uid))
+
+
+def _not_one_scan(why: str = "") -> Decline:
+    return Decline(f"The instances are not one scan. {why}".strip(), "not_one_scan")
+
+
+class _Part:
+    """Reads the pixels of one series of a scan."""
+
+    def __init__(self, series: Series, files: SeriesFiles, read: Read) -> None:
+        assert series.grid is not None
+        self.series, self._files, self._read = series, files, read
+        self._acquired = series.grid
+        self._slices = [one for stack in series.used for one in stack.slices]
+        self.views = files.views(self._slices)
+        self.binning = 1  # So many pixels along each side are averaged into one.
+        self.calibrated = CalibratedSeries([1.0] * len(self._slices), PetFacts(), ())
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of the volumes that `volumes` returns."""
+        return upright_grid(self._binned_grid)
+
+    @property
+    def _binned_grid(self) -> Grid:
+        size, (_, rows, columns) = self.binning, self._acquired.shape
+        box = (slice(None), slice(0, rows - size + 1, size), slice(0, columns - size + 1, size))
+        to_centre = self._acquired.affine[:3, 1:3].sum(axis=1) * (size - 1) / 2
+        return self._acquired.crop(box).shifted(to_centre)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on which images of the series are used, and on how they were resampled."""
+        notes = list(self.series.notes)
+        if upright_grid(self._acquired) is not self._acquired:
+            notes.append("Resampled to undo the gantry's tilt.")
+        if self.binning > 1:
+            notes.append(f"Read with pixels {self.binning} times as wide, to save memory.")
+        return tuple(notes)
+
+    def source(self, stack: int = -1) -> Source:
+        """Return the record of which instance and frame each slice of a stack came from."""
+        frames = [
+            SourceFrame(
+                header.sop_class_uid, header.sop_uid, number + 1 if header.is_enhanced else None
+            )
+            for header, number, _ in self.series.used[stack].slices
+        ]
+        read = self._read  # The source outlives this reader, and must not keep its files alive.
+        return Source(self._acquired, tuple(frames), lambda uid: read_dataset(read(uid)))
+
+    def volumes(self, stacks: Sequence[int]) -> list[Volume]:
+        """Return the volumes of these time frames, or the one volume of any other series."""
+        arrays = self._scaled(stacks)
+        if self.series.acquisition is not Acquisition.DYNAMIC and len(arrays) > 1:
+            arrays = _geometric_mean(arrays)[None]
+        volumes = [Volume(array, self._binned_grid) for array in arrays]
+        if self.grid.matches(self._binned_grid):
+            return volumes
+        return [volume.on(self.grid, fill=float(volume.array.min())) for volume in volumes]
+
+    def _scaled(self, stacks: Sequence[int]) -> np.ndarray:
+        """Return the scaled voxels of these stacks in one array, opening each instance once."""
+        count, rows, columns = self._binned_grid.shape
+        array = np.empty((len(stacks), count, rows, columns), np.float32)
+        unbinned = np.empty(self._acquired.shape[1:], np.float32) if self.binning > 1 else None
+        is_pet = self.series.header.pet is not None
+        wanted: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+        for stack, planes in zip(stacks, array, strict=True):
+            for index, plane in enumerate(planes, stack * count):
+                wanted[self._slices[index].header.sop_uid].append((index, plane))
+        for uid, own in wanted.items():
+            numbers = [self._slices[index].number for index, _ in own]
+            frames = stored_frames(self._files.instance(uid), numbers)
+            for (index, plane), stored in zip(own, frames, strict=True):
+                out = plane if unbinned is None else unbinned
+                rescale(stored, self.views[index], self.calibrated.factors[index], is_pet, out)
+                if unbinned is not None:
+                    _average_blocks(unbinned, self.binning, plane)
+        return array
+
+
+def _calibrate(parts: Sequence[_Part], needs_suv: bool) -> None:
+    """Give each series of a PET scan its factors to SUV, and its times."""
+    scan = [
+        PetSeries(part.views, part.series.header.pet, len(part.series.used))
+        for part in parts
+        if part.series.header.pet
+    ]
+    for part, calibrated in zip(parts, calibrate(scan, needs_suv), strict=True):
+        part.calibrated = calibrated
+
+
+def _read_series(part: _Part, choose_frames: ChooseFrames | None) -> Image:
+    """Read a scan that is one series. Of a dynamic PET, only the chosen frames are read."""
+    spans = part.calibrated.spans
+    stacks: Sequence[int] = range(len(part.series.used))
+    if choose_frames and len(spans) > 1:
+        stacks = choose_frames(spans)
+    _check_size(part.grid, len(stacks))
+    volumes = part.volumes(stacks)
+    frames: list[TimeFrame] = []
+    if part.series.acquisition is Acquisition.DYNAMIC:
+        frames = [TimeFrame(one, *spans[n]) for one, n in zip(volumes, stacks, strict=True)]
+    source, facts = part.source(stacks[-1]), part.calibrated.facts
+    return Image(volumes[-1], (part.series,), source, facts, tuple(frames), part.notes)
+
+
+def _read_time_frames(parts: Sequence[_Part]) -> Image:
+    """Read a PET each of whose time frames is a series of its own."""
+    parts = sorted(parts, key=lambda part: part.series.start_s)
+    first, last = parts[0], parts[-1]
+    if not first.series.header.pet or len({part.series.start_s for part in parts}) < len(parts):
+        raise _not_one_scan()
+    _check_size(first.grid, len(parts))
+    frames = [TimeFrame(part.volumes([0])[0], *part.calibrated.spans[0]) for part in parts]
+    last_min = frames[-1].duration_min
+    duration_min = last_min and (last.series.start_s - first.series.start_s) / 60 + last_min
+    facts = replace(first.calibrated.facts, duration_min=duration_min)
+    series = tuple(part.series for part in reversed(parts))
+    return Image(frames[-1].volume, series, last.source(), facts, tuple(frames), _notes(parts))
+
+
+def _read_stations(parts: Sequence[_Part]) -> Image:
+    """Read a body that was scanned in several series into one volume."""
+    first, *others = parts
+    grids = [part.grid for part in parts]
+    for grid in (*grids, joined_grid(grids)):
+        _check_size(grid)
+    fill = _AIR_HU if first.series.modality == "CT" else 0
+    volume = join_stations(grids, (part.volumes([0])[0] for part in parts), fill)
+    source = replace(first.source(), joined=tuple(part.source() for part in others))
+    bases = dict.fromkeys(part.calibrated.facts.basis for part in parts)
+    facts = replace(first.calibrated.facts, basis=". In the joined series, ".join(bases))
+    notes = _notes(parts)
+    if not np.allclose([grid.spacing_mm for grid in grids], grids[0].spacing_mm, rtol=0.001):
+        notes += ("A joined series has other voxels, and was resampled to those of the first.",)
+    return Image(volume, tuple(part.series for part in parts), source, facts, (), notes)
+
+
+def _notes(parts: Sequence[_Part]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(note for part in parts for note in part.notes))
+
+
+def _check_size(grid: Grid, copies: int = 1) -> None:
+    """Raise `Decline` if so many volumes on this grid, which is the final one, are over a limit."""
+    if (voxels := math.prod(grid.shape) * copies) > MOST_VOXELS:
         raise Decline(
-            f"The instances are not one series of images. {why}".strip(), "not_one_series"
-        )
-    series = images[0]
-    if series.reason:
-        raise Decline(series.reason, series.code)
-    if (voxels := series.voxel_count * len(series.used)) > MOST_VOXELS:
-        raise Decline(
-            f"The series has {voxels // 10**6} million voxels, and the limit is "
+            f"The scan has {voxels // 10**6} million voxels, and the limit is "
             f"{MOST_VOXELS // 10**6} million. Send a coarser reconstruction or fewer frames.",
             "too_many_voxels",
         )
-    return series
+    if (side_mm := (grid.spacing_mm * grid.shape).max()) > LONGEST_SIDE_MM:
+        raise Decline(
+            f"The scan is {side_mm / 1000:.1f} m across, and the limit is "
+            f"{LONGEST_SIDE_MM / 1000:g} m: PixelSpacing or ImagePositionPatient is wrong. Send "
+            "the series as the scanner wrote it.",
+            "implausible_size",
+        )
 
 
-def _views(slices: Sequence[Slice], instances: Mapping[str, Instance]) -> list[Elements]:
-    """Return the attributes of each slice."""
-    used = {one.header.sop_uid for one in slices}
-    views = {uid: list(frame_views(instances[uid].elements)) for uid in used}
-    return [views[one.header.sop_uid][one.number] for one in slices]
-
-
-def _calibrate(
-    views: Sequence[Elements], pet: PetParameters, frame_count: int, needs_suv: bool
-) -> tuple[Sequence[float], PetFacts, list[tuple[float | None, float | None]]]:
-    """Return each slice's factor, the facts, and each time frame's start and duration in min."""
-    timings = [read_timing(view) for view in views]
-    try:
-        calibration = suv_factors(views, timings, pet)
-        factors, basis, is_suv = calibration.factors, calibration.basis, True
-    except Decline as why:
-        if needs_suv:
-            raise
-        factors, basis, is_suv = proportional_factors(timings, pet), f"No SUV: {why}", False
-    starts_s = acquisition_starts_s(timings, pet)
-    starts = np.array(starts_s or [0.0] * len(views)).reshape(frame_count, -1) / 60
-    durations = np.array([timing.duration_s or np.nan for timing in timings]) / 60
-    ends = starts + durations.reshape(starts.shape)
-
-    def span(frames: slice | int) -> tuple[float | None, float | None]:
-        start = float(starts[frames].min())
-        duration = float(ends[frames].max()) - start
-        return start if starts_s else None, None if np.isnan(duration) else duration
-
-    dose_mbq = pet.dose_bq / 1e6 if pet.dose_bq else None
-    weight_kg, height_cm = pet.weight_kg or None, plausible_height_cm(views[0])
-    facts = PetFacts(is_suv, weight_kg, dose_mbq, *span(slice(None)), basis, height_cm)
-    return factors, facts, [span(frame) for frame in range(frame_count)]
-
-
-def _scale(view: Elements, factor: float, is_pet: bool) -> tuple[float, float]:
-    """Return the slope and the intercept that take a frame's stored values to the volume's."""
-    mapping = units_of(view)[2] if is_pet and "Units" not in view else None
-    holder, prefix = (mapping, "RealWorldValue") if mapping else (view, "Rescale")
-    slope, intercept = holder.number(f"{prefix}Slope"), holder.number(f"{prefix}Intercept")
-    if slope is None and not is_pet and not view.text("RescaleSlope"):
-        slope = 1.0
-    if intercept is None and not holder.text(f"{prefix}Intercept"):
-        intercept = 0.0
-    if slope is None or not 0 <= slope * factor < 1e15:
-        raise _bad_scale(f"{prefix}Slope")
-    if intercept is None or abs(intercept * factor) > 1e15:
-        raise _bad_scale(f"{prefix}Intercept")
-    return slope * factor, intercept * factor
-
-
-def _bad_scale(keyword: str) -> Decline:
-    return Decline(
-        f"An image's {keyword} is missing or invalid. Send the series as the scanner wrote it.",
-        "invalid_rescale",
-    )
-
-
-def _fill(
-    series: Series,
-    slices: Sequence[Slice],
-    scales: Sequence[tuple[float, float]],
-    instances: dict[str, Instance],
-) -> np.ndarray:
-    """Return the scaled voxels of all stacks that are used. Empties `instances` to free memory."""
-    plane = slices[0].frame.plane
-    array = np.empty((len(slices), plane.rows, plane.columns), np.float32)
-    places: dict[str, list[int]] = defaultdict(list)
-    for place, one in enumerate(slices):
-        places[one.header.sop_uid].append(place)
-    for uid, own in places.items():
-        frames = stored_frames(instances.pop(uid), [slices[place].number for place in own])
-        for place, stored in zip(own, frames, strict=True):
-            slope, intercept = scales[place]
-            if slope < 1e-30 and stored.any():  # Scanners give empty slices a slope of zero.
-                raise _bad_scale("RescaleSlope")
-            target = array[place]
-            target[...] = stored
-            target *= slope
-            if intercept:
-                target += intercept
-    return array.reshape(len(series.used), -1, plane.rows, plane.columns)
+def _average_blocks(image: np.ndarray, size: int, out: np.ndarray) -> None:
+    """Write the mean of each block of `size` × `size` pixels into `out`."""
+    rows, columns = out.shape
+    out[...] = 0
+    for row, column in product(range(size), repeat=2):
+        out += image[row::size, column::size][:rows, :columns]
+    out /= size**2
 
 
 def _geometric_mean(directions: np.ndarray) -> np.ndarray:
@@ -189,36 +273,3 @@ def _geometric_mean(directions: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         np.log(np.maximum(directions, 0, out=directions), out=directions)
     return np.exp(directions.mean(axis=0))
-
-
-def _upright(volume: Volume) -> Volume:
-    """Undo a gantry's tilt by shifting each slice in its plane, so that the axes are square."""
-    grid = volume.grid
-    in_plane = grid.affine[:3, 1:3]
-    shift = np.linalg.lstsq(in_plane, grid.affine[:3, 0])[0]  # Pixels for each slice
-    drift = shift * (grid.shape[0] - 1)
-    if np.abs(drift).max() < 0.01:
-        return volume
-    if np.linalg.norm(in_plane @ shift) > 0.8 * grid.spacing_mm[0]:
-        raise Decline(
-            "ImagePositionPatient and ImageOrientationPatient imply a tilt of over 50°. Send the "
-            "series as the scanner wrote it.",
-            "implausible_tilt",
-        )
-    drift = np.round(drift).astype(int)
-    affine = grid.affine.copy()
-    affine[:3, 0] -= in_plane @ shift
-    affine[:3, 3] += in_plane @ np.minimum(drift, 0)
-    shape = (grid.shape[0], *(np.abs(drift) + grid.shape[1:]).tolist())
-    return volume.on(Grid(shape, affine), fill=float(volume.array.min()))
-
-
-def _source(grid: Grid, slices: Sequence[Slice], read: Read) -> Source:
-    """Return the record of which instance and frame each slice came from."""
-    frames = [
-        SourceFrame(
-            header.sop_class_uid, header.sop_uid, number + 1 if header.is_enhanced else None
-        )
-        for header, number, _ in slices
-    ]
-    return Source(grid, tuple(frames), lambda uid: read_dataset(read(uid)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from pydicom import Dataset
 
 from inference.imaging.volume import Grid
+
+_NOISY_END_MM = 50  # About the overlap that scanners give two bed positions
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,18 @@ class Source:
         return self, *self.joined
 
     def part_at(self, point_lps: ArrayLike) -> Source:
-        """Return the series that shows a point. Of two, the one in which it lies deeper wins."""
+        """Return the series from which the volume has its value at a point."""
+        return self.parts[int(best_station([part.grid for part in self.parts], point_lps))]
 
-        def depth_mm(part: Source) -> float:
-            index, last = part.grid.to_index(point_lps)[0], part.grid.shape[0] - 1
-            return float(np.minimum(index, last - index) * part.grid.spacing_mm[0])
 
-        return max(self.parts, key=depth_mm)
+def best_station(stations: Sequence[Grid], points_lps: ArrayLike) -> np.ndarray:
+    """Return, for each point, the index of the station of a body scan that shows it best.
+
+    A PET is noisy towards its ends. So where two stations overlap, the one in which a point lies
+    deeper wins, and the earlier one if the point is well inside both.
+    """
+    depths_mm = []
+    for grid in stations:
+        index = grid.to_index(points_lps)[..., 0]
+        depths_mm.append(np.minimum(index, grid.shape[0] - 1 - index) * grid.spacing_mm[0])
+    return np.argmax(np.minimum(depths_mm, _NOISY_END_MM).round(3), axis=0)

@@ -15,11 +15,12 @@ from inference.errors import Decline, InputError
 from inference.findings import Check
 from inference.imaging.contours.first_release import is_automatic_mask
 from inference.imaging.contours.layers import NEGLIGIBLE_SHARE
-from inference.imaging.contours.masks import PlacedRoi, lies_on, read_rois
+from inference.imaging.contours.masks import PlacedRoi, is_drawn_on, lies_on, read_rois
 from inference.imaging.contours.target import Target
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
-from inference.imaging.volume import Volume
+from inference.imaging.stations import joined_grid
+from inference.imaging.volume import Grid, Volume
 from inference.loading.identity import check_same_patient
 from inference.pipeline import all_routes
 from inference.routing.manifest import ContourObject, Manifest
@@ -77,6 +78,7 @@ def _lesions(
         masks = {each.roi.label: each.mask for each in read_rois(data, targets)}
         if is_automatic_mask(masks, images[PET].volume):
             return
+    within = _drawn_part(header, images[keys[0]])
     is_correction = takes_corrections and header.contour.may_be_correction
     wanted = header.contour.rois if is_correction else lesions
     for outcome in read_rois(data, targets, wanted):
@@ -91,7 +93,7 @@ def _lesions(
         assert mask is not None
         if is_correction and mask.extent:  # It can have hundreds of segments.
             mask = Volume(mask.array[mask.extent].copy(), mask.grid.crop(mask.extent))
-        yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion)
+        yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion, within)
         yield from _warnings(outcome, checks_slices=is_lesion and key == PET)
     others = () if is_correction else header.contour.rois
     others = tuple(roi for roi in others if roi.number not in lesion_numbers)
@@ -126,6 +128,13 @@ def _warnings(outcome: PlacedRoi, checks_slices: bool) -> Iterator[str]:
         yield f'Check the outline of "{name}": {doubt}.'
     if checks_slices and outcome.has_skipped_slices:
         yield f'"{name}" skips slices, which are not measured. Fill them in if they are lesion.'
+
+
+def _drawn_part(contour: Header, image: Image) -> Grid | None:
+    """Return the grid of the series that a contour refers to, if it omits others of the scan."""
+    stations = zip(image.parts, image.source.parts, strict=False)
+    grids = [source.grid for series, source in stations if is_drawn_on(contour, series.header)]
+    return joined_grid(grids) if 0 < len(grids) < len(image.source.parts) else None
 
 
 def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:

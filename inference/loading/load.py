@@ -22,6 +22,8 @@ from inference.loading.identity import check_same_patient
 from inference.pipeline import InputRole, Need, Route, all_routes
 from inference.routing.manifest import Manifest
 
+MOST_BACKDROP_VOXELS = 100_000_000  # They take 400 MB. That is 380 CT slices of 512 × 512.
+
 
 def load_case(
     manifest: Manifest, read: Read, lesion_names: Sequence[str] = ()
@@ -31,8 +33,8 @@ def load_case(
     identity_data = read(manifest.identity_uid)
     identity = read_header(identity_data)
     images, checks = _read_images(manifest, route, read)
-    for image in images.values():
-        check_same_patient(image.series.header, identity)
+    for series in (series for image in images.values() for series in image.parts):
+        check_same_patient(series.header, identity)
     if PET in images:
         _check_pet(images[PET], route, manifest.tracer)
     contours, contour_checks = read_contours(manifest, images, read, identity, lesion_names)
@@ -59,22 +61,29 @@ def _read_images(
 ) -> tuple[dict[str, Image], list[Check]]:
     """Read a manifest's volumes. A backdrop that cannot be read becomes a failed check."""
     images: dict[str, Image] = {}
-    checks = []
+    checks = [Check("Series", False, omission) for omission in manifest.omissions]
     for key in sorted(manifest.volumes, key=lambda key: key not in manifest.measured):
-        is_backdrop = route.role_of(key) is InputRole.BACKDROP
+        # A setting may make a backdrop measured, but only on the PET's grid, which is coarser.
+        is_for_pet = route.role_of(key) is InputRole.BACKDROP
         try:
-            image = read_image(manifest.volumes[key], read, route.needs_suv)
+            image = read_image(
+                manifest.volumes[key],
+                read,
+                route.needs_suv,
+                coarsen_above=MOST_BACKDROP_VOXELS if is_for_pet else None,
+                choose_frames=lambda spans: route.choose_frames(spans, manifest.tracer),
+            )
             if key == CT and PET in images:
                 _check_aligned(image.series.header, images[PET].series.header)
         except Decline as why:
-            if not is_backdrop:
+            if key in manifest.measured:
                 raise
             checks.append(Check("CT", False, f"The CT is not shown. {why}"))
             continue
         images[key] = image
         if image.notes:
             checks.append(Check(f"{key.upper()} series", True, " ".join(image.notes)))
-        if any(header.is_lossy for header in image.series.headers):
+        if any(header.is_lossy for series in image.parts for header in series.headers):
             detail = "They have been compressed with loss, which alters the values."
             checks.append(Check(f"{key.upper()} pixels", False, detail))
     return images, checks

@@ -22,16 +22,20 @@ class Manifest:
 
     route: str
     identity_uid: str  # The instance whose patient and study the results take
-    volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # Case key to instances
+    # The instances of each of `Case.volumes`. Those of one volume can be of several series.
+    volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     contours: tuple[ContourObject, ...] = ()  # Oldest first
     tracer: str | None = None
     requested: bool = False  # Somebody asked for this route, so a mismatch is answered.
     notes: tuple[str, ...] = ()  # Choices that routing made, for the report
+    omissions: tuple[str, ...] = ()  # What routing could not use. Each becomes a failed check.
+    required: tuple[str, ...] = ()  # The backdrops that the route's settings make measured inputs
 
     @property
     def measured(self) -> dict[str, tuple[str, ...]]:
         """The volumes that the numbers come from, which leaves out any backdrop."""
-        return all_routes()[self.route].measured(self.volumes)
+        measured = {*all_routes()[self.route].measured(self.volumes), *self.required}
+        return {name: uids for name, uids in self.volumes.items() if name in measured}
 
     @property
     def sop_uids(self) -> tuple[str, ...]:

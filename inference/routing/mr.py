@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from inference.dicom.mr.description import ContrastPhase, read_description
 from inference.dicom.mr.names import SEQUENCE_NAMES, sequence_phrase
 from inference.dicom.mr.sequence import MrParameters, Recognition, recognise
 from inference.dicom.roi import Roi, quoted
@@ -28,14 +30,24 @@ from inference.routing.study import (
 )
 from inference.text.words import longest_in
 
-_OTHER = "other"
+_OTHER, _T1 = "other", "t1"
+_BY_THE_SITE = "the site's list"
+
+
+class _Fit(NamedTuple):
+    """Is a sort key for how well an MR series fits a region: lower is better."""
+
+    covers_little: bool
+    is_other_plane: bool
+    is_derived: bool
+    component: float  # The in-phase image of a Dixon sequence comes before its others.
 
 
 def sequence_of(series: Series, settings: RoutingSettings) -> Recognition:
     """Return an MR series' sequence: from the site's list, or else as it is recognised."""
     header = series.header
     if phrase := longest_in(header.series_description, settings.sequences):
-        return Recognition(settings.sequences[phrase], "the site's list")
+        return Recognition(settings.sequences[phrase], _BY_THE_SITE)
     return recognise(header.mr or MrParameters(), header.series_description)
 
 
@@ -70,6 +82,11 @@ def _decide_region(turn: RouteTurn, region: MrRegion, names: Mapping[Series, str
         return waiting
 
     volumes = region.drawn_on | _best_of_each_sequence(turn, rivals, region, names)
+    t1_doubt = _why_t1_is_unclear(turn, rivals, region, names)
+    if t1_doubt:
+        if _T1 in needed or len(volumes) == 1:
+            return turn.decline(t1_doubt, "ambiguous_t1", volumes[_T1], uids)
+        del volumes[_T1]
     failed = {name: one for name, one in volumes.items() if study.progress(one).has_failed}
     for name, series in failed.items():
         if name in needed or name in region.drawn_on or len(failed) == len(volumes):
@@ -85,9 +102,12 @@ def _decide_region(turn: RouteTurn, region: MrRegion, names: Mapping[Series, str
     )
     reason = f"Takes {taken}, with {counted(len(region.contours), 'contour object')}."
     notes = [f"Used {taken}.", *(study.progress(series).reason for series in failed.values())]
+    if t1_doubt:
+        notes.append(f"No T1 is used. {t1_doubt}")
     if _names_absent_series(region, study):
         notes.append("A contour names a series that is not there, and was placed by geometry.")
-    return turn.run(volumes, region.contours, reason, notes)
+    scans = {name: [series] for name, series in volumes.items()}
+    return turn.run(scans, region.contours, reason, notes)
 
 
 def _wait_for_arrivals(
@@ -119,23 +139,61 @@ def _best_of_each_sequence(
     turn: RouteTurn, rivals: Sequence[Series], region: MrRegion, names: Mapping[Series, str]
 ) -> dict[str, Series]:
     """Return the best of `rivals` for each sequence, among those that overlap the region."""
-    anchor = next(iter(region.drawn_on.values()), None)
-    shares = {one: covered_share(anchor, one) if anchor else 1.0 for one in rivals}
+    fits = _fits(rivals, region)
 
-    def rank(series: Series) -> tuple[bool, bool, bool, bool, int]:
-        return (
-            turn.study.progress(series).has_failed,
-            shares[series] < 0.5,
-            not (anchor and share_plane(anchor, series)),
-            "DERIVED" in series.header.image_type,
-            # Not the later: a T1 after the injection does not always say so.
-            series.header.series_number or 0,
-        )
+    def rank(series: Series) -> tuple[bool, _Fit, bool, int]:
+        is_unsure_t1 = names[series] == _T1 and not _is_surely_native(series, turn.study.settings)
+        has_failed = turn.study.progress(series).has_failed
+        return has_failed, fits[series], is_unsure_t1, series.header.series_number or 0
 
     best: dict[str, Series] = {}
-    for series in sorted((one for one in rivals if shares[one]), key=rank):
+    for series in sorted(fits, key=rank):
         best.setdefault(names[series], series)
     return best
+
+
+def _fits(rivals: Sequence[Series], region: MrRegion) -> dict[Series, _Fit]:
+    """Return the fit of each series that overlaps the one on which a region is drawn."""
+    anchor = next(iter(region.drawn_on.values()), None)
+    return {
+        series: _Fit(
+            covers_little=share < 0.5,
+            is_other_plane=not (anchor and share_plane(anchor, series)),
+            is_derived="DERIVED" in series.header.image_type,
+            component=series.header.frames[0].contrast.preference[0],
+        )
+        for series in rivals
+        if (share := covered_share(anchor, series) if anchor else 1.0)
+    }
+
+
+def _why_t1_is_unclear(
+    turn: RouteTurn, rivals: Sequence[Series], region: MrRegion, names: Mapping[Series, str]
+) -> str:
+    """Return why it cannot be told which of two equal T1 series is without contrast, or else "".
+
+    A T1 is usually repeated in the same plane after the injection, and does not always say so.
+    """
+    fits = _fits([series for series in rivals if names[series] == _T1], region)
+    equal = [series for series, fit in fits.items() if fit == min(fits.values())]
+    if len(equal) < 2 or any(_is_surely_native(one, turn.study.settings) for one in equal):
+        return ""
+    return (
+        f"{listed(map(label, equal))} are T1 series that do not say whether contrast was given. "
+        "Draw the contour on the one without, or name them in routing.sequences."
+    )
+
+
+def _is_surely_native(series: Series, settings: RoutingSettings) -> bool:
+    """Return whether a T1's description, or the site's list, says that it is without contrast."""
+    header = series.header
+    words = read_description(
+        header.series_description or (header.mr or MrParameters()).protocol_name
+    )
+    return (
+        words.contrast is ContrastPhase.BEFORE
+        or sequence_of(series, settings).basis == _BY_THE_SITE
+    )
 
 
 def _wait_for_missing(

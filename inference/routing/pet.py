@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from inference.case import CT, PET
 from inference.dicom.pet import Acquisition
 from inference.dicom.series import Series
 from inference.dicom.stacks import counted
 from inference.imaging.contours.masks import lies_on
-from inference.pipeline import Need, Route, all_routes
+from inference.pipeline import CONTOURS, BodyRegion, InputRole, Need, Route, all_routes
 from inference.routing.completion import idle_time_s, label, modality_name
+from inference.routing.ct import choose_cts, cts_beside, explain_unused_ct, wait_for_ct
 from inference.routing.decision import Decision
-from inference.routing.overlap import covered_share
 from inference.routing.reconstruction import advantage, ranked
 from inference.routing.requests import known_tracers
-from inference.routing.study import RouteTurn, frame_of_reference, ignore, series_uids
+from inference.routing.stations import Scan, body_scan
+from inference.routing.study import RouteTurn, ignore, listed, series_uids
+from inference.routing.time_frames import framed_scan
 from inference.routing.tracers import asked_tracer, is_taken, spelled, tracer_of, why_not_taken
 
 
@@ -75,73 +76,67 @@ def _run_best(turn: RouteTurn, candidates: Sequence[Series]) -> list[Decision]:
     ranks = ranked(candidates, turn)
     best, *others = ranks
     advantages = {other: advantage(ranks[best], ranks[other]) for other in others}
-    passed_over = [
-        ignore(other, f"{label(best)} is preferred, since {why}.")
-        for other, why in advantages.items()
-    ]
+
+    def pass_over(used: Sequence[Series]) -> list[Decision]:
+        return [
+            ignore(other, f"{label(best)} is preferred, since {why}.")
+            for other, why in advantages.items()
+            if other not in used
+        ]
+
     if not study.progress(best).is_ready:
-        return [turn.wait_for_series(best, (best.uid,)), *passed_over]
+        return [turn.wait_for_series(best, (best.uid,)), *pass_over([])]
     left_s = settings.reconstruction_s - idle_time_s([one.uid for one in ranks], study.timing)
     if ranks[best].preference and left_s > 0 and not any(r.has_failed for r in ranks.values()):
         reason = f"Waits for the preferred reconstruction, {settings.reconstructions[0]}."
         return [turn.wait(reason, left_s, series_uids(ranks))]
-    notes = [
+    scan = _scan_of(turn, best, others)
+    if scan.awaits:
+        return [turn.wait(f"Waits for {scan.awaits}.", scan.wait_s, series_uids(ranks))]
+    unused = [other for other in others if other not in scan.parts]
+    scan.notes += [
         f"{label(best)} was preferred to {label(other)}, since {advantages[other]}."
-        for other in others[:3]
+        for other in unused[:3]
     ]
-    return [*_run_with_companions(turn, best, notes), *passed_over]
+    return [*_run_with_companions(turn, scan), *pass_over(scan.parts)]
 
 
-def _run_with_companions(turn: RouteTurn, series: Series, notes: list[str]) -> list[Decision]:
-    """Run a series together with the contours and the CT of its frame of reference."""
-    study, route = turn.study, turn.route
+def _scan_of(turn: RouteTurn, best: Series, others: Sequence[Series]) -> Scan:
+    """Return the best series together with those that are other parts of the same scan."""
+    if turn.route.body_region is BodyRegion.WHOLE_BODY:
+        return body_scan(best, others, turn.study)
+    if turn.route.takes_dynamic:
+        return framed_scan(best, others, turn.study)
+    return Scan([best])
+
+
+def _run_with_companions(turn: RouteTurn, scan: Scan) -> list[Decision]:
+    """Run a scan together with the contours and the CT of its frame of reference."""
+    study, route, series = turn.study, turn.route, scan.parts[0]
     offered = study.contours if route.contours is not Need.NONE else []
-    contours = [contour for contour in offered if lies_on(contour, series.header)]
-    if route.contours is Need.REQUIRED and not contours:
-        cure = "Send a SEG or an RTSTRUCT."
-        return [turn.wait_for_input("a lesion contour", cure, "no_contour", (series.uid,))]
+    contours = [one for one in offered if any(lies_on(one, part.header) for part in scan.parts)]
+    if (route.contours is Need.REQUIRED or CONTOURS in turn.required) and not contours:
+        cure, uids = "Send a SEG or an RTSTRUCT.", series_uids(scan.parts)
+        return [turn.wait_for_input("a lesion contour", cure, "no_contour", uids)]
 
-    tracer = tracer_of(series, study)
-    volumes = {PET if series.header.pet else CT: series}
-    reason = f"Takes {label(series)}"
+    volumes = {PET if series.header.pet else CT: scan.parts}
+    unused = []
+    if series.header.pet and (CT in route.inputs or CT in turn.required):
+        is_required = CT in turn.required or route.role_of(CT) is InputRole.MEASURED
+        cts = choose_cts(turn, scan.parts, is_required)
+        if is_required and (waiting := wait_for_ct(turn, scan.parts, cts)):
+            return [waiting]
+        volumes |= {CT: cts} if cts else {}
+        others = (ct for ct in cts_beside(turn, series) if ct not in cts)
+        unused = [explain_unused_ct(turn, ct, cts) for ct in others]
+
+    tracer, notes = tracer_of(series, study), scan.notes
+    reason, *companions = (listed(map(label, parts)) for parts in volumes.values())
     if tracer.name:
         reason += f" ({spelled(tracer.name)}, by {tracer.source})"
         if tracer.name != series.tracer:
             notes.append(f"The header names no tracer: {spelled(tracer.name)} is {tracer.source}.")
-    cts = [
-        ct
-        for ct in study.images("CT")
-        if CT in route.inputs and frame_of_reference(ct) == frame_of_reference(series)
-    ]
-    if backdrop := _best_ct(turn, series, cts):
-        volumes[CT] = backdrop
-        reason += f", with {label(backdrop)}"
     if contours:
-        reason += f", with {counted(len(contours), 'contour object')}"
-    unused = [_explain_unused_ct(turn, ct, backdrop) for ct in cts if ct is not backdrop]
-    return [turn.run(volumes, contours, f"{reason}.", notes, tracer.name), *unused]
-
-
-def _best_ct(turn: RouteTurn, pet: Series, cts: Sequence[Series]) -> Series | None:
-    """Return the smallest of the complete CTs that cover about as much of the PET as any does."""
-    shares = {
-        ct: covered_share(pet, ct)
-        for ct in cts
-        if turn.study.progress(ct).is_ready and ct.extent_mm
-    }
-    most = max(shares.values(), default=0)
-    widest = [ct for ct, share in shares.items() if share > 0 and share >= 0.8 * most]
-    return min(widest, key=lambda ct: ct.voxel_count, default=None)
-
-
-def _explain_unused_ct(turn: RouteTurn, ct: Series, backdrop: Series | None) -> Decision:
-    """Return the decision for a CT that the job does not use, with the reason why."""
-    state = turn.study.progress(ct)
-    if state.is_arriving:
-        reason = f"{state.reason} The job does not wait for it."
-        return replace(turn.wait(reason, state.wait_s, (ct.uid,)), slot="")
-    if state.has_failed:
-        return ignore(ct, state.reason)
-    if backdrop:
-        return ignore(ct, f"{label(backdrop)} covers the PET as well or better.")
-    return ignore(ct, "It is no volume that overlaps the PET.")
+        companions.append(counted(len(contours), "contour object"))
+    reason = f"Takes {', with '.join([reason, *companions])}."
+    return [turn.run(volumes, contours, reason, notes, tracer.name, scan.omissions), *unused]

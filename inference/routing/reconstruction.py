@@ -10,7 +10,7 @@ from inference.dicom.series import Series
 from inference.routing.study import RouteTurn
 from inference.text.words import longest_in
 
-_TRUNK_MM = 600  # Longer than two bed positions, shorter than an adult's skull base to thigh
+TRUNK_MM = 600  # Longer than two bed positions, shorter than an adult's skull base to thigh
 _SAME_ACQUISITION_S = 20 * 60  # Series that start further apart are different passes.
 _LEGS = ("leg", "legs", "lower extremit*", "lower limb*", "beine", "jambes", "piernas", "gambe")
 
@@ -49,12 +49,12 @@ def ranked(candidates: Sequence[Series], turn: RouteTurn) -> dict[Series, Rank]:
     if not all(map(all, times_s)):  # Some series gives no time, so none can be compared.
         times_s = [[0.0]] * len(candidates)
     if turn.route.takes_dynamic:  # It wants one field of view, in the late phase.
-        other_region = [extent >= _TRUNK_MM for extent in extents_mm]
+        other_region = [extent >= TRUNK_MM for extent in extents_mm]
         delays_s = [-max(times) for times in times_s]
     else:  # It wants the trunk, before any delayed view.
-        enough_mm = min(0.8 * max(extents_mm), _TRUNK_MM)
+        enough_mm = min(0.8 * max(extents_mm), TRUNK_MM)
         other_region = [
-            extent < enough_mm or bool(longest_in(series.header.series_description, _LEGS))
+            extent < enough_mm or is_named_legs(series)
             for series, extent in zip(candidates, extents_mm, strict=True)
         ]
         delays_s = [min(times) for times in times_s]
@@ -74,6 +74,11 @@ def ranked(candidates: Sequence[Series], turn: RouteTurn) -> dict[Series, Rank]:
         for series, elsewhere, delay_s in zip(candidates, other_region, delays_s, strict=True)
     }
     return dict(sorted(ranks.items(), key=lambda item: item[1]))
+
+
+def is_named_legs(series: Series) -> bool:
+    """Return whether a series' description says that it shows the legs."""
+    return bool(longest_in(series.header.series_description, _LEGS))
 
 
 def advantage(best: Rank, other: Rank) -> str:
@@ -96,7 +101,7 @@ def _expected_extent_mm(series: Series, turn: RouteTurn) -> float:
     if series.grid is None and count and thickness_mm and series.acquisition is Acquisition.STATIC:
         return max(series.extent_mm, (count - 1) * thickness_mm)
     if state.is_arriving and not count and not turn.route.takes_dynamic:
-        return max(series.extent_mm, _TRUNK_MM)
+        return max(series.extent_mm, TRUNK_MM)
     return series.extent_mm
 
 

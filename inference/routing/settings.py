@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, PrivateAttr, StringConstraints, field_validator
 
 from inference.dicom.mr.names import SequenceName
 from inference.pipeline import Settings, all_routes
@@ -91,3 +92,21 @@ class RoutingSettings(Settings):
         description="Analyse an older study, such as a prior, only when asked to.",
     )
     max_voxels: int = Field(default=300_000_000, gt=0, description="A larger series is declined.")
+
+    _required_inputs: dict[str, tuple[str, ...]] = PrivateAttr(default_factory=dict)
+
+    def with_pipelines(self, pipelines: Mapping[str, Settings]) -> RoutingSettings:
+        """Return these settings with what routing must know of each route's own, given by name."""
+        labels = [label for table in pipelines.values() for label in table.contour_labels()]
+        names = tuple(dict.fromkeys((*self.lesion_names, *labels)))
+        informed = self.model_copy(update={"lesion_names": names})
+        informed._required_inputs = {
+            name: required
+            for name, table in pipelines.items()
+            if (required := table.required_inputs(name))
+        }
+        return informed
+
+    def required_inputs(self, route: str) -> tuple[str, ...]:
+        """Return the optional inputs that a route cannot do without, given its settings."""
+        return self._required_inputs.get(route, ())

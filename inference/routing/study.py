@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -92,29 +93,42 @@ class RouteTurn:
     slot: str
     requested: bool
 
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The optional inputs that the site's settings make this route wait for."""
+        return self.study.settings.required_inputs(self.route.name)
+
     def run(
         self,
-        volumes: Mapping[str, Series],
+        volumes: Mapping[str, Sequence[Series]],
         contours: Sequence[Header],
         reason: str,
         notes: Iterable[str],
         tracer: str | None = None,
+        omissions: Iterable[str] = (),
     ) -> Decision:
-        """Decide to run the route. The first of `volumes` gives the results their identity."""
+        """Decide to run the route on `volumes`, each of which is read from one or more series.
+
+        The first series gives the results their identity.
+        """
         patient, sent_to_title = self.study.patient, self.study.requests.contours
         manifest = Manifest(
             self.route.name,
-            next(iter(volumes.values())).header.sop_uid,
+            next(iter(volumes.values()))[0].header.sop_uid,
             {
-                key: tuple(h.sop_uid for h in one.headers if Patient.of(h) == patient)
-                for key, one in volumes.items()
+                key: tuple(
+                    h.sop_uid for one in parts for h in one.headers if Patient.of(h) == patient
+                )
+                for key, parts in volumes.items()
             },
             tuple(ContourObject(one.sop_uid, one.sop_uid in sent_to_title) for one in contours),
             tracer,
             self.requested,
             tuple(notes),
+            tuple(omissions),
+            tuple(name for name in self.required if name in volumes),
         )
-        uids = series_uids(volumes.values(), contours)
+        uids = series_uids(chain(*volumes.values()), contours)
         return Decision(Action.RUN, self.route.name, reason, uids, self.slot, manifest)
 
     def wait(self, reason: str, wait_s: float | None, uids: tuple[str, ...]) -> Decision:

@@ -24,6 +24,14 @@ def tracer_of(series: Series, study: PatientStudy) -> TracerChoice:
     """Return a series' tracer, weighing its header against the request and the sender's default."""
     asked = asked_tracer(study)
     stated = asked or study.requests.default_tracer
+    rival = series.header.pet and series.header.pet.rival_tracer
+    if rival and not asked:
+        conflict = (
+            f"The radiopharmaceutical is FDG, but the series' description or protocol says "
+            f"{spelled(rival)}, which is also a tracer. If it was FDG, send the study to the AE "
+            "title FDG, or use --tracer fdg."
+        )
+        return TracerChoice(series.tracer, conflict=conflict)
     if stated is None:
         return TracerChoice(series.tracer)
     source = "the request" if asked else "the sender's default"

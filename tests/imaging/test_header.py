@@ -6,6 +6,7 @@ import tracemalloc
 import zlib
 from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -62,6 +63,31 @@ def test_it_holds_what_routing_needs_and_survives_json():
 def test_names_are_decoded(charset, name):
     (image,) = change(study()[:1], SpecificCharacterSet=charset, PatientName=name)
     assert read_header(encode(image)).patient_name == name
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("charset", "text"),
+    [
+        (b"utf_7     ", b"+2AA-\x1b"),
+        (b"utf_16_le ", b"a\0\0\xd8b\0"),
+        (b"unicode_escape", b"\xe9\\ud800 "),
+    ],
+)
+def test_text_that_decodes_to_a_lone_surrogate_gives_a_header_that_can_be_stored(charset, text):
+    marks = {"SpecificCharacterSet": "X" * len(charset), "PatientID": "Y" * len(text)}
+    data = encode(change(study()[:1], **marks)[0])
+    data = data.replace(b"X" * len(charset), charset).replace(b"Y" * len(text), text)
+    header = read_header(data)
+    assert header.patient_id.encode() and Header.from_json(header.to_json()) == header
+
+
+def test_a_header_that_the_first_release_stored_loads_and_says_that_it_is_outdated():
+    old = Header.from_json((Path(__file__).parent / "header_0_1_0.json").read_text())
+    new = read_header(encode(study()[0]))
+    assert old.is_outdated and not new.is_outdated
+    assert (old.frames, old.series_size) == (new.frames, new.series_size)
+    assert old.pet == replace(new.pet, duration_s=None)
 
 
 def test_a_file_with_no_preamble_or_a_mislabelled_syntax_is_read():

@@ -91,6 +91,7 @@ def test_an_unusable_contour_fails_a_check_or_declines_a_route_that_needs_it():
 
 def test_unnamed_segments_are_not_dropped_in_silence():
     *slices, contour = study(masks=[lesion(), lesion()], form="SEG")
+    contour.SegmentSequence[0].SegmentLabel = "GTV"
     contour.SegmentSequence[1].SegmentLabel = "Segment_2"
     del contour.SegmentSequence[1].SegmentedPropertyTypeCodeSequence
     assert '"Segment_2"' in failures(load({"pet": slices}, [contour]))

@@ -34,7 +34,7 @@ def assert_measures_right(case):
     assert pet.grid.to_patient(np.argwhere(hot).mean(axis=0)) == pytest.approx(CENTRE_LPS)
     assert pet.array.mean() == pytest.approx(phantom().array.mean(), rel=1e-4)
     for contour in case.contours:
-        assert np.array_equal(contour.mask.array, hot)
+        assert np.array_equal(contour.mask.on(pet.grid).array, hot)
 
 
 @seed(1)

@@ -162,6 +162,22 @@ def test_what_dcmtk_encodes_is_read_exactly(program, tmp_path, command):
         assert np.array_equal(image_of(files).volume.array, image_of(slices).volume.array)
 
 
+@pytest.mark.parametrize("options", ["+ee +bt", "+ee +bt +q 30 -ho"])
+def test_12_bit_jpeg_is_decoded_as_dcmtk_decodes_it(program, tmp_path, capfd, options):
+    slices = study(key="t1")[:3]
+    for seed, one in enumerate(slices):
+        pixels = np.random.default_rng(seed).integers(0, 4096, GRID.shape[1:], "<u2").tobytes()
+        change([one], BitsStored=12, HighBit=11, PixelRepresentation=0, PixelData=pixels)
+    command = [program("dcmcjpeg"), *options.split()]
+    files = [converted(command, encode(one), tmp_path) for one in slices]
+    expected = image_of([converted([program("dcmdjpeg")], data, tmp_path) for data in files])
+    capfd.readouterr()
+    found = image_of(files)
+    assert found.series.header.transfer_syntax == uid.JPEGExtended12Bit
+    assert np.array_equal(found.volume.array, expected.volume.array)
+    assert found.series.header.is_lossy and not capfd.readouterr().err
+
+
 @pytest.mark.parametrize("series", VENDOR_SERIES.split())
 def test_vendors_agree_with_dcm2niix(testdata, program, tmp_path, series):
     (folder,) = testdata("mr-vendors").glob(f"{series}_*" if "xa30" in series else f"{series}/*")
@@ -188,10 +204,41 @@ def test_the_volume_is_the_only_large_allocation():
     assert peak < 1.15 * image.volume.array.nbytes
 
 
+def test_a_large_scan_is_read_twice_and_with_larger_pixels_rather_than_held(monkeypatch):
+    monkeypatch.setattr("inference.imaging.series_files.MOST_HELD_BYTES", 1 << 18)
+    grid = Grid.axial((40, 256, 255), (2, 1, 1))
+    ramp = np.moveaxis(np.indices(grid.shape), 0, -1) @ np.float32([3, 2, 1])
+    volume = Volume(ramp.astype(np.float32), grid)
+    files = by_uid(study(volume, key="ct"))
+    tracemalloc.start()
+    image = read_image(files, lambda uid: bytes(memoryview(files[uid])), coarsen_above=10**6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert image.volume.grid.shape == (40, 128, 127) and image.source.grid.matches(grid)
+    assert_same(image.volume, volume.on(image.volume.grid), atol=0.05)
+    assert peak < 0.45 * volume.array.nbytes
+
+
+def test_a_file_that_is_replaced_between_two_readings_is_declined(monkeypatch):
+    monkeypatch.setattr("inference.imaging.series_files.MOST_HELD_BYTES", 0)
+    first, second = by_uid(study()), by_uid(change(study(), PatientWeight=90))
+    with pytest.raises(Decline, match="not the one that was received"):
+        read_image(list(first), lambda uid: first.pop(uid, second[uid]))
+
+
+def test_slices_that_lie_beside_each_other_are_declined_before_any_grid_is_made():
+    slices = change(study(key="ct"), PixelSpacing=[0.01, 0.01])
+    for index, one in enumerate(slices):
+        one.ImagePositionPatient = [8 * index, 8 * index, 20 * index]
+    with pytest.raises(Decline, match="beside each other"):
+        image_of(slices)
+
+
 @pytest.mark.parametrize(
     ("named", "values"),
     [
         ("million voxels", {"Rows": 60_000, "Columns": 60_000}),
+        ("3.6 m across", {"PixelSpacing": [100, 100]}),
         ("does not fit Rows", {"Rows": 35}),
         ("no PixelData", {"PixelData": None}),
         ("BitsAllocated", {"BitsAllocated": 12}),

@@ -126,6 +126,41 @@ def test_ways_to_say_one_hour_after_injection(values):
     assert factors(ones(**values)) == pytest.approx(AT_ONE_HOUR, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("injected", "plain", "corrected"),
+    [
+        ("090000+0000", None, "110000+0100"),
+        ("090000+0000", "090000", "110000+0100"),
+        ("090000+0000", "100000", "110000+0100"),
+        ("090000+0000", "100000", "100000+0000"),
+        ("100000+0100", None, "100000+0000"),
+        ("100000", None, "100000+0000"),
+        ("043000+0000", None, "110000+0530"),
+        ("150000+0000", None, "110000-0500"),
+    ],
+)
+def test_each_date_time_has_its_own_offset_from_utc(injected, plain, corrected):
+    """The scanner's clock says 11:00 at the scan, an hour after the injection."""
+    image = image_of(
+        ones(
+            RadiopharmaceuticalStartDateTime=f"20250115{injected}",
+            RadiopharmaceuticalStartTime=plain,
+            DecayCorrectionDateTime=f"20250115{corrected}",
+        )
+    )
+    assert image.volume.array == pytest.approx(AT_ONE_HOUR, rel=1e-5)
+    assert image.pet.uptake_min == 60 and "at 10:00:00, decayed to 11:00:00" in image.pet.basis
+
+
+def test_the_clocks_may_change_during_a_scan():
+    slices = ones(DecayCorrection="NONE", AcquisitionTime=None, RadiopharmaceuticalStartTime=None)
+    change(slices, RadiopharmaceuticalStartDateTime="20251026015500+0200")
+    change(slices, AcquisitionDateTime="20251026025500+0200")
+    slices[2].AcquisitionDateTime = "20251026020500+0100"
+    delays_s = MEAN_DELAY_S + np.array([0, 0, 600])
+    assert factors(slices) == pytest.approx(AT_ONE_HOUR * 2 ** (delays_s / HALF_LIFE_S), rel=1e-5)
+
+
 def test_admin_needs_no_time_and_none_is_decayed_slice_by_slice():
     admin = ones(DecayCorrection="ADMIN", RadiopharmaceuticalStartTime=None, **NO_DATE_TIME)
     assert factors(admin) == pytest.approx(UNDECAYED)

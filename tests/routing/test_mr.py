@@ -87,7 +87,13 @@ def test_sinonasal_needs_four_sequences():
 @pytest.mark.parametrize(
     ("first", "second", "best"),
     [
-        ({}, {}, 1),
+        ({"SeriesDescription": "T1 pre"}, {"SeriesDescription": "T1 pre repeat"}, 1),
+        ({}, {"SeriesDescription": "T1 native"}, 2),
+        (
+            {"ImageType": ["ORIGINAL", "PRIMARY", "OP"]},
+            {"ImageType": ["ORIGINAL", "PRIMARY", "IP"]},
+            2,
+        ),
         ({"start_mm": 15}, {}, 2),
         ({"sagittal": True}, {}, 2),
         ({"ImageType": ["DERIVED", "PRIMARY"]}, {}, 2),
@@ -98,6 +104,16 @@ def test_two_equal_candidates(first, second, best):
     decisions = route(study)
     assert taken(only(decisions))["t1"] == best
     assert f"series {best} is preferred" in about(decisions, 3 - best).reason
+
+
+def test_of_two_t1_series_that_do_not_mention_contrast_neither_is_guessed():
+    study = mr(1, "t1", SeriesDescription="T1 b") + mr(2, "t1", SeriesDescription="T1 a")
+    study += mr(3, "t2fs") + contour(9, on=3)
+    optional = only(route(study))
+    assert taken(optional) == {"t2fs": 3} and "No T1 is used" in optional.manifest.notes[-1]
+    assert only(route(study, SPINE)).code == "ambiguous_t1"
+    for site in ({"T1 a": "t1"}, {"T1 b": "t1c"}):
+        assert taken(only(route(study, SPINE, sequences=site)))["t1"] == 2
 
 
 def test_the_contoured_one_of_two_equal_candidates_is_taken():

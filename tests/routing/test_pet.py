@@ -66,6 +66,20 @@ def test_a_foreign_or_unnamed_tracer_sends_nothing(tracer, requests):
     assert (tracer or "no tracer") in decisions[0].reason
 
 
+@pytest.mark.parametrize("description", ["PET WB AC 5mm FLT", "WB Gauss-FLT", "FDG WB FLT"])
+def test_flt_beside_a_filter_is_no_tracer(description):
+    assert only(route(pet(SeriesDescription=description))).manifest.tracer == "fdg"
+
+
+@pytest.mark.parametrize("description", ["PET WB FLT", "Brain FET"])
+def test_an_abbreviation_that_may_contradict_fdg_is_put_to_a_person(description):
+    series = pet(SeriesDescription=description)
+    for requests in (None, Requests(default_tracer="fdg")):
+        decision = only(route(series, requests))
+        assert decision.code == "tracer_conflict" and description[-3:] in decision.reason
+    assert taken(only(route(series, request_for_title("FDG")))) == {"pet": 1}
+
+
 def test_naming_another_tracer_withdraws_the_first_report():
     first = only(route(pet(tracer=""), request_for_title("FDG")))
     later = route(pet(tracer=""), Requests(("fdg", "amyloid"), "florbetaben"))

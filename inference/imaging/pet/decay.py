@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from inference.dicom.elements import Elements, depends_on, parse_date, parse_time
+from inference.dicom.elements import Elements, Name, PrivateTag, depends_on, parse_date, parse_time
 from inference.dicom.frames import acquisition_start
-from inference.dicom.pet import PetParameters
+from inference.dicom.pet import PetParameters, frame_duration_s
 from inference.dicom.tracer import NUCLIDES
 from inference.errors import Decline
 
@@ -24,7 +24,13 @@ _LONGEST_HALF_LIFE_WITHOUT_DATES_S = 41_400  # From the manual; just under Cu-64
 _MOST_HALF_LIVES = 5  # Only 3% of the dose is left by then.
 _SAME_TIME_S = 2  # Scanners round the same moment differently in different attributes.
 _MOST_SPREAD_S = 60  # With F-18, this changes an SUV by 0.6%.
-_GE_SCAN_TIME, _SIEMENS_DECAY_TIME = 0x0009100D, 0x00711022
+_GE_SCAN_TIME = PrivateTag(0x0009, "GEMS_PETD_01", 0x0D, maker="GE")
+_SIEMENS_DECAY_TIME = PrivateTag(0x0071, "SIEMENS MED PT", 0x22, maker="SIEMENS")
+_STATED_TIMES: dict[str, Name] = {
+    "DecayCorrectionDateTime": "DecayCorrectionDateTime",
+    "GE's scan time": _GE_SCAN_TIME,
+    "Siemens' decay correction time": _SIEMENS_DECAY_TIME,
+}
 _INJECTION = "RadiopharmaceuticalStartTime (0018,1072)"
 
 
@@ -33,17 +39,26 @@ class Moment(NamedTuple):
 
     day: int | None  # As a date's ordinal
     seconds: float  # From that day's midnight
+    utc_offset_s: int | None = None  # Of the clock by which it is given, if that is known
 
     def plus(self, seconds: float) -> Moment:
         """Return the moment that is so many seconds later."""
-        return Moment(self.day, self.seconds + seconds)
+        return self._replace(seconds=self.seconds + seconds)
+
+    def on_clock(self, utc_offset_s: int | None) -> Moment:
+        """Return this moment by a clock with that offset. One with no offset is on it already."""
+        if utc_offset_s is None:
+            return self
+        shift_s = 0 if self.utc_offset_s is None else utc_offset_s - self.utc_offset_s
+        return Moment(self.day, self.seconds + shift_s, utc_offset_s)
 
     def after(self, other: Moment) -> float:
         """Return the seconds from `other` to this moment, taking them to be within 12 hours.
 
         The days are ignored, since anonymisers shift only some of a scan's dates.
         """
-        return (self.seconds - other.seconds + _DAY_S / 2) % _DAY_S - _DAY_S / 2
+        apart_s = self.seconds - other.on_clock(self.utc_offset_s).seconds
+        return (apart_s + _DAY_S / 2) % _DAY_S - _DAY_S / 2
 
     def __str__(self) -> str:
         minutes, seconds = divmod(round(self.seconds) % _DAY_S, 60)
@@ -62,7 +77,7 @@ class SliceTiming:
     frame_reference_s: float | None
     duration_s: float | None
     is_ge: bool
-    zone: str
+    utc_offset_s: int | None  # Of the scanner's clock, on which all of these moments are
 
 
 @depends_on(
@@ -73,41 +88,71 @@ class SliceTiming:
 )
 def read_timing(view: Elements) -> SliceTiming:
     """Return the times of a PET frame, from standard attributes or the vendor's private ones."""
-    maker, zone = view.text("Manufacturer").upper(), view.text("TimezoneOffsetFromUTC")
-    is_ge = maker.startswith("GE")
-    stated, stated_by = view.text("DecayCorrectionDateTime"), "DecayCorrectionDateTime"
-    if not stated and is_ge:
-        stated, stated_by = view.text(_GE_SCAN_TIME), "GE's scan time"
-    elif not stated and "SIEMENS" in maker:
-        stated, stated_by = view.text(_SIEMENS_DECAY_TIME), "Siemens' decay correction time"
+    stated_texts = {by: view.text(name) for by, name in _STATED_TIMES.items()}
+    stated_by = next((by for by, text in stated_texts.items() if text), "")
+    stated_text = stated_texts.get(stated_by, "")
+    stated = _parse_moment(stated_text[:8], stated_text[8:])
+    series = _parse_moment(view.text("SeriesDate"), view.text("SeriesTime"))
+    acquired = _parse_moment(*acquisition_start(view))
+    utc_offset_s = _utc_offset_s(view.text("TimezoneOffsetFromUTC"))
+    if utc_offset_s is None:
+        utc_offset_s = _implied_utc_offset_s(series, acquired, stated)
+    series, acquired, stated = (
+        moment and moment.on_clock(utc_offset_s) for moment in (series, acquired, stated)
+    )
     enhanced = {"YES": "START", "NO": "NONE"}.get(view.text("DecayCorrected"), "")
     reference_ms = view.number("FrameReferenceTime")
-    duration_ms = view.number("ActualFrameDuration") or view.number("FrameAcquisitionDuration") or 0
     return SliceTiming(
         correction=view.text("DecayCorrection").upper() or enhanced,
-        series=_moment(view.text("SeriesDate"), view.text("SeriesTime"), zone),
-        acquired=_moment(*acquisition_start(view), zone),
-        stated=_moment(stated[:8], stated[8:], zone),
+        series=series,
+        acquired=acquired,
+        stated=stated,
         stated_by=stated_by,
         frame_reference_s=None if reference_ms is None else reference_ms / 1000,
-        duration_s=duration_ms / 1000 if 1 <= duration_ms < 1000 * _DAY_S else None,
-        is_ge=is_ge,
-        zone=zone,
+        duration_s=frame_duration_s(view),
+        is_ge=view.text("Manufacturer").upper().startswith("GE"),
+        utc_offset_s=utc_offset_s,
     )
 
 
-def _moment(date: str, time: str, zone: str) -> Moment | None:
+def _parse_moment(date: str, time: str) -> Moment | None:
+    """Return a date and a time, which may end in an offset from UTC, or None without a time."""
     day, seconds = parse_date(date), parse_time(time)
     if seconds is None:
         return None
-    own, local = _zone_s(time), _zone_s(zone)
-    shift = 0 if own is None or local is None else local - own
-    return Moment(day.toordinal() if day else None, seconds + shift)
+    return Moment(day.toordinal() if day else None, seconds, _utc_offset_s(time))
 
 
-def _zone_s(text: str) -> int | None:
+def _utc_offset_s(text: str) -> int | None:
+    """Return the offset from UTC with which a text ends, such as "+0100", or None."""
     match = re.search(r"([+-])(\d\d)(\d\d)$", text)
     return int(match[1] + "60") * (int(match[2]) * 60 + int(match[3])) if match else None
+
+
+def _implied_utc_offset_s(
+    series: Moment | None, acquired: Moment | None, stated: Moment | None
+) -> int | None:
+    """Return the offset of the scanner's clock that the scan's own date-times imply, or None.
+
+    A date-time in UTC may have been converted. If it is a whole time zone away from a plain time
+    of the scan's start, that difference is the offset.
+    """
+    dated = [one for one in (acquired, stated) if one and one.utc_offset_s is not None]
+    if not dated:
+        return None
+    if local := next((one.utc_offset_s for one in dated if one.utc_offset_s), None):
+        return local
+    for plain in (one for one in (series, acquired) if one and one.utc_offset_s is None):
+        zone_s = _whole_zone_s(plain.after(dated[-1]))
+        if zone_s and abs(zone_s) >= _HOUR_S:
+            return zone_s
+    return 0
+
+
+def _whole_zone_s(apart_s: float) -> int | None:
+    """Return a difference between two times if it is one of whole quarter hours, or else None."""
+    rest_s = math.remainder(apart_s, _HOUR_S / 4)
+    return round(apart_s - rest_s) if abs(rest_s) < _SAME_TIME_S else None
 
 
 def half_life_of(pet: PetParameters) -> float:
@@ -128,28 +173,34 @@ def half_life_of(pet: PetParameters) -> float:
     return half_life_s
 
 
-def injection_of(pet: PetParameters, zone: str) -> Moment:
-    """Return the moment of injection. Raises `Decline` if it is missing or contradictory."""
+def injection_of(pet: PetParameters, utc_offset_s: int | None) -> Moment:
+    """Return the moment of injection on the scanner's clock, whose offset from UTC may be unknown.
+
+    Raises `Decline` if it is missing, or if its two attributes disagree.
+    """
     date_time, time = pet.injected
     # Midnight sharp is what an unfilled field holds.
-    moments = (_moment(date_time[:8], date_time[8:], zone), _moment("", time, zone))
+    moments = (_parse_moment(date_time[:8], date_time[8:]), _parse_moment("", time))
     given = [moment for moment in moments if moment and moment.seconds]
     if not given:
         raise Decline(
             f"The injection time, {_INJECTION}, is missing or zero. {CURE}", "no_injection_time"
         )
-    apart_s = given[-1].after(given[0])
-    # The time alone is on the scanner's clock, like the scan's times; the other may be in UTC.
-    is_other_zone = _zone_s(date_time) is not None and _zone_s(zone) is None
-    if is_other_zone and abs(math.remainder(apart_s, _HOUR_S / 4)) < _SAME_TIME_S:
-        return given[0].plus(apart_s)
-    if abs(apart_s) > _MOST_SPREAD_S:
+    first, plain = given[0], given[-1]
+    apart_s = plain.after(first)
+    # The plain time is on the scanner's clock, like the scan's times. The other may be in UTC.
+    is_other_zone = first.utc_offset_s is not None and utc_offset_s is None
+    if is_other_zone and _whole_zone_s(apart_s) is not None:
+        return Moment(first.day, first.seconds + apart_s)
+    injection = first.on_clock(utc_offset_s)
+    # Some writers copy the date-time's digits into the plain time, whatever their zone.
+    if min(abs(apart_s), abs(plain.after(injection))) > _MOST_SPREAD_S:
         raise Decline(
-            f"{_INJECTION} is {given[1]}, but RadiopharmaceuticalStartDateTime (0018,1078) is "
-            f"{given[0]}. {CURE}",
+            f"{_INJECTION} is {plain}, but RadiopharmaceuticalStartDateTime (0018,1078) is "
+            f"{injection}. {CURE}",
             "injection_times_disagree",
         )
-    return given[0]
+    return injection
 
 
 def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> float:
@@ -157,7 +208,7 @@ def since_injection_s(moment: Moment, injection: Moment, half_life_s: float) -> 
 
     The dates count only if they give a plausible answer. Otherwise the times of day do.
     """
-    elapsed = moment.seconds - injection.seconds
+    elapsed = moment.seconds - injection.on_clock(moment.utc_offset_s).seconds
     if moment.day and injection.day:
         dated = elapsed + (moment.day - injection.day) * _DAY_S
         if -_HOUR_S <= dated <= 2 * half_life_s:
@@ -249,7 +300,7 @@ def acquisition_starts_s(timings: Sequence[SliceTiming], pet: PetParameters) -> 
     if len(moments) < len(timings):
         return None
     try:
-        injection = injection_of(pet, timings[0].zone)
+        injection = injection_of(pet, timings[0].utc_offset_s)
         first = since_injection_s(moments[0], injection, half_life_of(pet))
     except Decline:
         return None

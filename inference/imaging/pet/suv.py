@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-from inference.dicom.elements import Elements
+from inference.dicom.elements import Elements, PrivateTag
 from inference.dicom.pet import PetParameters, units_of
 from inference.errors import Decline
 from inference.imaging.pet.decay import (
@@ -28,7 +28,9 @@ from inference.imaging.volume import Volume
 WEIGHT_KG = (2, 400)
 HEIGHT_CM = (40, 250)
 DOSE_MBQ = (3, 5000)
-_PHILIPS_TO_SUV, _PHILIPS_TO_BQML = 0x70531000, 0x70531009
+# No other vendor uses this group, so a block with no creator is taken whoever the maker is.
+_PHILIPS_TO_SUV = PrivateTag(0x7053, "PHILIPS PET PRIVATE GROUP", 0x00, maker="")
+_PHILIPS_TO_BQML = _PHILIPS_TO_SUV._replace(offset=0x09)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,13 @@ def suv_factors(
     views: Sequence[Elements], timings: Sequence[SliceTiming], pet: PetParameters
 ) -> SuvScaling:
     """Return each slice's factor to SUV. Raises `Decline`, naming the attribute at fault."""
-    units, suv_type, _ = units_of(views[0])
+    units, suv_type, mappings = units_of(views[0])
+    if mappings and any(units_of(view)[:2] != (units, suv_type) for view in views):
+        raise Decline(
+            "The frames' RealWorldValueMappingSequence (0040,9096) gives different units. Send "
+            "the series as the scanner wrote it, or as classic PET images.",
+            "invalid_value_mapping",
+        )
     if units == "BQML":
         return _from_activity(timings, pet)
     if units == "CNTS":
@@ -59,13 +67,27 @@ def suv_factors(
     )
 
 
-def proportional_factors(timings: Sequence[SliceTiming], pet: PetParameters) -> list[float]:
-    """Return factors that correct all slices for decay to one time, for a PET with no SUV."""
-    if timings[0].correction != "NONE" or len({timing.acquired for timing in timings}) == 1:
-        return [1.0] * len(timings)
-    half_life_s = half_life_of(pet)
-    moments, _ = reference_times(timings, half_life_s)
-    return [2 ** min(moment.after(moments[0]) / half_life_s, 100) for moment in moments]
+def proportional_factors(
+    scan: Sequence[Sequence[SliceTiming]], pet: PetParameters
+) -> list[list[float]]:
+    """Return factors that correct all slices of a scan's series for decay to one time.
+
+    That makes them comparable with each other, which is all that a PET with no SUV needs.
+    """
+    unchanged = [[1.0] * len(series) for series in scan]
+    correction = scan[0][0].correction
+    has_own_times = correction == "NONE" or (correction == "START" and len(scan) > 1)
+    if not has_own_times or len({one.acquired for series in scan for one in series}) == 1:
+        return unchanged
+    try:
+        half_life_s = half_life_of(pet)
+        moments = [reference_times(series, half_life_s)[0] for series in scan]
+    except Decline:
+        if correction == "NONE":
+            raise
+        return unchanged  # Each series is consistent in itself, so ratios within it are right.
+    first = moments[0][0]
+    return [[2 ** min(one.after(first) / half_life_s, 100) for one in own] for own in moments]
 
 
 def looks_like_suv(pet: Volume) -> bool:
@@ -100,7 +122,7 @@ def _from_activity(timings: Sequence[SliceTiming], pet: PetParameters) -> SuvSca
             f"throughout. {CURE}",
             "no_decay_correction",
         )
-    half_life_s, injection = half_life_of(pet), injection_of(pet, timings[0].zone)
+    half_life_s, injection = half_life_of(pet), injection_of(pet, timings[0].utc_offset_s)
     moments, reference = reference_times(timings, half_life_s)
     elapsed_s = {one: since_injection_s(one, injection, half_life_s) for one in set(moments)}
     # A dynamic scan may start before the injection, but no scan ends before it.
