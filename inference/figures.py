@@ -27,6 +27,7 @@ class Palette(StrEnum):
     GREY = "grey"
     INVERTED = "inverted"
     HOT = "hot"
+    RAINBOW = "rainbow"  # Black, violet, blue, green, yellow, red at 90%, and white at the top
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,14 @@ class Picture:
     outlines: tuple[Outline, ...] = ()
     tags: tuple[Tag, ...] = ()
     backdrop: np.ndarray | None = None  # Anatomy in [0, 1], over which `pixels` is fused
+
+
+@dataclass(frozen=True)
+class SliceStack:
+    """Slices of one size and scale, which become a series that a reader can scroll through."""
+
+    title: str
+    pictures: tuple[Picture, ...]  # There is at least one. Their captions are not shown.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from inference.errors import UNSPECIFIED
-from inference.figures import Page, Role
+from inference.figures import Page, Role, SliceStack
 from inference.imaging.volume import Volume
 
 
@@ -182,6 +182,7 @@ class Findings:
     tabulates_demonstration: bool = False  # A synthetic bundle gave a table, and no prediction.
     reason_code: str = UNSPECIFIED  # The `Decline.code` of `reason`
     foci: tuple[Focus, ...] = ()  # All the avid uptake of a PET, the lesions included
+    stack: SliceStack | None = None  # Slices that are sent as a further series of captures
 
     @property
     def declined(self) -> bool:

@@ -23,7 +23,7 @@ def build(
     issue: Issue,
     fused_only: bool = False,
 ) -> list[Result]:
-    """Return the captures, the SR and the SEG, under the patient and study of `identity`.
+    """Return the captures, the SR, the SEG and any RTSTRUCT, in the study of `identity`.
 
     A decline gets only a capture. Without a `source` there is no SEG, and lesions have no point.
     With `fused_only`, only the fused pages are made, as further instances of the capture's series.

@@ -10,8 +10,9 @@ from inference.findings import Check, Findings
 from inference.imaging.source import Source
 from reporting.dicom.envelope import Envelope
 from reporting.dicom.identity import patient_and_study
-from reporting.dicom.references import SourceSeries, UnusableSource
-from reporting.dicom.sc import secondary_captures
+from reporting.dicom.references import SegmentReference, SourceImages, UnusableSource
+from reporting.dicom.rtstruct import structure_set
+from reporting.dicom.sc import secondary_captures, stack_capture
 from reporting.dicom.seg import segmentation
 from reporting.dicom.segments import place_segments
 from reporting.dicom.sr import structured_report
@@ -28,23 +29,54 @@ def build(
         envelope = Envelope(reportable(findings), issue, patient_and_study(identity))
         if fused_only or findings.declined:
             return secondary_captures(envelope, fused_only)
-        series = seg = None
+        overlays = _Overlays()
         try:
-            series = SourceSeries.of(source) if source else None
-            if series and (segments := place_segments(envelope.findings.segments, series.grid)):
-                seg = segmentation(envelope, series, segments)
+            if source:
+                overlays.make(envelope, source)
         except Exception as error:  # Whatever the source's tags hold, the numbers are still sent.
-            envelope = _with_overlay_failure(envelope, error)
-        report = structured_report(envelope, series, str(identity.get("Modality")))
-        return [*secondary_captures(envelope, fused_only), report, *filter(None, [seg])]
+            envelope = _with_overlay_failure(envelope, overlays.unfinished, error)
+        modality = str(identity.get("Modality"))
+        report = structured_report(envelope, overlays.images, overlays.segments, modality)
+        results = [*secondary_captures(envelope, fused_only), report, *overlays.results]
+        return [*results, stack_capture(envelope, findings.stack)] if findings.stack else results
 
 
-def _with_overlay_failure(envelope: Envelope, error: Exception) -> Envelope:
-    """Add a failed check that says why there is no SEG.
+class _Overlays:
+    """A report's SEGs and RTSTRUCTs. If making one fails, those before it are kept."""
+
+    def __init__(self) -> None:
+        self.images: SourceImages | None = None
+        self.results: list[Result] = []
+        self.segments: dict[str, SegmentReference] = {}  # The SEGs' segments by their labels
+        self.unfinished = "SEG"  # The kind of object that is being made
+
+    def make(self, envelope: Envelope, source: Source) -> None:
+        """Make one object of each kind for each series of the scan that has a segment on it.
+
+        Viewers show an overlay on one series only, and drop what lies on another when they save it.
+        """
+        self.images = SourceImages.of(source)
+        parts = [
+            (replace(envelope, series_index=index), series, placed)
+            for index, series in enumerate(self.images.series)
+            if (placed := place_segments(envelope.findings.segments, series.grid))
+        ]
+        for part, series, placed in parts:
+            self.results.append(seg := segmentation(part, series, placed))
+            for each in placed:
+                reference = SegmentReference(seg.reference, each.number, series.series_uid)
+                self.segments.setdefault(each.segment.label, reference)
+        if envelope.issue.with_rtstruct:
+            self.unfinished = "RTSTRUCT"
+            self.results += [structure_set(*each) for each in parts]
+
+
+def _with_overlay_failure(envelope: Envelope, kind: str, error: Exception) -> Envelope:
+    """Add a failed check that says why there is no SEG or RTSTRUCT.
 
     Of a library's error only the type is given, since its message may quote the patient.
     """
     cause = str(error) if isinstance(error, UnusableSource) else type(error).__name__
-    check = Check("Overlay", False, f"no SEG could be made ({cause}); the numbers are unaffected")
-    findings = replace(envelope.findings, checks=(*envelope.findings.checks, check))
-    return replace(envelope, findings=findings)
+    detail = f"no {kind} could be made ({cause}); the numbers are unaffected"
+    checks = (*envelope.findings.checks, Check("Overlay", False, detail))
+    return replace(envelope, findings=replace(envelope.findings, checks=checks))

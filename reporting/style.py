@@ -11,12 +11,18 @@ from reporting.strings import LONG_STRING_BYTES, bounded
 
 if TYPE_CHECKING:
     from inference.findings import Findings
-    from reporting.values import Issue, Kind
+    from reporting.values import Issue, SeriesRole
 
 _LABEL_BYTES = 16
 _PRINTABLE_ASCII = r"^[ -\[\]-~]*$"  # It excludes the backslash, which separates DICOM values.
 # Each kind's last digit in the series number, and its word in the series description
-_KINDS = {"capture": (1, "report"), "sr": (2, "SR"), "seg": (3, "SEG")}
+_KINDS = {
+    "capture": (1, "report"),
+    "sr": (2, "SR"),
+    "seg": (3, "SEG"),
+    "rtstruct": (4, "RTSTRUCT"),
+    "stack": (5, "reading"),
+}
 _DECLINED = (0, "DECLINED")
 
 _Number = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -44,13 +50,13 @@ class SeriesStyle(Settings):
         description='Another name for a route in descriptions, such as { fdg = "PET TMTV" }',
     )
 
-    def number(self, findings: Findings, issue: Issue, kind: Kind) -> int:
+    def number(self, findings: Findings, issue: Issue, kind: SeriesRole) -> int:
         """Return a series' number: hundreds count revisions, tens lesions, and ones the kind."""
         digit, _ = _DECLINED if findings.declined else _KINDS[kind]
         base = self.route_numbers.get(findings.route, self.base_number)
         return base + 100 * issue.revision + 10 * min(issue.part, 9) + digit
 
-    def description(self, findings: Findings, issue: Issue, kind: Kind) -> str:
+    def description(self, findings: Findings, issue: Issue, kind: SeriesRole) -> str:
         """Return a series' description. If it is too long, only the lesion's name is cut."""
         _, word = _DECLINED if findings.declined else _KINDS[kind]
         label = bounded(self.route_labels.get(findings.route, findings.route), _LABEL_BYTES)

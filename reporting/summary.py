@@ -56,6 +56,7 @@ def reportable(findings: Findings) -> Findings:
             foci=(),
             segments=(),
             pages=(),
+            stack=None,
         )
     lost: list[str] = []
 

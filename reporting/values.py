@@ -11,7 +11,10 @@ from uuid import UUID
 if TYPE_CHECKING:
     from reporting.style import SeriesStyle
 
-Kind = Literal["capture", "sr", "seg"]
+Kind = Literal["capture", "sr", "seg", "rtstruct"]
+"""The kinds of object among which a destination chooses."""
+SeriesRole = Kind | Literal["stack"]
+"""The series that a report can have. A slice stack is a capture in a series of its own."""
 
 PRODUCT = "dicom-node"
 """The ManufacturerModelName, by which our results are recognised when they come back."""
@@ -41,11 +44,18 @@ class Issue:
     part: int = 0  # Counts a job's reports from 0, where each lesion has its own.
     supersedes: tuple[Reference, ...] = ()  # The previous revision's objects
     series_created: datetime | None = None  # For pages added later, when their series was made
+    already_sent: tuple[Reference, ...] = ()  # For pages added later, their revision's objects
+    with_rtstruct: bool = False  # A destination asks for the segments as an RTSTRUCT too.
 
     def uid(self, *purpose: object) -> str:
         """Return a UID that depends only on the seed, the part and `purpose` (PS3.5 B.2)."""
         digest = sha256(repr((self.uid_seed, self.part, *purpose)).encode()).digest()
         return f"2.25.{UUID(bytes=digest[:16], version=5).int}"
+
+    @property
+    def pages_sent(self) -> int:
+        """Return how many pages the capture's series already has."""
+        return sum(each.series_uid == self.uid("capture") for each in self.already_sent)
 
     @property
     def edition(self) -> str:

@@ -36,5 +36,5 @@ def build_sample_report() -> None:
     image.StudyInstanceUID = image.SeriesInstanceUID = image.FrameOfReferenceUID = _UID
     image.Rows, image.Columns = plane.shape
     frame = SourceFrame(PositronEmissionTomographyImageStorage, _UID, None)
-    issue = Issue("", 1, datetime(2000, 1, 1), "0", _UID, SeriesStyle())
+    issue = Issue("", 1, datetime(2000, 1, 1), "0", _UID, SeriesStyle(), with_rtstruct=True)
     build(findings, image, Source(mask.grid, (frame,), lambda _: image), issue, fused_only=False)

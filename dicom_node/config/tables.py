@@ -4,12 +4,13 @@ import re
 from enum import StrEnum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from inference.pipeline import Settings
+from reporting.values import Kind
 
 
 def _parse_ae_title(text: str) -> str:
@@ -103,7 +104,7 @@ class Destination(Settings):
     url: str | None = None
     authorization_file: Path | None = None
     routes: tuple[str, ...] | None = None
-    objects: tuple[Literal["capture", "sr", "seg"], ...] = ("capture", "sr", "seg")
+    objects: tuple[Kind, ...] = ("capture", "sr", "seg")
     timeout_s: float = Field(default=30, gt=0)
 
     @model_validator(mode="after")

@@ -84,6 +84,7 @@ class Job:
     style: SeriesStyle
     device_uid: str
     current: CurrentRevision | None = None
+    with_rtstruct: bool = False  # A destination asks for one.
 
     @classmethod
     def of(
@@ -101,6 +102,7 @@ class Job:
             config.results,
             device_uid,
             current,
+            any(each.takes(route.name, "rtstruct") for each in config.destinations.values()),
         )
 
     @property
@@ -237,6 +239,7 @@ def _next_issue(job: Job, fingerprint: Fingerprint, findings: Sequence[Findings]
         device_uid=job.device_uid,
         style=job.style,
         supersedes=current.objects if current else (),
+        with_rtstruct=job.with_rtstruct,
     )
 
 
@@ -251,4 +254,5 @@ def _issue_of_addition(job: Job) -> Issue:
         device_uid=job.device_uid,
         style=job.style,
         series_created=datetime.fromtimestamp(job.current.created_at).astimezone(),
+        already_sent=job.current.objects,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from io import BytesIO
 
 import numpy as np
@@ -29,15 +30,21 @@ _TITLE_CHARACTERS = 300  # A header may grow by a few lines, but not take over t
 class Capture:
     """One finished page."""
 
+    number: int  # Counts from 1, and goes on through the pages that a late CT adds.
     title: str
     pixels: np.ndarray  # Its axes are row, column and RGB.
 
     @property
     def png(self) -> bytes:
         """Return the page as a PNG file."""
-        file = BytesIO()
-        Image.fromarray(self.pixels).save(file, "PNG", compress_level=1)  # The quickest level
-        return file.getvalue()
+        return png_file(self.pixels)
+
+
+def png_file(pixels: np.ndarray) -> bytes:
+    """Return RGB pixels as a PNG file."""
+    file = BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)  # The quickest level
+    return file.getvalue()
 
 
 def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:
@@ -46,38 +53,44 @@ def draw(findings: Findings, issue: Issue | None = None) -> list[bytes]:
 
 
 def captures(
-    findings: Findings, issue: Issue | None, fused_only: bool = False
+    findings: Findings, issue: Issue | None, scanned: date | None = None, fused_only: bool = False
 ) -> Iterator[Capture]:
     """Yield the finished pages of a report, or with `fused_only` just those that have a backdrop.
 
-    A `Page` whose content does not fit is continued on further pages.
+    A `Page` whose content does not fit is continued on further pages. No page says how many there
+    are, since a late CT adds more.
     """
     sheets: list[tuple[str, Sheet]] = []
     for place, page in enumerate(findings.pages or (Page(""),)):
         if fused_only and not page.is_fused:
             continue
-        longest = _header_rows(findings, f"{page.title} (continued)")
+        longest = _header_rows(findings, f"{page.title} (continued)", scanned)
         room = HEIGHT - total_height(longest) - total_height(_footer_rows(issue, "")) - _PADDING
         first, *rest = lay_out(page, findings if place == 0 else None, room)
         sheets += [(page.title, first), *((f"{page.title} (continued)", each) for each in rest)]
 
-    for number, (title, sheet) in enumerate(sheets, 1):
-        page_number = f"{'Added page' if fused_only else 'Page'} {number} of {len(sheets)}"
-        header, footer = _header_rows(findings, title), _footer_rows(issue, page_number)
+    before = issue.pages_sent if issue else 0
+    for number, (title, sheet) in enumerate(sheets, before + 1):
+        page_number = f"Page {number}" + ", added with the CT" * fused_only
+        if number < before + len(sheets):
+            page_number += ", more follow"
+        header, footer = _header_rows(findings, title, scanned), _footer_rows(issue, page_number)
         canvas = Canvas(Image.new("RGB", (WIDTH, HEIGHT), BACKGROUND))
         paint_rows(canvas, header, _MARGIN, 0)
         paint_rows(canvas, footer, _MARGIN, HEIGHT - total_height(footer))
         for column in sheet:
             paint_rows(canvas, column.rows, _MARGIN + column.x, total_height(header))
-        yield Capture(title.strip(), np.asarray(canvas.image))
+        yield Capture(number, title.strip(), np.asarray(canvas.image))
 
 
-def _header_rows(findings: Findings, page_title: str) -> list[PageRow]:
-    """Return a page's top: its titles and, for a demonstration, the warning band."""
+def _header_rows(findings: Findings, page_title: str, scanned: date | None) -> list[PageRow]:
+    """Return a page's top: its titles, the scan's date and any demonstration's warning."""
     if page_title == findings.subject:
         page_title = ""
     title = ": ".join(filter(None, (findings.title, findings.subject)))
     title, page_title = title[:_TITLE_CHARACTERS], page_title[:_TITLE_CHARACTERS]
+    if scanned:
+        page_title = " · ".join(filter(None, (page_title.strip(), f"Scan of {scanned}")))
     large, small = Font(24, bold=True), Font(19)
     right = min(small.width(page_title), FULL // 2)
     rows = _band_rows(

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from PIL import Image
-
 from inference.figures import Page, Picture, Role, Scale
 from reporting.capture.canvas import MUTED, RULE, Canvas, Font
-from reporting.capture.picture import colourise, extent_mm, render_picture
+from reporting.capture.picture import colour_bar, extent_mm, render_picture
 from reporting.capture.rows import (
     PageRow,
     TextBox,
@@ -132,7 +130,6 @@ def _scale_entry(scale: Scale, width: int) -> tuple[int, list[PageRow]]:
 
 
 def _paint_ramp(scale: Scale, offset: int, canvas: Canvas, x: int, y: int) -> None:
-    """Draw a palette as a bar, from its lowest colour on the left to its highest."""
-    levels = Image.frombytes("L", (256, 1), bytes(range(256))).resize((_RAMP_WIDTH, 14))
+    """Draw a scale's colours as a bar in a thin frame."""
     canvas.box(x + offset - 1, y + 2, _RAMP_WIDTH + 2, 16, MUTED)
-    canvas.image.paste(colourise(levels, scale.palette), (x + offset, y + 3))
+    canvas.image.paste(colour_bar(scale.palette, (_RAMP_WIDTH, 14)), (x + offset, y + 3))

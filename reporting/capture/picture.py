@@ -11,13 +11,29 @@ from inference.figures import Outline, Palette, Picture, Scale
 from inference.imaging.volume import bounding_box
 from reporting.capture.canvas import BLACK, WHITE, Canvas, Font
 from reporting.capture.tags import Rectangle, draw_tags
-from reporting.colours import ROLE_COLOURS
+from reporting.colours import ROLE_COLOURS, Colour
 
 Size = tuple[int, int]
 
 _SMALL = Font(13, bold=True)
 _INSET = 5
 _BAR_LENGTHS_MM = (1, 2, 5, 10, 20, 50, 100, 200)
+_RED, _YELLOW = (255, 0, 0), (255, 255, 0)
+# Each palette's colours at shares of the scale. Between these, they are blended.
+_PALETTES: dict[Palette, dict[float, Colour]] = {
+    Palette.GREY: {0: BLACK, 1: WHITE},
+    Palette.INVERTED: {0: WHITE, 1: BLACK},
+    Palette.HOT: {0: BLACK, 1 / 3: _RED, 2 / 3: _YELLOW, 1: WHITE},
+    Palette.RAINBOW: {
+        0: BLACK,
+        0.15: (110, 0, 160),
+        0.3: (0, 0, 255),
+        0.5: (0, 200, 0),
+        0.7: _YELLOW,
+        0.9: _RED,
+        1: WHITE,
+    },
+}
 
 
 def extent_mm(picture: Picture) -> tuple[float, float]:
@@ -42,6 +58,11 @@ def render_picture(picture: Picture, size: Size) -> Image.Image:
     return canvas.image
 
 
+def colour_bar(palette: Palette, size: Size) -> Image.Image:
+    """Return a palette as a bar, from its lowest colour on the left to its highest."""
+    return colourise(Image.frombytes("L", (256, 1), bytes(range(256))).resize(size), palette)
+
+
 def colourise(levels: Image.Image, palette: Palette) -> Image.Image:
     """Return an 8-bit grey image in the colours of a palette."""
     indexed = levels.copy()
@@ -52,9 +73,10 @@ def colourise(levels: Image.Image, palette: Palette) -> Image.Image:
 @cache
 def _lookup_table(palette: Palette) -> bytes:
     """Return a palette's RGB values for each of the 256 grey levels."""
-    ramp = np.linspace(0, 1, 256)[:, None].repeat(3, axis=1)
-    colours = {Palette.GREY: ramp, Palette.INVERTED: 1 - ramp, Palette.HOT: 3 * ramp - (0, 1, 2)}
-    return (colours[palette].clip(0, 1) * 255).round().astype(np.uint8).tobytes()
+    stops = _PALETTES[palette]
+    levels = np.linspace(0, 1, 256)
+    channels = [np.interp(levels, list(stops), one) for one in zip(*stops.values(), strict=True)]
+    return np.column_stack(channels).round().astype(np.uint8).tobytes()
 
 
 def _coloured_pixels(picture: Picture, size: Size) -> Image.Image:

@@ -10,7 +10,7 @@ from inference.findings import Code
 from inference.imaging.source import SourceFrame
 from reporting.dicom import codes
 from reporting.dicom.encoding import code, item
-from reporting.dicom.references import frame_item
+from reporting.dicom.references import ImagePoint, SegmentReference, frame_item
 from reporting.strings import one_line
 
 
@@ -20,6 +20,7 @@ class Link(StrEnum):
     CONTAINS = "CONTAINS"
     CONTEXT = "HAS OBS CONTEXT"
     MODIFIER = "HAS CONCEPT MOD"
+    INFERRED_FROM = "INFERRED FROM"
     SELECTED_FROM = "SELECTED FROM"
 
 
@@ -71,17 +72,28 @@ def image(frame: SourceFrame, link: Link = Link.CONTAINS) -> bytes:
     return _node("IMAGE", codes.SOURCE, link, ReferencedSOPSequence=frame_item(frame))
 
 
-def point(frame: SourceFrame, row: float, column: float) -> bytes:
+def segment(reference: SegmentReference) -> list[bytes]:
+    """Return the two items by which a group names its segment, and that segment's images."""
+    seg = SourceFrame(reference.seg.sop_class_uid, reference.seg.sop_uid, None)
+    instance = frame_item(seg, ReferencedSegmentNumber=reference.number)
+    return [
+        _node("IMAGE", codes.REFERENCED_SEGMENT, ReferencedSOPSequence=instance),
+        _node("UIDREF", codes.SEGMENTED_SERIES, UID=reference.source_series_uid),
+    ]
+
+
+def point(name: Code, where: ImagePoint, link: Link = Link.CONTAINS) -> bytes:
     """Return a SCOORD item that marks an array position on one slice.
 
     An array index counts from the first pixel's centre, and SCOORD from its corner.
     """
     return _node(
         "SCOORD",
-        codes.IMAGE_REGION,
-        children=[image(frame, Link.SELECTED_FROM)],
+        name,
+        link,
+        children=[image(where.frame, Link.SELECTED_FROM)],
         GraphicType="POINT",
-        GraphicData=(column + 0.5, row + 0.5),
+        GraphicData=(where.column + 0.5, where.row + 0.5),
     )
 
 

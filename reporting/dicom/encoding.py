@@ -22,6 +22,7 @@ from reporting.strings import bounded, one_line
 
 _BINARY_FORMATS = {"AT": "H", "US": "H", "UL": "I", "FL": "f", "FD": "d"}
 _SHORT_STRING = 16
+_MOST_SHORT_LENGTH = 0xFFFE  # A longer value, such as an intricate contour, needs the VR UN.
 
 
 def item(**values: Any) -> bytes:
@@ -75,4 +76,6 @@ def _element(start: bytes, vr: str, value: Any) -> bytes:
     else:
         data = str(value).encode()
         data += (b"\0" if vr == "UI" else b" ") * (len(data) % 2)
+    if len(data) > _MOST_SHORT_LENGTH and vr not in EXPLICIT_VR_LENGTH_32:  # PS3.5 6.2.2
+        start, vr = start[:4] + b"UN", "UN"
     return start + pack("<xxI" if vr in EXPLICIT_VR_LENGTH_32 else "<H", len(data)) + data

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from io import BytesIO
 from typing import Any
 
@@ -19,7 +19,7 @@ from inference.findings import Findings
 from reporting.dicom import codes
 from reporting.dicom.encoding import code, item, set_sequence
 from reporting.strings import bounded
-from reporting.values import PRODUCT, Issue, Kind, Result
+from reporting.values import PRODUCT, Issue, Kind, Result, SeriesRole
 
 _UTF_8 = "ISO_IR 192"
 
@@ -31,11 +31,18 @@ class Envelope:
     findings: Findings
     issue: Issue
     identity: Dataset  # The elements that `patient_and_study` returns
+    series_index: int = 0  # Which of a scan's source series a SEG or RTSTRUCT lies on
 
     @property
     def version(self) -> str:
         """Return the software's version as a DICOM string."""
         return bounded(self.issue.software_version)
+
+    @property
+    def study_date(self) -> date | None:
+        """Return the day of the scan, if the source gives it."""
+        digits = self.identity.StudyDate
+        return date.fromisoformat(digits) if digits else None
 
     def _local(self, moment: datetime) -> datetime:
         """Return a time in the source's time zone, which holds for every time in an object."""
@@ -44,18 +51,21 @@ class Envelope:
             return moment.astimezone(datetime.strptime(offset, "%z").tzinfo)
         return moment
 
-    def arguments(self, kind: Kind, number: int = 1, *salt: object) -> dict[str, Any]:
+    def arguments(self, kind: SeriesRole, number: int = 1, *salt: object) -> dict[str, Any]:
         """Return the arguments that all of highdicom's constructors take, for one instance.
 
         They leave out the patient, whose name highdicom would log. `salt` enters the UID.
         """
-        style = self.issue.style
+        style, findings, series = self.issue.style, self.findings, str(kind)
+        if self.series_index:
+            findings = replace(findings, subject=f"{findings.subject} part {self.series_index + 1}")
+            series = f"{kind} {self.series_index}"
         return {
             "study_instance_uid": self.identity.StudyInstanceUID,
-            "series_instance_uid": self.issue.uid(kind),
-            "series_number": style.number(self.findings, self.issue, kind),
-            "series_description": style.description(self.findings, self.issue, kind),
-            "sop_instance_uid": self.issue.uid(kind, number, *salt),
+            "series_instance_uid": self.issue.uid(series),
+            "series_number": style.number(findings, self.issue, kind),
+            "series_description": style.description(findings, self.issue, kind),
+            "sop_instance_uid": self.issue.uid(series, number, *salt),
             "instance_number": number,
             "manufacturer": PRODUCT,
             "manufacturer_model_name": PRODUCT,
@@ -81,7 +91,7 @@ class Envelope:
         series = self.issue.series_created or created
         for event, moment in {
             "InstanceCreation": created,
-            "Content": created,
+            "StructureSet" if kind == "rtstruct" else "Content": created,
             "Series": series,
         }.items():
             setattr(dataset, f"{event}Date", f"{self._local(moment):%Y%m%d}")
@@ -100,7 +110,7 @@ class Envelope:
         file = BytesIO()
         dataset.save_as(file, enforce_file_format=True)
         data = file.getvalue()
-        if kind == "seg":  # The digest is taken from the bytes, as it will be when they come back.
+        if kind in ("seg", "rtstruct"):  # The digest is of the bytes, as when they come back.
             data = data.replace(BLANK_LABEL.encode(), digest_label(open_instance(data)).encode(), 1)
         uids = (dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID)
         sop_class_uid, sop_uid, series_uid = map(str.__str__, uids)

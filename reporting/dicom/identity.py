@@ -38,19 +38,23 @@ _OPTIONAL = (
     "PatientSize",
     "PatientWeight",
     "TimezoneOffsetFromUTC",
+    "PatientIdentityRemoved",
+    "DeidentificationMethod",
+    "DeidentificationMethodCodeSequence",
+    "LongitudinalTemporalInformationModified",
 )
-# These modules are valid only when whole. Each is given as the attributes that need a value, and
-# those that must be present even if they are empty.
-_WHOLE_MODULES = (
-    (("PatientIdentityRemoved", "DeidentificationMethod"), ()),
-    (
-        ("ClinicalTrialSponsorName", "ClinicalTrialProtocolID", "ClinicalTrialSubjectID"),
-        ("ClinicalTrialProtocolName", "ClinicalTrialSiteID", "ClinicalTrialSiteName"),
-    ),
+# The Clinical Trial Subject module is valid only when whole (PS3.3 C.7.1.3).
+_TRIAL_NEEDS_VALUE = (
+    "ClinicalTrialSponsorName",
+    "ClinicalTrialProtocolID",
+    "ClinicalTrialSubjectID",
 )
+_TRIAL_MAY_BE_EMPTY = ("ClinicalTrialProtocolName", "ClinicalTrialSiteID", "ClinicalTrialSiteName")
+_CODE_KEYWORDS = ("CodeValue", "CodingSchemeDesignator", "CodeMeaning")
 _REQUIRED_IN_ITEMS = {
     "OtherPatientIDsSequence": ("PatientID", "TypeOfPatientID"),
-    "ProcedureCodeSequence": ("CodeValue", "CodingSchemeDesignator", "CodeMeaning"),
+    "ProcedureCodeSequence": _CODE_KEYWORDS,
+    "DeidentificationMethodCodeSequence": _CODE_KEYWORDS,
 }
 _GB2312_ESCAPE = "\x1b$)A"  # pydicom 3.0 leaves it in what it decodes from ISO 2022 IR 58.
 _KEPT_VRS = ("CS", "LO", "LT", "PN", "SH", "SQ", "ST", "UC", "UI", "UR", "UT")
@@ -63,13 +67,17 @@ def patient_and_study(source: Dataset) -> Dataset:
     """
     clean = Dataset()
     always = list(_REQUIRED)
-    for needed, others in _WHOLE_MODULES:
-        if all(_cleaned(source, keyword).value for keyword in needed):
-            always += (*needed, *others)
+    if all(_cleaned(source, keyword).value for keyword in _TRIAL_NEEDS_VALUE):
+        always += (*_TRIAL_NEEDS_VALUE, *_TRIAL_MAY_BE_EMPTY)
     for keyword in (*always, *_OPTIONAL):
         element = _cleaned(source, keyword)
         if keyword in always or not element.is_empty:
             clean.add(element)
+    names_method = (
+        "DeidentificationMethod" in clean or "DeidentificationMethodCodeSequence" in clean
+    )
+    if clean.get("PatientIdentityRemoved") == "YES" and not names_method:  # The flag requires one.
+        clean.DeidentificationMethod = "Not stated in the source images"
     return clean
 
 
@@ -139,6 +147,7 @@ _REPAIRS: dict[str, Callable[[str], str]] = {
     "DS": _positive_decimal,
     "TM": _repaired_time,
     "CodeMeaning": bounded,
+    "LongitudinalTemporalInformationModified": _keep_if_matching("UNMODIFIED|MODIFIED|REMOVED"),
     "PatientIdentityRemoved": _keep_if_matching("YES|NO"),
     "PatientSex": lambda text: _keep_if_matching("M|F|O|MALE|FEMALE|OTHER")(text.upper())[:1],
     "StudyDescription": bounded,

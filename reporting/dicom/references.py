@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from inference.imaging.source import Source, SourceFrame
 from inference.imaging.volume import Grid
 from reporting.dicom.encoding import item
@@ -50,6 +53,47 @@ class SourceSeries:
         """Return a reference to each instance of the series, once even if it has many frames."""
         unique = dict.fromkeys((frame.sop_class_uid, frame.sop_uid) for frame in self.frames)
         return [Reference(*uids, self.series_uid) for uids in unique]
+
+
+@dataclass(frozen=True)
+class ImagePoint:
+    """A position on one slice, as an array index: whole numbers are the centres of pixels."""
+
+    series: SourceSeries
+    frame: SourceFrame
+    row: float
+    column: float
+
+
+@dataclass(frozen=True)
+class SourceImages:
+    """The series that a report is about: mostly one, or the trunk's and the legs' of one scan."""
+
+    source: Source
+    series: tuple[SourceSeries, ...]  # There is one for each of `source.parts`.
+
+    @classmethod
+    def of(cls, source: Source) -> SourceImages:
+        """Describe each series of a source. Raises `UnusableSource`."""
+        return cls(source, tuple(map(SourceSeries.of, source.parts)))
+
+    def locate(self, point_lps: ArrayLike) -> ImagePoint | None:
+        """Return where the images show a point of the patient, or None if they don't."""
+        series = self.series[self.source.parts.index(self.source.part_at(point_lps))]
+        index = series.grid.to_index(point_lps)
+        if not np.all((index >= -0.5) & (index < np.array(series.grid.shape) - 0.5)):
+            return None
+        plane, row, column = index.tolist()
+        return ImagePoint(series, series.frames[round(plane)], row, column)
+
+
+@dataclass(frozen=True)
+class SegmentReference:
+    """One segment of a SEG, and the series of images that the SEG lies on."""
+
+    seg: Reference
+    number: int
+    source_series_uid: str
 
 
 def frame_item(frame: SourceFrame, **more: Any) -> bytes:

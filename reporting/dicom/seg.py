@@ -110,6 +110,8 @@ def _description(placed: PlacedSegment, envelope: Envelope) -> SegmentDescriptio
         CodedConcept(*property_type),
         algorithm_type="MANUAL" if is_manual else algorithm.type.value,
         algorithm_identification=None if is_manual else identification,
+        tracking_id=placed.label,
+        tracking_uid=envelope.issue.uid("tracking", placed.segment.label),
         display_color=CIELabColor.from_rgb(*ROLE_COLOURS[placed.segment.role]),
     )
     if not algorithm.family:  # The sequence is optional, but would have to name a family.

@@ -11,7 +11,6 @@ from pydicom import Dataset
 from pydicom.uid import EnhancedPETImageStorage, PositronEmissionTomographyImageStorage
 
 import reporting
-from inference.case import LESION_LABEL
 from inference.figures import Outline, Page, Palette, Picture, Role, Scale, Table, Tag
 from inference.findings import (
     Check,
@@ -106,7 +105,7 @@ def findings_on(grid=GRID, **changes):
         predictions=(PREDICTION,),
         checks=(Check("Coverage", True), Check("Uptake time", False, "92 min")),
         lesions=(Lesion("Lesion 1", tuple(grid.to_patient((2, 4, 5))), (volume,)),),
-        segments=(Segment(LESION_LABEL, Role.LESION, blob(grid)),),
+        segments=(Segment("Lesion 1", Role.LESION, blob(grid)),),
         pages=(
             Page("MIP", (picture(),), charts=(Table("Lesions", ("No", "mL"), (("1", "12"),)),)),
         ),
@@ -153,7 +152,10 @@ def errors(results, program, folder):
         path = folder / f"{place}.dcm"
         path.write_bytes(result.data)
         output = _run(program("dciodvfy"), path).stderr
-        assert any(name in output for name in ("SCImage", "ComprehensiveSR", "Segmentation"))
+        assert any(
+            name in output
+            for name in ("SCImage", "ComprehensiveSR", "Segmentation", "RTStructureSet")
+        )
         found += [line for line in output.splitlines() if line.startswith(("Error", "Abort"))]
         if result.kind == "sr":
             dump = _run(program("dsrdump"), path)

@@ -1,6 +1,8 @@
 """What the pages say, and that all of it can be seen."""
 
+import re
 from dataclasses import replace
+from datetime import date
 from itertools import combinations
 from random import Random
 
@@ -12,10 +14,10 @@ from inference.findings import Check, Conclusion, Findings, Measurement
 from reporting.capture import HEIGHT, WIDTH, captures
 from reporting.capture.canvas import Canvas, Font
 from reporting.colours import ROLE_COLOURS
-from tests.reporting.samples import ISSUE, PREDICTION, findings_on, picture
+from tests.reporting.samples import ISSUE, PREDICTION, build, findings_on, picture
 
 
-def written(findings, issue=ISSUE):
+def written(findings, issue=ISSUE, **options):
     """Each page's lines of text, having checked that none is cut off or covers another."""
     lines, pages, draw_text = [], [], Canvas.text
 
@@ -26,7 +28,7 @@ def written(findings, issue=ISSUE):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Canvas, "text", record)
-        for _ in captures(findings, issue):
+        for _ in captures(findings, issue, **options):
             boxes = np.array([line[1:] for line in lines])
             assert (boxes >= 0).all()
             assert (boxes[:, 2:] <= (WIDTH, HEIGHT)).all()
@@ -49,7 +51,7 @@ def test_the_first_page_stands_alone():
         "SUVpeak 6.9",
         "Status positive",
         "Uptake time: 92 min",
-        "34% Probability of progression High risk",
+        "34% Probability of progression Class: High risk",
         "pet-model, version 2.1; assumes untreated DLBCL",
         "Age is high",
         "SUV ≥ 4.0",
@@ -67,6 +69,22 @@ def test_every_page_has_the_notices():
         assert "Automatic, not reviewed; research use, not a medical device" in page
         assert "Revision 3, supersedes revision 2 · dicom-node 1.2.3" in page
         assert "DEMONSTRATION" in page
+
+
+def test_every_page_has_the_scans_date():
+    pages = written(findings_on(pages=findings_on().pages * 2), scanned=date(2025, 3, 1))
+    assert all("Scan of 2025-03-01" in page for page in pages)
+
+
+def test_page_numbers_stay_true_when_a_late_ct_adds_a_page():
+    (plain,) = findings_on().pages
+    fused = Page("Fused", (picture(backdrop=np.zeros((30, 20))),))
+    sent = build(findings_on(pages=(plain, plain)))
+    later = replace(ISSUE, already_sent=tuple(each.reference for each in sent))
+    pages = written(findings_on(pages=(plain, plain)))
+    pages += written(findings_on(pages=(plain, fused)), later, fused_only=True)
+    numbers = [re.search(r"Page \d(, more follow|, added with the CT| of)?", p)[0] for p in pages]
+    assert numbers == ["Page 1, more follow", "Page 2", "Page 3, added with the CT"]
 
 
 def test_a_score_is_not_called_a_probability():

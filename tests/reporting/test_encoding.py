@@ -14,7 +14,8 @@ from pydicom.filewriter import write_sequence_item
 
 from inference.findings import Code, Unit
 from inference.imaging.source import SourceFrame
-from reporting.dicom import content, encoding
+from reporting.dicom import codes, content, encoding
+from reporting.dicom.references import ImagePoint
 
 WORDS = st.text(st.characters(categories=["Lu", "Ll", "Nd"], max_codepoint=0x24F), min_size=1)
 SHORT = WORDS.map(lambda text: text[:8])
@@ -94,7 +95,8 @@ def test_highdicom_reads_any_number_exactly(name, value, unit):
 @given(UIDS, st.none() | st.integers(1, 9999), st.integers(0, 4096), st.integers(0, 4096))
 def test_highdicom_reads_any_point_on_its_image(uid, frame_number, row, column):
     frame = SourceFrame("1.2.840.10008.5.1.4.1.1.130", uid, frame_number)
-    item = highdicom.sr.ScoordContentItem.from_dataset(parsed(content.point(frame, row, column)))
+    data = content.point(codes.SOURCE_OF_MEASUREMENT, ImagePoint(None, frame, row, column))
+    item = highdicom.sr.ScoordContentItem.from_dataset(parsed(data))
     assert np.array_equal(item.value, [[column + 0.5, row + 0.5]])
     (image,) = item.ContentSequence
     assert image.referenced_sop_instance_uid == uid

@@ -204,3 +204,23 @@ def test_uids_that_break_the_rules_are_kept():
     evidence = sr.CurrentRequestedProcedureEvidenceSequence[0]
     for holder in (seg, evidence):
         assert holder.ReferencedSeriesSequence[0].SeriesInstanceUID == "1.2.04"
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"DeidentificationMethod": ["Basic profile", "Dates shifted"]},
+        {
+            "DeidentificationMethodCodeSequence": [
+                item(CodeValue="113100", CodingSchemeDesignator="DCM", CodeMeaning="Basic profile")
+            ]
+        },
+        {},
+    ],
+)
+def test_flags_of_de_identification_are_carried_over(method, program, tmp_path):
+    flags = {"PatientIdentityRemoved": "YES", "LongitudinalTemporalInformationModified": "MODIFIED"}
+    results = build(header=as_received(image(**flags, **method)))
+    for result in map(read, results):
+        assert {keyword: result.get(keyword) for keyword in flags | method} == flags | method
+    assert errors(results, program, tmp_path) == []

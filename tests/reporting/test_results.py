@@ -82,7 +82,7 @@ def test_a_decline_is_one_page_even_if_it_holds_numbers(program, tmp_path):
 def test_without_a_source_there_is_no_seg_and_no_point(program, tmp_path):
     results = reporting.build(findings_on(), image(), None, ISSUE)
     assert [each.kind for each in results] == ["capture", "sr"]
-    assert items(read(results[1]), "Image Region") == []
+    assert not any(each.value == "SCOORD" for each in read(results[1]).iterall())
     assert errors(results, program, tmp_path) == []
 
 
@@ -94,10 +94,11 @@ def test_a_late_ct_adds_only_the_fused_page_to_the_same_series():
     first = only(build(), "capture")
     findings = findings_on(pages=(*findings_on().pages, FUSED))
     later = replace(ISSUE, created=ISSUE.created.replace(day=9), series_created=ISSUE.created)
+    later = replace(later, already_sent=tuple(each.reference for each in build()))
     (added,) = build(findings, issue=later, fused_only=True)
     assert added.series_uid == first.series_uid
     assert added.sop_uid not in uids(build(findings))
-    assert read(added).InstanceNumber > read(first).InstanceNumber
+    assert (read(first).InstanceNumber, read(added).InstanceNumber) == (1, 2)
     assert (read(added).SeriesDate, read(added).ContentDate) == ("20250304", "20250309")
 
 

@@ -72,7 +72,7 @@ def anonymised(seg):
     seg.PatientID, seg.PatientName, seg.PatientWeight = "other", "Other^Name", 50
     seg.StudyInstanceUID = seg.FrameOfReferenceUID = uid.generate_uid()
     seg.Manufacturer = seg.ManufacturerModelName = "An archive"
-    del seg.ContributingEquipmentSequence, seg.ContentDescription
+    del seg.ContributingEquipmentSequence, seg.SeriesDescription
 
 
 def voxel_added(seg):

@@ -7,12 +7,15 @@ import pytest
 from pydicom.sr.codedict import codes as standard
 
 import reporting
-from inference.findings import Code, Conclusion, Lesion, Measurement
+from inference.findings import Code, Conclusion, Focus, FocusState, Lesion, Measurement
+from inference.imaging.source import Source
+from inference.imaging.volume import Grid
 from reporting.dicom import codes
 from tests.reporting.samples import (
     GRID,
     ISSUE,
     PREDICTION,
+    blob,
     build,
     errors,
     findings_on,
@@ -39,7 +42,7 @@ def test_highdicom_reads_it_as_tid_1500():
     assert peak.derivation == standard.DCM.PeakValueWithinROI
     (probability,) = model.get_measurements(standard.DCM.Probability)
     assert (probability.value, probability.unit.value) == (pytest.approx(34.2), "%")
-    (lesion,) = sr.content.get_planar_roi_measurement_groups()
+    (lesion,) = sr.content.get_volumetric_roi_measurement_groups()
     assert (lesion.tracking_identifier, lesion.finding_type) == ("Lesion 1", standard.SCT.Lesion)
     assert lesion.get_measurements()[0].value == 12.5
     (observer,) = sr.content.get_observer_contexts()
@@ -47,7 +50,7 @@ def test_highdicom_reads_it_as_tid_1500():
 
 
 def test_a_lesions_point_is_where_highdicom_places_it():
-    (region,) = items(report(), "Image Region")
+    (region,) = items(report(), "Source of Measurement")
     assert (
         region.ContentSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID == "1.2.3.4.3"
     )
@@ -61,15 +64,78 @@ def test_a_lesions_point_is_where_highdicom_places_it():
 def test_a_point_in_an_enhanced_source_names_its_frame():
     source = source_of(image(), enhanced=True)
     sr = read(only(reporting.build(findings_on(), image(), source, ISSUE), "sr"))
-    (region,) = items(sr, "Image Region")
+    (region,) = items(sr, "Source of Measurement")
     assert region.ContentSequence[0].ReferencedSOPSequence[0].ReferencedFrameNumber == 7
-    (series,) = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+    series, _ = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
     assert len(series.ReferencedSOPSequence) == 1
 
 
 def test_a_point_outside_the_images_is_not_moved_into_them():
     lesion = Lesion("Far", tuple(GRID.to_patient((-1, 2, 2))), ())
-    assert items(report(findings_on(lesions=(lesion,))), "Image Region") == []
+    assert items(report(findings_on(lesions=(lesion,))), "Source of Measurement") == []
+
+
+def test_each_lesion_names_its_segment_after_empty_ones_are_left_out():
+    (lesion,), (segment,) = findings_on().lesions, findings_on().segments
+    far = segment.mask.with_array(np.roll(segment.mask.array, 4, axis=0))
+    empty = far.with_array(np.zeros(GRID.shape, bool))
+    segments = (replace(segment, label="Empty", mask=empty), replace(segment, label="B", mask=far))
+    lesions = (lesion, replace(lesion, name="Lesion 2", segment="B"))
+    results = build(findings_on(lesions=lesions, segments=(*segments, segment)))
+    sr, seg = highdicom.sr.srread(BytesIO(only(results, "sr").data)), read(only(results, "seg"))
+    first, second = sr.content.get_volumetric_roi_measurement_groups()
+    assert [g.referenced_segment.referenced_segment_numbers for g in (first, second)] == [[2], [1]]
+    assert first.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
+    assert first.referenced_segment.source_series_for_segmentation.value == "1.2.3.4"
+    assert first.tracking_uid == seg.SegmentSequence[1].TrackingUID
+    assert seg.SOPInstanceUID in [uids[2] for uids in sr.get_evidence()]
+
+
+def test_every_group_has_a_point_and_a_tracking_uid_of_its_own():
+    (lesion,) = findings_on().lesions
+    foci = tuple(
+        Focus(2, f"Not counted: {state}", state, lesion.point_lps, lesion.measurements)
+        for state in (FocusState.SMALL, FocusState.SET_ASIDE)
+    )
+    lesions = (lesion, lesion, Lesion("Far", (0, 0, 9000), ()))
+    groups = items(
+        report(findings_on(measurements=(), lesions=lesions, foci=foci)), "Measurement Group"
+    )
+    names = [texts(group, "Tracking Identifier")[0] for group in groups]
+    assert names == ["FDG PET", "pet-model", "Lesion 1", "Lesion 1", "Far", "Not counted: small"]
+    assert all(any(each.value == "SCOORD" for each in group.iterall()) for group in groups)
+    assert len({items(group, "Tracking Unique Identifier")[0].UID for group in groups}) == 6
+
+
+def test_numbers_that_share_a_code_are_named_apart():
+    (peak,) = items(report(), "SUVpeak")
+    assert peak.ConceptNameCodeSequence[0].CodeValue == standard.DCM.Suvbw.value
+    assert texts(peak, "Tracking Identifier") == ["suv_peak"]
+
+
+def test_trunk_and_legs_each_get_a_seg_and_their_own_points(program, tmp_path):
+    grid = Grid.axial((4, 10, 10), (3, 4, 4), (-10, 20, -312))
+    header = image(grid, SeriesInstanceUID="1.2.3.9")
+    frames = tuple(
+        replace(f, sop_uid=f"1.2.3.9.{k}") for k, f in enumerate(source_of(header, grid).frames)
+    )
+    source = replace(source_of(image()), joined=(Source(grid, frames, lambda _: header),))
+    (lesion,), (segment,) = findings_on().lesions, findings_on().segments
+    findings = findings_on(
+        lesions=(lesion, replace(lesion, name="Leg", point_lps=tuple(grid.to_patient((1, 2, 3))))),
+        segments=(segment, replace(segment, label="Leg", mask=blob(grid))),
+    )
+    results = reporting.build(findings, image(), source, replace(ISSUE, with_rtstruct=True))
+    assert errors(results, program, tmp_path) == []
+    assert len({each.series_uid for each in results}) == len(results) == 6
+    segs = [read(each) for each in results if each.kind == "seg"]
+    assert [s.ReferencedSeriesSequence[0].SeriesInstanceUID for s in segs] == ["1.2.3.4", "1.2.3.9"]
+    assert [seg.SeriesDescription for seg in segs] == ["AI fdg SEG", "AI fdg SEG part 2"]
+    leg = items(read(only(results, "sr")), "Measurement Group")[-1]
+    referenced = [
+        each.value for each in leg.iterall() if each.keyword == "ReferencedSOPInstanceUID"
+    ]
+    assert referenced == [segs[1].SOPInstanceUID, "1.2.3.9.1"]
 
 
 def test_the_algorithm_is_named_twice_with_equal_values():
