@@ -1,6 +1,6 @@
 """Finds studies in an archive and has it send them to the node: C-FIND, then C-MOVE."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pydicom import Dataset
@@ -13,11 +13,13 @@ from pynetdicom.sop_class import (  # type: ignore[attr-defined]
 )
 
 from dicom_node.network.answer import Unreachable
+from dicom_node.network.transport import keep_waiting
 from inference.errors import InputError
 
 SOP_CLASSES = (FIND, MOVE)
 _PENDING = (0xFF00, 0xFF01)
-_UNKNOWN_DESTINATION = 0xA801
+_UNKNOWN_DESTINATION, _SOME_TROUBLE = 0xA801, 0xB000
+_REFUSAL_CURE = "the node's log says why, if it refused them"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,14 @@ class Found:
     accession: str
     date: str
     modalities: frozenset[str]
+
+
+@dataclass(frozen=True)
+class MoveResult:
+    """An archive's own account of a C-MOVE. Only the node can tell what really came."""
+
+    sent: int  # 0 also if it gave no count
+    problem: str  # The cause and the cure, or "" if it says that it sent everything
 
 
 def check_services(association: Association) -> None:
@@ -68,17 +78,33 @@ def _answers_query(match: Dataset, keyword: str, value: str) -> bool:
     return answer.casefold() == value.casefold()
 
 
-def move(association: Association, study_uid: str, ae_title: str) -> int:
-    """Have the archive send a study to `ae_title`, and return how many instances it sent."""
+def move(
+    association: Association, study_uid: str, ae_title: str, is_arriving: Callable[[], bool]
+) -> MoveResult:
+    """Have the archive send a study to `ae_title`, and return what it says became of that.
+
+    Pending responses are optional (PS3.4 C.4.2.3.1), so silence is no timeout while `is_arriving`.
+    """
     query = Dataset()
     query.QueryRetrieveLevel, query.StudyInstanceUID = "STUDY", study_uid
+    keep_waiting(association, is_arriving)
     *_, (status, _) = association.send_c_move(query, ae_title, MOVE)
-    if status.get("Status") == _UNKNOWN_DESTINATION:
-        raise Unreachable(f"it does not know {ae_title}; register the node's address there")
-    if status.get("Status") != 0 or status.get("NumberOfFailedSuboperations"):
-        cure = f"check that it knows {ae_title}'s address and is among [senders]"
-        raise Unreachable(f"{_failure('C-MOVE', status)}; {cure}")
-    return status.get("NumberOfCompletedSuboperations") or 0
+    code, failed = status.get("Status"), status.get("NumberOfFailedSuboperations") or 0
+    sent = sum(status.get(f"NumberOf{kind}Suboperations") or 0 for kind in ("Completed", "Warning"))
+    if code == _UNKNOWN_DESTINATION:
+        return MoveResult(0, f"it does not know {ae_title}; register the node's address there")
+    if failed and sent:
+        return MoveResult(sent, f"{failed} of {failed + sent} failed; {_REFUSAL_CURE}")
+    # B000 also stands for instances that were stored with a warning.
+    has_only_warnings = code == _SOME_TROUBLE and status.get("NumberOfWarningSuboperations")
+    if failed or not (code == 0 or has_only_warnings):
+        return MoveResult(sent, f"{_failure('C-MOVE', status)}; {address_cure(ae_title)}")
+    return MoveResult(sent, "")
+
+
+def address_cure(ae_title: str) -> str:
+    """Return what to check when an archive's instances do not reach the node."""
+    return f"check that it knows {ae_title}'s address, and read the node's log for refusals"
 
 
 def _failure(service: str, status: Dataset) -> str:

@@ -174,15 +174,15 @@ def tune_requestor(timeout_s: float) -> list[Any]:
     return [(evt.EVT_CONN_OPEN, on_connection)]
 
 
-def keep_waiting(association: Association, while_: Callable[[], bool]) -> None:
-    """Let each wait for a response start again after its timeout, as long as `while_()` holds."""
+def keep_waiting(association: Association, is_alive: Callable[[], bool]) -> None:
+    """Let each wait for a response start again after its timeout, for as long as `is_alive`."""
     dimse: Any = association.dimse
     get_message = dimse.get_msg
 
     def wait(block: bool = False) -> tuple[Any, Any]:
         while True:
             context_id, message = get_message(block)
-            if message or not block or association.acse.is_aborted() or not while_():
+            if message or not block or association.acse.is_aborted() or not is_alive():
                 return context_id, message
 
     dimse.get_msg = wait

@@ -9,7 +9,7 @@ from pathlib import Path
 from dicom_node.config.model import Config
 from dicom_node.deliver.dimse import Dimse
 from dicom_node.jobs.stored import instance_locations
-from dicom_node.ledger import events, segments, studies
+from dicom_node.ledger import events, studies
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.state import State
 from dicom_node.network import query
@@ -17,6 +17,7 @@ from dicom_node.network.answer import Unreachable
 from dicom_node.revisions.digests import digest
 from dicom_node.runtime import lock
 from dicom_node.scheduling.requests import add_request
+from dicom_node.tasks.arrivals import ArrivalWatch
 from inference.errors import InputError
 from inference.pipeline import all_routes
 from inference.routing import Requests, parse_requests
@@ -24,7 +25,6 @@ from inference.tabular.clinical import ACCESSION, STUDY_UID, identifier
 from inference.tabular.tables import read_table
 
 Query = tuple[str, str]  # A DICOM keyword and its value
-_INDEXING_S = 60  # How long an export waits for the node to finish receiving a study
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,9 @@ def pull_studies(
             yield True, f"{label} {'/'.join(sorted(study.modalities))}"
             continue
         study_id = _announce_study(ledger, study.uid, name, order, requests)
-        try:
-            with archive.associate(query.SOP_CLASSES) as association:
-                query.check_services(association)
-                count = query.move(association, study.uid, config.node.ae_title)
-        except Unreachable as error:
-            yield False, f"{label}: {name}: {error}"
+        count, problem = _fetch(config, name, study.uid, ArrivalWatch(ledger, study_id))
+        if not count:
+            yield False, f"{label}: {name}: {problem}"
             continue
         if order.out:
             folder = order.out / _file_name(
@@ -107,7 +104,26 @@ def pull_studies(
             )
             _export(ledger, study_id, folder)
             events.record(ledger, study_id, "exported", str(folder.absolute()), order.actor)
-        yield True, f"{label}: {count} instances, as study {study_id}"
+        line = f"{label}: {count} instances, as study {study_id}"
+        yield (False, f"{line}, but not all; {name}: {problem}") if problem else (True, line)
+
+
+def _fetch(config: Config, name: str, study_uid: str, arrivals: ArrivalWatch) -> tuple[int, str]:
+    """Move one study to the node. Return how many instances came, and what went wrong or ""."""
+    destination, title = config.destinations[name], config.node.ae_title
+    try:
+        with Dimse(config, destination).associate(query.SOP_CLASSES) as association:
+            query.check_services(association)
+            result = query.move(association, study_uid, title, arrivals.has_grown)
+    except Unreachable as error:
+        return 0, str(error)
+    has_failed_outright = result.problem and not result.sent
+    patience_s = 0 if has_failed_outright else destination.timeout_s
+    if arrivals.wait_for_the_rest(result.sent, patience_s) or result.problem:
+        return arrivals.count, result.problem
+    if arrivals.count:
+        return arrivals.count, "it reports success, but the transfer has stalled; pull it again"
+    return 0, f"it reports success, but nothing came; {query.address_cure(title)}"
 
 
 def _announce_study(ledger: Ledger, uid: str, source: str, order: Order, requests: Requests) -> int:
@@ -147,13 +163,7 @@ def _file_name(name: str) -> str:
 
 
 def _export(ledger: Ledger, study_id: int, folder: Path) -> None:
-    """Write a study's instances to a folder, once the node has received them all."""
-    time.sleep(0.5)  # The node enters arrivals in batches.
-    deadline = time.monotonic() + _INDEXING_S
-    while segments.has_open(ledger, study_id):
-        if time.monotonic() > deadline:
-            raise InputError(f"Study {study_id} is still arriving. Pull it again later.")
-        time.sleep(0.1)
+    """Write a study's instances to a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     for uid, location in instance_locations(ledger, study_id).items():
         (folder / f"{_file_name(uid)}.dcm").write_bytes(location.read())
