@@ -28,6 +28,7 @@ from dicom_node.spool.segments import Spool
 _DEADLINE_SWEEP_S = 0.25
 _MEMORY_SWEEP_S = 2
 _RETENTION_SWEEP_S = 5
+_LAST_ANSWER_S = 1  # A destination that answers this soon is not sent its object a second time.
 _STOP_S = 5  # How long a stopping node waits for its threads
 
 
@@ -60,7 +61,8 @@ class Service:
         jobs.requeue_interrupted(ledger)
         retention.remove_unpublished_results(ledger)
 
-        couriers = [Courier(ledger, config, name).loop for name in config.destinations]
+        self._couriers = [Courier(ledger, config, name) for name in config.destinations]
+        couriers = [courier.loop for courier in self._couriers]
         self._runners = [
             Runner(ledger, config, self._new_executor(), lambda: _wake(couriers))
             for _ in range(config.work.workers)
@@ -132,9 +134,17 @@ class Service:
             loop.stop()
         for runner in self._runners:
             runner.executor.close()
-        deadline = time.monotonic() + _STOP_S
-        for loop in self._loops:
-            loop.thread.join(max(deadline - time.monotonic(), 0))
+        _join([courier.loop for courier in self._couriers], _LAST_ANSWER_S)
+        for courier in self._couriers:
+            courier.interrupt()
+        _join(self._loops, _STOP_S)
+
+
+def _join(loops: list[Loop], timeout_s: float) -> None:
+    """Wait for the loops' threads to end, for at most this time in all."""
+    deadline = time.monotonic() + timeout_s
+    for loop in loops:
+        loop.thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _wake(loops: list[Loop]) -> None:

@@ -38,6 +38,10 @@ class Courier:
         self.loop = Loop(f"courier {name}", self._step)
         outbox.end_back_off(ledger, name)
 
+    def interrupt(self) -> None:
+        """Stop waiting for the destination. What it has not answered stays pending."""
+        self._connector.interrupt()
+
     def _step(self) -> bool:
         """Send one batch of due objects, and tell whether to go on at once."""
         self._record_answers()  # While a full disk makes this raise, nothing is sent twice.
@@ -102,13 +106,14 @@ class Courier:
                 if is_withdrawn and state is not DeliveryState.STORED:
                     continue
                 pause_s = self._delivery.first_retry_s * 2 ** min(entry.tries, 30)
+                pause_s = min(pause_s, self._delivery.longest_retry_s)
                 outbox.update(
                     self._ledger,
                     entry.id,
                     state=state,
                     tries=entry.tries + 1,
                     refusals=refusals,
-                    due_at=time.time() + min(pause_s, self._delivery.longest_retry_s),
+                    due_at=time.time() + max(pause_s, answer.retry_after_s or 0),
                     detail=answer.detail,
                 )
                 _answers.labels(self._name, state).inc()

@@ -106,6 +106,7 @@ class Receiver:
             ).start()
 
     def _is_allowed_address(self, address: IPv4Address | IPv6Address) -> bool:
+        """Tell whether an address is this machine's, or is in some [senders] table."""
         senders = self._config.senders.values()
         return address.is_loopback or any(address in sender.address for sender in senders)
 
@@ -127,6 +128,7 @@ class Receiver:
             plain.close()
 
     def _with_tls(self, connection: socket.socket) -> socket.socket:
+        """Shake hands and return the encrypted connection, or the plain one if TLS is off."""
         return self._tls.wrap_socket(connection, server_side=True) if self._tls else connection
 
     def _serve_association(self, acceptor: Acceptor, plain: socket.socket, peer: Any) -> None:

@@ -16,7 +16,7 @@ from dicom_node.deliver.stow import Stow
 from dicom_node.demo.pacs import HOST
 from dicom_node.network.answer import Unreachable
 from tests.support import wire
-from tests.support.harness import PATIENCE_S, destination, wait_until
+from tests.support.harness import PATIENCE_S, Node, destination, wait_until
 from tests.support.receiver import listening
 from tests.support.studies import pet_study
 
@@ -85,3 +85,24 @@ def test_stopping_cuts_off_a_stalled_sender(tmp_path, stall):
             assert peer.recv(2**16)[0] == wire.ASSOCIATE_AC
             stall(peer)
         wait_until(lambda: not scp.receiver._acceptors)
+
+
+def test_sigterm_ends_a_node_whose_archives_have_stalled(tmp_path):
+    with (
+        stalled_archive(True) as (pacs_port, pacs_has_stalled),
+        stalled_archive(False) as (web_port, web_has_stalled),
+    ):
+        destinations = {
+            "pacs": destination(pacs_port, timeout_s=HOUR_S),
+            "web": {"url": f"http://{HOST}:{web_port}", "timeout_s": HOUR_S},
+        }
+        with Node(tmp_path, destinations=destinations) as node:
+            node.send(pet_study(1))
+            assert pacs_has_stalled.wait(PATIENCE_S)
+            assert web_has_stalled.wait(PATIENCE_S)
+            assert node.stop() == 0
+    causes = [event["cause"] for event in node.events("destination unreachable")]
+    assert causes == ["the node was stopped before an answer came"] * 2
+    assert node.sql("SELECT DISTINCT state, refusals FROM outbox") == [
+        {"state": "pending", "refusals": 0}
+    ]

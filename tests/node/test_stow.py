@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from io import BytesIO
@@ -19,7 +20,7 @@ from dicom_node.demo.pacs import HOST
 from dicom_node.network.answer import Unreachable, Verdict
 from tests.conftest import missing
 from tests.support.certificates import make_certificates
-from tests.support.harness import Orthanc
+from tests.support.harness import Node, Orthanc, wait_until
 from tests.support.studies import pet_study
 
 STORED, LATER, REFUSED = Verdict
@@ -245,3 +246,14 @@ def test_orthancs_own_reports_in_json_and_xml(tmp_path, program):
         assert len(orthanc.instances()) == 1
         with pytest.raises(Unreachable):
             Stow(Config(), Destination(url=f"{orthanc.url}/system")).check()
+
+
+def test_the_node_waits_as_long_as_retry_after_asks(tmp_path):
+    with (
+        web_server(503, [("Retry-After", "1800")]) as (url, seen),
+        Node(tmp_path, destinations={"web": {"url": url}}) as node,
+    ):
+        node.send(pet_study(1))
+        waiting = wait_until(lambda: node.sql("SELECT due_at FROM outbox WHERE tries"))
+    assert min(row["due_at"] for row in waiting) > time.time() + 1500
+    assert len(seen) == 1

@@ -50,3 +50,21 @@ def test_tls_in_both_directions_with_client_certificates(tmp_path, program):
         assert node.command("check").returncode == 0
         node.configure(tls={"trusted": stranger["trusted"]})
         assert "FAIL  destination pacs" in node.command("check").stdout
+
+
+def test_a_destination_that_asks_for_no_certificate_needs_only_its_authority(tmp_path, program):
+    pacs = make_certificates(program("openssl"), tmp_path, "pacs")["pacs"]
+    with Orthanc(
+        program("Orthanc"),
+        tmp_path / "orthanc",
+        DicomTlsEnabled=True,
+        DicomTlsCertificate=pacs["certificate"],
+        DicomTlsPrivateKey=pacs["private_key"],
+        DicomTlsTrustedCertificates=pacs["trusted"],
+        DicomTlsRemoteCertificateRequired=False,
+    ) as orthanc:
+        secure = {"pacs": destination(orthanc.port, tls=True)}
+        node = Node(tmp_path, tls={"trusted": pacs["trusted"]}, destinations=secure)
+        checked = node.command("check")
+    assert checked.returncode == 0, checked.stdout
+    assert "destination pacs: answers C-ECHO" in checked.stdout
