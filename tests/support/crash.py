@@ -1,7 +1,4 @@
-"""Kills the node, its workers and Orthanc at random moments, while studies are being sent.
-
-python -m tests.support.crash [KILLS [SEED]]
-"""
+"""Kills the node, its workers and Orthanc at random moments, while studies are being sent."""
 
 import os
 import random
@@ -26,15 +23,18 @@ _BACKLOG = 3  # Senders pause at this many open jobs, so that kills meet every s
 
 
 @dataclass
-class Report:
+class CrashReport:
+    """What a crash test did, and the problems that it found."""
+
     kills: Counter = field(default_factory=Counter)
     studies: int = 0
     acknowledged: int = 0
     problems: list[str] = field(default_factory=list)
 
 
-def crash_test(folder: Path, orthanc_program: str, kills: int, seed: int) -> Report:
-    chance, report, sent, stopping = random.Random(seed), Report(), [], threading.Event()
+def crash_test(folder: Path, orthanc_program: str, kills: int, seed: int) -> CrashReport:
+    """Send studies while killing processes, then check that none was lost or reported twice."""
+    chance, report, sent, stopping = random.Random(seed), CrashReport(), [], threading.Event()
     tables = {"routing": {"gap_s": 2, "quiet_s": 0.5}, "work": {"tries": kills + 1}}
 
     def traffic() -> None:
@@ -80,7 +80,9 @@ def crash_test(folder: Path, orthanc_program: str, kills: int, seed: int) -> Rep
         report.studies += 1
         report.acknowledged += len(study)
         stored = instance_locations(ledger, node.study(study)["id"])
-        report.problems += _lost(study, stored) + _not_one_result(of_study(results, study))
+        report.problems += _lost_instances(study, stored) + _faults_in_results(
+            of_study(results, study)
+        )
         if any(
             str(word) in node.log + metrics for word in (study[0].PatientID, study[0].PatientName)
         ):
@@ -89,7 +91,8 @@ def crash_test(folder: Path, orthanc_program: str, kills: int, seed: int) -> Rep
     return report
 
 
-def _lost(study: list, stored: dict) -> list[str]:
+def _lost_instances(study: list, stored: dict) -> list[str]:
+    """Return a problem for each acknowledged instance that the spool lacks or has altered."""
     return [
         f"{dataset.SOPInstanceUID} was acknowledged, and is gone or altered"
         for dataset in study
@@ -98,8 +101,8 @@ def _lost(study: list, stored: dict) -> list[str]:
     ]
 
 
-def _not_one_result(results: list) -> list[str]:
-    """One whole report, and before it nothing but declines that it supersedes."""
+def _faults_in_results(results: list) -> list[str]:
+    """Return a problem unless a study ends in one whole report, with only declines before it."""
     names = list(series(results).values())
     declines, report = names[:-3], names[-3:]
     is_whole = len(of_kind(results, "sr")) == len(of_kind(results, "seg")) == 1

@@ -22,6 +22,7 @@ COMMAND = [sys.executable, "-m", "dicom_node"]
 
 
 def wait_until(condition, what="", timeout_s=PATIENCE_S, step_s=0.02):
+    """Poll `condition` and return its first true value. On a timeout, fail and show `what`."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
@@ -30,17 +31,22 @@ def wait_until(condition, what="", timeout_s=PATIENCE_S, step_s=0.02):
 
 
 def run(*arguments, cwd=None):
+    """Run a dicom-node command in a process of its own, and return its exit code and output."""
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
     )
 
 
 def destination(port, title=TITLE, **more):
+    """Return the configuration table of a destination on loopback."""
     return {"ae_title": title, "host": HOST, "port": port, **more}
 
 
 class Node:
-    """Keyword arguments are tables of its configuration. `with` starts and stops it."""
+    """A node in a process of its own, which `with` starts and kills.
+
+    Further keyword arguments are tables of its configuration.
+    """
 
     def __init__(self, folder, pacs_port=None, env=None, prefix=(), **tables):
         self.folder = Path(folder)
@@ -61,6 +67,7 @@ class Node:
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def configure(self, **tables):
+        """Merge tables into the configuration file, for the next start."""
         for name, table in tables.items():
             self.tables[name] = self.tables.get(name, {}) | table
         self.config.write_text(tomli_w.dumps(self.tables))
@@ -73,6 +80,7 @@ class Node:
         self.http.close()
 
     def start(self):
+        """Start the node, and return it once it listens."""
         starts = len(self.events("listening"))
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
@@ -88,19 +96,23 @@ class Node:
         return self
 
     def wait_healthy(self):
+        """Wait until a worker is ready, and return the node."""
         wait_until(lambda: self.http.get("/healthz").is_success, lambda: self.log, step_s=0.1)
         return self
 
     def stop(self):
+        """Stop the node with SIGTERM, and return its exit code."""
         self.process.terminate()
         return self.process.wait(60)
 
     def kill(self):
+        """Kill the node at once, as a crash would."""
         if self.process and self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
 
     def workers(self):
+        """Return the process IDs of the node's workers."""
         pids = []
         for children in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
             with suppress(OSError):
@@ -109,19 +121,24 @@ class Node:
 
     @property
     def log(self):
+        """All that the node has logged, over all its starts."""
         return self.log_file.read_text() if self.log_file.exists() else ""
 
     def events(self, name):
+        """Return the log's entries for one event."""
         lines = [line for line in self.log.splitlines(keepends=True) if line.endswith("}\n")]
         return [entry for entry in map(json.loads, lines) if entry["event"] == name]
 
     def command(self, *arguments):
+        """Run a dicom-node command with this node's configuration."""
         return run(*arguments, "--config", self.config)
 
     def send(self, datasets, called="DICOMNODE", calling=TITLE):
+        """Send datasets in one association, and make sure that each is stored."""
         assert set(send(datasets, self.port, called, calling)) == {0}
 
     def sql(self, query, *values):
+        """Run a statement on the node's ledger, and return its rows as dictionaries."""
         with (
             closing(sqlite3.connect(self.data_dir / "ledger.sqlite", timeout=60)) as ledger,
             ledger,
@@ -130,15 +147,17 @@ class Node:
             return [dict(row) for row in ledger.execute(query, values)]
 
     def study(self, datasets):
+        """Return the ledger's row for the study of some datasets, or a state of None."""
         rows = self.sql("SELECT * FROM studies WHERE uid = ?", datasets[0].StudyInstanceUID)
         return rows[0] if rows else {"state": None}
 
     def wait_for_state(self, datasets, state):
+        """Wait until the study of some datasets is in a state, and return its row."""
         wait_until(lambda: self.study(datasets)["state"] == state, lambda: self.study(datasets))
         return self.study(datasets)
 
     def is_settled(self, horizon_s=2):
-        """All that was sent is in the ledger, no near deadline is left, and nothing is owed."""
+        """Tell whether all that was sent is analysed and delivered, with no deadline soon."""
         on_disk = {path.name for path in (self.data_dir / "spool").glob("*.spool")}
         known = self.sql(
             "SELECT name, closed FROM segments UNION SELECT substr(path, 7), 1 FROM trash"
@@ -151,10 +170,13 @@ class Node:
         )
 
     def settle(self, horizon_s=2):
+        """Wait until the node has nothing to do in the next `horizon_s` seconds."""
         wait_until(lambda: self.is_settled(horizon_s), lambda: self.log)
 
 
 class Orthanc:
+    """An Orthanc server on loopback, which `with` starts and kills."""
+
     def __init__(self, program, folder, **settings):
         self.program, self.folder = program, Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -191,6 +213,7 @@ class Orthanc:
         return self
 
     def _answers(self):
+        """Tell whether Orthanc's web server is up, and fail if its process has ended."""
         assert self.process.poll() is None, (self.folder / "orthanc.log").read_text()
         with suppress(httpx.TransportError):
             return self.http.get("/system").is_success
@@ -201,12 +224,14 @@ class Orthanc:
             self.process.wait()
 
     def instances(self):
+        """Return all instances that Orthanc holds."""
         return [
             pydicom.dcmread(BytesIO(self.http.get(f"/instances/{name}/file").content))
             for name in self.http.get("/instances").json()
         ]
 
     def results(self):
+        """Return the instances in Orthanc that dicom-node has made."""
         return [d for d in self.instances() if d.get("ManufacturerModelName") == "dicom-node"]
 
 
@@ -225,7 +250,7 @@ int bind(int fd, const struct sockaddr *address, socklen_t size) {
 
 
 def loopback_only(folder):
-    """Orthanc has no setting for the address it listens on. This library gives it loopback."""
+    """Build a library that keeps Orthanc on loopback when preloaded, and return its path."""
     library = folder / "loopback.so"
     if not library.exists():
         command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]

@@ -1,7 +1,4 @@
-"""Many senders, studies and empty connections at once: do memory, threads and files stay flat?
-
-python -m tests.support.soak
-"""
+"""Sends many studies and empty connections at once, to see that the node's usage stays flat."""
 
 import socket
 import time
@@ -17,6 +14,8 @@ from tests.support.studies import pet_study
 
 @dataclass(frozen=True)
 class Usage:
+    """The memory, threads and open files of one process."""
+
     memory_mb: int
     peak_mb: int
     threads: int
@@ -24,6 +23,7 @@ class Usage:
 
     @classmethod
     def of(cls, pid: int) -> "Usage":
+        """Read a running process's usage from /proc."""
         lines = Path(f"/proc/{pid}/status").read_text().splitlines()
         status = {line.split(":")[0]: line.split()[1:] for line in lines}
         memory, peak = (int(status[key][0]) * 1024 // 10**6 for key in ("VmRSS", "VmHWM"))
@@ -32,21 +32,27 @@ class Usage:
 
 
 @dataclass
-class Report:
+class SoakReport:
+    """The usage after each quarter of a soak test, and the problems that it found."""
+
     quarters: list[Usage] = field(default_factory=list)  # The node's, after each quarter
     worker_quarters: list[Usage] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
 class CountingPacs(Pacs):
+    """A PACS that keeps only the UIDs of the studies that it gets results for."""
+
     def store(self, dataset) -> int:
         self.studies.add(dataset.StudyInstanceUID)
         return 0
 
 
-def soak(folder: Path, senders: int, studies: int, empty_connections: int, slices=None) -> Report:
-    """With only some `slices` of each study, each is declined, which is quicker."""
-    report, names = Report(), set()
+def soak(
+    folder: Path, senders: int, studies: int, empty_connections: int, slices=None
+) -> SoakReport:
+    """Run a soak test. Studies cut to a few `slices` are declined, which makes it quicker."""
+    report, names = SoakReport(), set()
 
     def deliver(seed: int) -> None:
         study = pet_study(seed)[:slices]

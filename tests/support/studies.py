@@ -19,7 +19,7 @@ KINDS = {
 
 @cache
 def coarse_case():
-    """The demo's lymphoma patient, on few enough slices to send in a moment."""
+    """Return the demo's lymphoma patient, on few enough slices to send in a moment."""
     case = body.case("lymphoma", 1)
     steps = {PET: (4, 2, 2), CT: (16, 4, 4)}
     return replace(
@@ -32,10 +32,12 @@ def coarse_case():
 
 
 def pet_study(seed, modality="PT"):
+    """Return the PET or the CT of a small study. Each seed is another patient with that scan."""
     return [dataset for dataset in to_dicom(coarse_case(), seed) if dataset.Modality == modality]
 
 
 def with_tracer(study, name):
+    """Return a copy of a PET whose headers name another tracer."""
     study = copy.deepcopy(study)
     for dataset in study:
         injection = dataset.RadiopharmaceuticalInformationSequence[0]
@@ -45,26 +47,29 @@ def with_tracer(study, name):
 
 
 def of_study(results, study):
+    """Return those results that belong to a study."""
     return [result for result in results if result.StudyInstanceUID == study[0].StudyInstanceUID]
 
 
 def of_kind(results, kind):
+    """Return the results of one kind: "capture", "sr" or "seg"."""
     return [result for result in results if KINDS[result.SOPClassUID] == kind]
 
 
 def series(results):
-    """Each series' description by its number."""
+    """Return the description of each series among the results, by series number."""
     return dict(sorted((int(result.SeriesNumber), result.SeriesDescription) for result in results))
 
 
 def items(node):
+    """Yield all content items below an SR or one of its items, depth first."""
     for item in node.get("ContentSequence", ()):
         yield item
         yield from items(item)
 
 
 def number(report, meaning):
-    """The first number of an SR whose concept's meaning holds these words."""
+    """Return the first number in an SR whose concept's meaning holds these words."""
     return next(
         float(item.MeasuredValueSequence[0].NumericValue)
         for item in items(report)
@@ -73,4 +78,5 @@ def number(report, meaning):
 
 
 def text(report):
+    """Return all text items of an SR, one to a line."""
     return "\n".join(item.TextValue for item in items(report) if item.ValueType == "TEXT")
