@@ -14,6 +14,8 @@ KINDS = {
     uid.SecondaryCaptureImageStorage: "capture",
     uid.ComprehensiveSRStorage: "sr",
     uid.SegmentationStorage: "seg",
+    uid.RTStructureSetStorage: "rtstruct",
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage: "stack",
 }
 
 
@@ -52,7 +54,7 @@ def of_study(results, study):
 
 
 def of_kind(results, kind):
-    """Return the results of one kind: "capture", "sr" or "seg"."""
+    """Return the results of one kind, by its name in `KINDS`."""
     return [result for result in results if KINDS[result.SOPClassUID] == kind]
 
 
