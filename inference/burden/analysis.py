@@ -1,64 +1,120 @@
-"""From a case to its tumour burden: the same steps for a report and for a model's inputs."""
+"""Takes a case to its tumour burden, by the same steps for a report and for a model's inputs."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-import numpy as np
-
+from inference.burden.body import ImagedBody, measure_body, refuse_a_wrong_weight
 from inference.burden.edits import Review, review
-from inference.burden.measure import Burden, measure
-from inference.burden.segmentation import TumourMask, segment
-from inference.burden.segmenter import segment_outside
-from inference.burden.settings import FdgSettings, Thresholds
-from inference.case import PET, Case
+from inference.burden.foci import MeasuredFocus, list_foci
+from inference.burden.measure import Burden, MeasuredRegion, measure
+from inference.burden.references import Reference, ReferenceOrgan, find_references
+from inference.burden.segmentation import TumourMask, segment, with_lesions, without_organs
+from inference.burden.segmenter import run_segmenter
+from inference.burden.settings import BurdenSettings, Thresholds
+from inference.case import CT, PET, Case
 from inference.errors import Decline
-from inference.imaging.spheres import sphere_means
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
-
-LIVER_SPHERE_MM = 30.0
+from inference.text.words import longest_in
 
 
 @dataclass(frozen=True)
 class BurdenAnalysis:
-    pet: Volume  # With its axes towards the head, the back and the left
-    settings: FdgSettings
-    segmentation: TumourMask
-    automatic: Voxels
+    """All that has been found and measured in one PET, before it is put into words."""
+
+    pet: Volume  # Its axes run towards the head, the back and the left.
+    settings: BurdenSettings
+    body: ImagedBody
+    segmentation: TumourMask  # Its lesions are the automatic ones, before any edits.
+    organs: Mapping[str, Voxels]  # Those that an outside segmenter has marked
     review: Review
     burden: Burden
-    liver_suv: float | None
+    foci: tuple[MeasuredFocus, ...]
+    references: Mapping[ReferenceOrgan, Reference]
 
     @property
-    def is_by_rule(self) -> bool:
-        """The lesions are those of our own rules, not a reader's or an outside segmenter's."""
-        return not (self.review.replacement or self.settings.segmenter)
+    def is_edited(self) -> bool:
+        """Whether a reader's contours have shaped the mask."""
+        return bool(self.review.edits)
+
+    @property
+    def counted_in_doubt(self) -> Voxels:
+        """The counted voxels that may be normal uptake."""
+        return self.segmentation.union(doubtful=True, counted=True) & self.burden.voxels
 
     def burden_at(self, thresholds: Thresholds) -> Burden:
-        """A model that was trained with other thresholds than the site's gets its own lesions."""
+        """Return the burden for a model, which may have been trained with other thresholds.
+
+        The lesions of a reader or of an outside segmenter are the same for every model.
+        """
         wanted = thresholds.suv_threshold, thresholds.min_lesion_ml
         is_same = wanted == (self.settings.suv_threshold, self.settings.min_lesion_ml)
-        if is_same or not self.is_by_rule:
+        if is_same or self.is_edited or self.settings.segmenter:
             return self.burden
         return measure(self.pet, segment(self.pet, *wanted).lesions)
 
+    def site_of(self, region: MeasuredRegion) -> str:
+        """Name the organ that holds most of a region, or else its level and side, or return ""."""
+        for name, organ in self.organs.items():
+            if 2 * len(organ & region.voxels) > len(region.voxels):
+                return name
+        anatomy = self.segmentation.anatomy
+        return anatomy.site(region.centroid_lps) if anatomy else ""
 
-def analyse(case: Case, settings: FdgSettings) -> BurdenAnalysis:
+
+def analyse(case: Case, settings: BurdenSettings) -> BurdenAnalysis:
+    """Find a PET's foci, apply the reader's edits, and measure what is counted.
+
+    Raises `Decline`, or `ToolFailure` if an outside segmenter fails.
+    """
     if PET not in case.volumes or not case.pet.is_suv:
         raise Decline(
             "Tumour burden needs a PET in SUV. Send one with its dose, time and weight.", "no_suv"
         )
     pet = case.volumes[PET].reoriented()
-    segmentation = segment(pet, settings.suv_threshold, settings.min_lesion_ml)
-    automatic = segmentation.lesions
-    if settings.segmenter:
-        automatic = segment_outside(pet, settings.segmenter, settings.segmenter_limit_s)
-    reviewed = review(case.contours, automatic, settings.lesion_labels)
-    lesions = reviewed.replacement.voxels if reviewed.replacement else automatic
-    liver_suv = None
-    if (liver_lps := segmentation.anatomy.liver_lps) is not None:
-        index = np.rint(pet.grid.to_index(liver_lps)).astype(int)
-        liver_suv = float(sphere_means(pet, index[:, None], LIVER_SPHERE_MM / 2)[0])
-    burden = measure(pet, lesions)
-    return BurdenAnalysis(pet, settings, segmentation, automatic, reviewed, burden, liver_suv)
+    body = measure_body(pet)
+    refuse_a_wrong_weight(body, case.pet.weight_kg)
+    mask, organs = _automatic_mask(pet, case.volumes.get(CT), settings)
+    burden = measure(pet, mask.lesions)
+    foci = list_foci(pet, mask, burden, {}, settings.suv_threshold)
+
+    reviewed = review(case.contours, pet, foci, settings)
+    if reviewed.edits:
+        burden = measure(pet, reviewed.counted)
+        if reviewed.is_replaced:  # What the reader has kept is no longer in doubt.
+            mask = replace(mask, regions=tuple(r for r in mask.regions if not r.counted))
+        foci = list_foci(pet, mask, burden, reviewed.dropped, settings.suv_threshold)
+    elif not settings.has_automatic_mask:
+        raise Decline(
+            "There is no region to measure. Send a SEG or an RTSTRUCT with the lesions, or set a "
+            "`segmenter` for this route.",
+            "no_usable_contour",
+        )
+    masks = {name: voxels.mask() for name, voxels in organs.items()}
+    references = find_references(pet, mask.anatomy, masks) if mask.anatomy else {}
+    return BurdenAnalysis(pet, settings, body, mask, organs, reviewed, burden, foci, references)
+
+
+def _automatic_mask(
+    pet: Volume, ct: Volume | None, settings: BurdenSettings
+) -> tuple[TumourMask, Mapping[str, Voxels]]:
+    """Return the mask of the organ rules and of the outside segmenter, and the latter's organs."""
+    nothing = Voxels.union((), pet.grid)
+    mask = TumourMask(avid=nothing, lesions=nothing)
+    if settings.has_organ_rules:
+        mask = segment(pet, settings.suv_threshold, settings.min_lesion_ml)
+    if not settings.segmenter:
+        return mask, {}
+    answer = run_segmenter(pet, ct, settings)
+    if answer.organs and (settings.has_organ_rules or answer.lesions is None):
+        normal = {
+            name: voxels
+            for name, voxels in answer.organs.items()
+            if longest_in(name, settings.segmenter_normal_organs)
+        }
+        mask = without_organs(mask, pet, normal, settings)
+    if answer.lesions is not None:
+        mask = with_lesions(mask, answer.lesions)
+    return mask, answer.organs

@@ -3,32 +3,69 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from inference.imaging.spheres import sphere_means
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 
-PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)  # Of a 1 mL sphere
+PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)  # SUVpeak is the mean of a 1 mL sphere.
+RELATIVE_THRESHOLD = 0.41  # Of a lesion's SUVmax: Meignan, Eur J Nucl Med 2014;41:1113
+RELATIVE_REACH_MM = 15.0  # How far beyond a lesion's outline its 41% contour is followed
 
 
-@dataclass(frozen=True)
-class LesionValues:
-    """The measurements of one connected set of voxels."""
+@dataclass(frozen=True, eq=False)
+class MeasuredRegion:
+    """Some voxels of a PET, at least one. Each measurement is made when it is first read."""
 
-    volume_ml: float
-    suv_max: float
-    suv_mean: float
-    suv_peak: float
-    centroid_lps: np.ndarray
-    hottest: np.ndarray  # The index of the voxel with SUVmax
+    pet: Volume
+    voxels: Voxels
+
+    @cached_property
+    def suv(self) -> np.ndarray:
+        """The SUV of each voxel."""
+        return self.pet.array[self.voxels.index]
+
+    @property
+    def volume_ml(self) -> float:
+        """The volume of the voxels."""
+        return self.voxels.volume_ml
+
+    @cached_property
+    def suv_max(self) -> float:
+        """The SUV of the hottest voxel."""
+        return float(self.suv.max())
+
+    @cached_property
+    def suv_mean(self) -> float:
+        """The mean SUV of the voxels."""
+        return float(self.suv.mean(dtype=float))
+
+    @cached_property
+    def suv_peak(self) -> float:
+        """The highest mean of a 1 mL sphere that is centred on one of the voxels."""
+        return float(sphere_means(self.pet, np.array(self.voxels.index), PEAK_RADIUS_MM).max())
 
     @property
     def tlg_g(self) -> float:
-        """The total lesion glycolysis is the volume times the mean SUV."""
+        """The total lesion glycolysis, which is the volume times the mean SUV."""
         return self.volume_ml * self.suv_mean
+
+    @cached_property
+    def centroid_lps(self) -> np.ndarray:
+        """The unweighted centre of the voxels, which may lie outside them."""
+        return self.pet.grid.to_patient(np.mean(self.voxels.index, axis=1))
+
+    @cached_property
+    def hottest(self) -> np.ndarray:
+        """The index of the hottest voxel. Of equals, it is the one nearest to the centroid."""
+        equals = np.transpose(self.voxels[self.suv == self.suv.max()].index)
+        offsets = self.pet.grid.to_patient(equals) - self.centroid_lps
+        return equals[np.linalg.norm(offsets, axis=1).argmin()]
 
 
 @dataclass(frozen=True)
@@ -36,11 +73,11 @@ class Burden:
     """All counted voxels, and the lesions that they form."""
 
     voxels: Voxels
-    lesions: tuple[LesionValues, ...]  # Largest first
+    lesions: tuple[MeasuredRegion, ...]  # The largest comes first.
 
     @property
     def tmtv_ml(self) -> float:
-        """The total metabolic tumour volume is the volume of all counted voxels."""
+        """The total metabolic tumour volume, which is the volume of all counted voxels."""
         return self.voxels.volume_ml
 
     def features(self) -> dict[str, float]:
@@ -63,17 +100,28 @@ class Burden:
 
 def measure(pet: Volume, voxels: Voxels) -> Burden:
     """Measure the voxels on the PET, taking each 26-connected component as one lesion."""
-    index = np.array(voxels.index)
-    suv, peaks = pet.array[voxels.index], sphere_means(pet, index, PEAK_RADIUS_MM)
-    lesions = tuple(
-        LesionValues(
-            volume_ml=len(members) * pet.grid.voxel_ml,
-            suv_max=float(suv[members].max()),
-            suv_mean=float(suv[members].mean(dtype=float)),
-            suv_peak=float(peaks[members].max()),
-            centroid_lps=pet.grid.to_patient(index[:, members].mean(axis=1)),
-            hottest=index[:, members[suv[members].argmax()]],
-        )
-        for members in voxels.groups()
-    )
-    return Burden(voxels, lesions)
+    return Burden(voxels, tuple(MeasuredRegion(pet, part) for part in voxels.components()))
+
+
+def relative_contour(lesion: MeasuredRegion, threshold: float | None) -> Voxels:
+    """Return a lesion's voxels by the other customary rule: 41% of its own SUVmax.
+
+    For a faint lesion that level lies below the `threshold` at which lesions were outlined. The
+    contour then also takes in the fainter voxels that adjoin the lesion, unless the whole
+    background passes the level. With no threshold, it stays within the outline.
+    """
+    level, grid = RELATIVE_THRESHOLD * lesion.suv_max, lesion.pet.grid
+    within = lesion.voxels[lesion.suv >= level]
+    if threshold is None or level >= threshold:
+        return within
+    reach = np.maximum(np.rint(RELATIVE_REACH_MM / grid.spacing_mm), 1).astype(int)
+    box, inside = within.boxed(reach)
+    suv = lesion.pet.array[box]
+    near = ndimage.maximum_filter(inside, 2 * reach + 1)
+    rim = near & ~ndimage.maximum_filter(inside, 2 * reach - 1)
+    if not rim.any() or np.median(suv[rim]) >= level:
+        return within
+    # Other avid voxels belong to an organ or to another focus, or a reader has dropped them.
+    labels, _ = ndimage.label(inside | (near & (suv >= level) & (suv < threshold)))
+    grown = np.isin(labels, np.unique(labels[inside]))
+    return Voxels.of_mask(Volume(grown, grid.crop(box)), grid)

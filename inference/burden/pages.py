@@ -1,133 +1,166 @@
-"""The captures: projections of the whole body, and slices through the largest lesions."""
+"""The pages of the capture: the whole body, slices through the chief foci, and the list of foci."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-import numpy as np
+from inference.burden.analysis import BurdenAnalysis
+from inference.burden.foci import MeasuredFocus
+from inference.burden.pictures import Layers, Mark, Projections, slices
+from inference.figures import Page, Picture, Role, Table
+from inference.findings import Focus, FocusState
+from inference.imaging.volume import Volume
+from inference.imaging.voxels import Voxels
 
-from inference.burden.analysis import LIVER_SPHERE_MM, BurdenAnalysis
-from inference.figures import Outline, Page, Palette, Picture, Role, Scale, Table, Tag
-from inference.imaging.volume import Grid, Volume, bounding_box
-from inference.imaging.voxels import Voxels, box_around
+MOST_SLICES = 6
+FOCI_PER_PAGE = 24  # Their rows fit beside the pictures, and their marks do not crowd a MIP.
+MOST_LIST_PAGES = 10
+MARKS_IN_A_CROWD = 12  # With more foci than fit on a page, the first page marks only so many.
+SHRED_ML = 0.7  # Outlining smaller pieces of an organ would only clutter the picture.
 
-MOST_TAGGED = 6
-CT_WINDOW_HU = (-160.0, 240.0)
-FUSED_PIXEL_MM = 1.5
-LEGEND = {
+_ROLES = {
+    FocusState.COUNTED: Role.LESION,
+    FocusState.DOUBTFUL: Role.DOUBTFUL,
+    FocusState.SMALL: Role.SMALL,
+    FocusState.SET_ASIDE: Role.SET_ASIDE,
+}
+_HEADERS = {
+    FocusState.COUNTED: ("No.", "Site", "mL", "SUVmax", "SUVpeak", "TLG"),
+    FocusState.DOUBTFUL: ("No.", "Site", "May be", "mL", "SUVmax"),
+    FocusState.SMALL: ("No.", "Site", "May be", "mL", "SUVmax"),
+    FocusState.SET_ASIDE: ("No.", "Uptake", "mL", "SUVmax"),
+}
+_LEGEND = {
     Role.LESION: "Counted",
+    Role.COUNTED_IN_DOUBT: "Doubtful, counted",
+    Role.DOUBTFUL: "Doubtful, not counted",
+    Role.SMALL: "Small, not counted",
     Role.SET_ASIDE: "Set aside",
-    Role.DOUBTFUL: "Doubtful",
     Role.OTHER: "Other contour",
-    Role.REFERENCE: "Liver reference",
+    Role.REFERENCE: "Reference",
 }
 
-Layers = Sequence[tuple[Role, Voxels]]
+
+def role_of(focus: MeasuredFocus) -> Role:
+    """Return the role that gives a focus its colour."""
+    is_in_doubt = focus.state is FocusState.COUNTED and focus.reason
+    return Role.COUNTED_IN_DOUBT if is_in_doubt else _ROLES[focus.state]
 
 
-def overview(analysis: BurdenAnalysis, layers: Layers) -> Page:
-    views = (("Coronal MIP", 1, "RLHF"), ("Sagittal MIP", 2, "APHF"))
-    pictures = tuple(_projection(analysis, layers, *view) for view in views)
-    return Page("Tumour burden", pictures, legend=_legend(pictures))
+def all_pages(
+    analysis: BurdenAnalysis, listed: Sequence[Focus], ct: Volume | None
+) -> Iterator[Page]:
+    """Yield the pages. `listed` are the analysis's foci, as the report lists them.
+
+    A few foci are all marked on the first page, and have their rows on the second. Many foci get
+    pages of their own, on each of which the marks are those of its rows.
+    """
+    foci, layers = analysis.foci, _layers(analysis)
+    projections = Projections(analysis.pet, analysis.body.tissue_suv, layers)
+    chief = _chief_foci(foci)
+    is_crowded = len(foci) > FOCI_PER_PAGE
+    tables = () if is_crowded else tuple(_tables(listed))
+
+    marked = chief[:MARKS_IN_A_CROWD] if is_crowded else foci
+    yield _page("Tumour burden", projections.marked(_marks(marked)), () if chief else tables)
+    if chief:
+        shown = chief[:MOST_SLICES]
+        pictures = slices(analysis.pet, analysis.body.tissue_suv, layers, ct, _marks(shown))
+        if is_crowded:
+            tables = tuple(_tables([listed[focus.number - 1] for focus in shown]))
+        columns = len(shown) if len(shown) < 3 else (len(shown) + 1) // 2
+        yield _page("Largest lesions and hottest foci", pictures, tables, columns)
+    if is_crowded:
+        # With hundreds of foci, the rows of the last page run on over further sheets.
+        for start in range(0, len(foci), FOCI_PER_PAGE)[:MOST_LIST_PAGES]:
+            is_last = start == FOCI_PER_PAGE * (MOST_LIST_PAGES - 1)
+            stop = len(foci) if is_last else min(start + FOCI_PER_PAGE, len(foci))
+            pictures = projections.marked(_marks(foci[start : start + FOCI_PER_PAGE]))
+            title = f"Foci {start + 1} to {stop} of {len(foci)}"
+            yield _page(title, pictures, tuple(_tables(listed[start:stop])))
 
 
-def largest_lesions(
-    analysis: BurdenAnalysis, layers: Layers, ct: Volume | None, table: Table
+def _chief_foci(foci: Sequence[MeasuredFocus]) -> list[MeasuredFocus]:
+    """Return the foci that may be disease, those first that a reader most needs to see.
+
+    These are the three largest lesions, then the doubts by volume, and then the rest by SUVmax.
+    """
+
+    def rank(focus: MeasuredFocus) -> tuple[int, float]:
+        if focus.state is FocusState.COUNTED and focus.number <= 3:
+            return 0, focus.number
+        is_doubt = focus.reason and focus.state is not FocusState.SMALL
+        return (1, -focus.region.volume_ml) if is_doubt else (2, -focus.region.suv_max)
+
+    open_foci = (f for f in foci if f.state is not FocusState.SET_ASIDE and not f.is_group)
+    ranked = sorted(open_foci, key=rank)
+    ranked[:MOST_SLICES] = sorted(ranked[:MOST_SLICES], key=lambda focus: focus.number)
+    return ranked
+
+
+def _layers(analysis: BurdenAnalysis) -> Layers:
+    """Return the voxels to outline in each colour."""
+    grid, in_doubt = analysis.pet.grid, analysis.counted_in_doubt
+    layers = {
+        role: Voxels.union((_outlined(f) for f in analysis.foci if f.state is state), grid)
+        for state, role in _ROLES.items()
+    }
+    return layers | {
+        Role.LESION: layers[Role.LESION] - in_doubt,
+        Role.COUNTED_IN_DOUBT: in_doubt,
+        Role.OTHER: Voxels.union((drawing.voxels for drawing in analysis.review.others), grid),
+        Role.REFERENCE: Voxels.union((one.voxels for one in analysis.references.values()), grid),
+    }
+
+
+def _outlined(focus: MeasuredFocus) -> Voxels:
+    """Return the voxels of a focus that pictures outline, which are all but an organ's shreds."""
+    is_organ = focus.is_group and focus.state is FocusState.SET_ASIDE
+    return focus.region.voxels.without_specks(SHRED_ML) if is_organ else focus.region.voxels
+
+
+def _marks(foci: Sequence[MeasuredFocus]) -> list[Mark]:
+    """Return the mark by which pictures show each focus."""
+    return [
+        Mark(focus.region, str(focus.number), role_of(focus), _caption(focus)) for focus in foci
+    ]
+
+
+def _caption(focus: MeasuredFocus) -> str:
+    """Return the line that stands under a slice through a focus."""
+    name = focus.label if focus.state is FocusState.COUNTED else f"No. {focus.number}, not counted"
+    return f"{name}: {focus.region.volume_ml:.1f} mL, SUVmax {focus.region.suv_max:.1f}"
+
+
+def _page(
+    title: str, pictures: Sequence[Picture], tables: tuple[Table, ...], columns: int = 0
 ) -> Page:
-    count = min(len(analysis.burden.lesions), MOST_TAGGED)
-    pictures = tuple(_slice(analysis, layers, ct, number) for number in range(count))
-    columns = count if count < 3 else (count + 1) // 2
-    return Page("Largest lesions", pictures, columns, _legend(pictures), (table,))
+    """Return a page whose legend names the colours that its pictures use."""
+    used = {outline.role for picture in pictures for outline in picture.outlines}
+    used |= {tag.role for picture in pictures for tag in picture.tags}
+    legend = {role: text for role, text in _LEGEND.items() if role in used}
+    return Page(title, tuple(pictures), columns, legend, tables)
 
 
-def _legend(pictures: Sequence[Picture]) -> dict[Role, str]:
-    drawn = {outline.role for picture in pictures for outline in picture.outlines}
-    return {role: text for role, text in LEGEND.items() if role in drawn}
+def _tables(foci: Sequence[Focus]) -> Iterator[Table]:
+    """Yield a table for each state, with a row for each focus."""
+    for state, members in groupby(foci, key=lambda focus: focus.state):
+        rows = (tuple(map(_cells(focus).__getitem__, _HEADERS[state])) for focus in members)
+        yield Table(_LEGEND[_ROLES[state]], _HEADERS[state], tuple(rows))
 
 
-def _projection(
-    analysis: BurdenAnalysis, layers: Layers, caption: str, axis: int, letters: str
-) -> Picture:
-    pet, across = analysis.pet, 3 - axis
-    mip = pet.array.max(axis=axis)
-    spacing = pet.grid.spacing_mm[[0, across]]
-    masks = [(role, voxels.shadow(axis)) for role, voxels in layers if len(voxels)]
-    if (liver_lps := analysis.segmentation.anatomy.liver_lps) is not None:
-        offsets = (
-            np.moveaxis(np.indices(mip.shape), 0, -1) - pet.grid.to_index(liver_lps)[[0, across]]
-        )
-        masks.insert(
-            0, (Role.REFERENCE, np.linalg.norm(offsets * spacing, axis=2) <= LIVER_SPHERE_MM / 2)
-        )
-    body = (mip > 0.6 * analysis.segmentation.anatomy.tissue_suv).mean(axis=0) > 0.04
-    columns = _margin(np.any([body, *(mask.any(axis=0) for _, mask in masks)], axis=0), spacing[1])
-    tags = []
-    for number, lesion in enumerate(analysis.burden.lesions[:MOST_TAGGED], 1):
-        row, column = pet.grid.to_index(lesion.centroid_lps)[[0, across]]
-        tags.append(Tag(len(mip) - 1 - row, column - columns.start, str(number)))
-    return Picture(
-        mip[::-1, columns],
-        (float(spacing[0]), float(spacing[1])),
-        Scale(0, 8, Palette.INVERTED, "SUV"),
-        caption,
-        letters,
-        tuple(Outline(mask[::-1, columns], role) for role, mask in masks),
-        tuple(tags),
-    )
-
-
-def _margin(used: np.ndarray, spacing_mm: float) -> slice:
-    return bounding_box(used, round(15 / spacing_mm))[0] if used.any() else slice(0, None)
-
-
-def _slice(analysis: BurdenAnalysis, layers: Layers, ct: Volume | None, number: int) -> Picture:
-    pet, lesions = analysis.pet, analysis.burden.lesions[:MOST_TAGGED]
-    level, *spot = lesions[number].hottest
-    # One frame for all the slices, so that they are drawn to one scale
-    body = pet.array[[lesion.hottest[0] for lesion in lesions]].max(axis=0)
-    body = body > 0.6 * analysis.segmentation.anatomy.tissue_suv
-    frame = []
-    for axis in (0, 1):
-        used = body.mean(axis=1 - axis) > 0.06
-        used[[lesion.hottest[axis + 1] for lesion in lesions]] = True
-        frame.append(_margin(used, pet.grid.spacing_mm[axis + 1]))
-    plane = pet.crop((slice(level, level + 1), *frame))
-    masks = [(role, voxels[voxels.index[0] == level].shadow(0)) for role, voxels in layers]
-    outlines = [Outline(mask[tuple(frame)], role) for role, mask in masks if mask.any()]
-
-    zoom = max(round(plane.grid.spacing_mm[1:].min() / FUSED_PIXEL_MM), 1)
-    fine = _subdivided(plane.grid, zoom)
-    backdrop = None if ct is None else _window(ct, fine)
-    if backdrop is None:
-        zoom = 1
-    else:
-        plane = plane.on(fine)
-        outlines = [Outline(o.mask.repeat(zoom, 0).repeat(zoom, 1), o.role) for o in outlines]
-    row, column = (np.subtract(spot, [part.start for part in frame]) + 0.5) * zoom - 0.5
-    top = float(np.clip(np.ceil(max(lesion.suv_peak for lesion in lesions)), 8, 20))
-    return Picture(
-        plane.array[0],
-        (float(plane.grid.spacing_mm[1]), float(plane.grid.spacing_mm[2])),
-        Scale(0, top, Palette.INVERTED if backdrop is None else Palette.HOT, "SUV"),
-        f"Lesion {number + 1}: {lesions[number].volume_ml:.1f} mL, "
-        f"SUVmax {lesions[number].suv_max:.1f}",
-        "RLAP",
-        tuple(outlines),
-        (Tag(row, column, str(number + 1)),),
-        backdrop,
-    )
-
-
-def _subdivided(plane: Grid, zoom: int) -> Grid:
-    step = np.diag([1, 1 / zoom, 1 / zoom, 1])
-    step[1:3, 3] = (1 / zoom - 1) / 2
-    return Grid((1, plane.shape[1] * zoom, plane.shape[2] * zoom), plane.affine @ step)
-
-
-def _window(ct: Volume, plane: Grid) -> np.ndarray | None:
-    """None where the CT does not reach the slice."""
-    box = box_around(plane, ct.grid)
-    if box is None:
-        return None
-    hu = ct.crop(box).on(plane, fill=-1000).array[0]
-    return np.interp(hu, CT_WINDOW_HU, (0, 1)) if hu.max() > CT_WINDOW_HU[0] else None
+def _cells(focus: Focus) -> dict[str, str]:
+    """Return what a focus has in each column that a table can have."""
+    values = {one.name: one.value for one in focus.measurements}
+    is_in_doubt = focus.state is FocusState.COUNTED and focus.note
+    return {
+        "No.": f"{focus.number} ?" if is_in_doubt else str(focus.number),
+        "Site": focus.site,
+        "May be": focus.note,
+        "Uptake": f"{focus.note} ({focus.site})" if focus.site else focus.note,
+        "mL": f"{values['volume_ml']:.1f}",
+        "SUVmax": f"{values['suv_max']:.1f}",
+        "SUVpeak": f"{values['suv_peak']:.1f}" if "suv_peak" in values else "",
+        "TLG": f"{values['tlg_g']:.0f}" if "tlg_g" in values else "",
+    }

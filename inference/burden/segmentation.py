@@ -1,60 +1,110 @@
-"""The SUV 4.0 method (Boellaard, J Nucl Med 2024;65:1343), with the reader's part automated."""
+"""The automatic mask: the SUV 4.0 method (Boellaard, J Nucl Med 2024;65:1343), or a segmenter's."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inference.burden.settings import Thresholds
 from inference.errors import Decline
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 from inference.physiology.anatomy import Anatomy, OrganUptake, examine
 
-SPECK_ML = 0.7  # Outlining smaller shreds of an organ would only clutter the picture.
 MOST_AVID_ML = 25_000  # Twice the largest tumour burdens, organs included
+SPILL_MM = 10.0  # How far a hot organ's uptake reaches beyond its outline on a CT
+UNMARKED = "a missed lesion"
+LESION_EDGES = "edges of lesions"
 
 
 @dataclass(frozen=True)
 class TumourMask:
-    """The lesions that the threshold finds, and the organ uptake that is shown beside them."""
+    """A verdict on each avid voxel. Those in neither `lesions` nor `regions` form small foci."""
 
+    avid: Voxels  # All that the report must mention
     lesions: Voxels
-    regions: tuple[OrganUptake, ...]
-    anatomy: Anatomy
+    regions: tuple[OrganUptake, ...] = ()  # Those that are counted are parts of `lesions`.
+    anatomy: Anatomy | None = None  # None where no organ rules apply
 
     def union(self, *, doubtful: bool, counted: bool) -> Voxels:
         """Return the voxels of all regions that are, or are not, doubtful and counted."""
-        chosen = [r.voxels for r in self.regions if (r.doubtful, r.counted) == (doubtful, counted)]
-        return joined(self.lesions, chosen)
+        chosen = (r.voxels for r in self.regions if (r.doubtful, r.counted) == (doubtful, counted))
+        return Voxels.union(chosen, self.avid.grid)
 
 
 def segment(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> TumourMask:
-    """Find the avid components that are large enough to count and are not normal uptake.
+    """Find the avid components of an FDG PET that are large enough and are not normal uptake.
 
     `pet` is in SUV, with its axes as `Volume.reoriented` leaves them. Raises `Decline`.
     """
     _refuse_an_impossible_scale(pet, suv_threshold)
     anatomy = examine(pet, suv_threshold, min_lesion_ml)
     avid = Voxels.at_least(pet, suv_threshold)
-    uncounted = joined(avid, [region.voxels for region in anatomy.uptake if not region.counted])
+    return replace(_by_threshold(avid, anatomy.uptake, min_lesion_ml), anatomy=anatomy)
+
+
+def without_organs(
+    mask: TumourMask, pet: Volume, organs: Mapping[str, Voxels], thresholds: Thresholds
+) -> TumourMask:
+    """Return the mask with the uptake of a segmenter's organs set aside too.
+
+    Uptake that the mask shows as doubtful stays so, but in such an organ it is not counted.
+    """
+    avid = Voxels.at_least(pet, thresholds.suv_threshold)
+    unclaimed = avid - Voxels.union((r.voxels for r in mask.regions if not r.counted), avid.grid)
+    doubtful = mask.union(doubtful=True, counted=True)
+    uptake = list(mask.regions)
+    for name, organ in organs.items():
+        taken = unclaimed & organ
+        if len(taken):
+            taken |= _spill(unclaimed - taken, taken, organ)
+            uptake.append(OrganUptake(name, taken - doubtful, doubtful=False, counted=False))
+            uptake.append(OrganUptake(name, taken & doubtful, doubtful=True, counted=False))
+            unclaimed -= taken
+    return replace(_by_threshold(avid, uptake, thresholds.min_lesion_ml), anatomy=mask.anatomy)
+
+
+def with_lesions(mask: TumourMask, lesions: Voxels) -> TumourMask:
+    """Return the mask with a segmenter's lesions in place of its own.
+
+    What only the mask had counted becomes doubtful, so that a missed lesion is still shown.
+    """
+    unmarked = mask.lesions - lesions
+    edges = unmarked.touching(lesions)
+    regions = [replace(r, voxels=r.voxels - lesions) for r in mask.regions if not r.counted]
+    regions.append(OrganUptake(LESION_EDGES, edges, doubtful=False, counted=False))
+    regions.append(OrganUptake(UNMARKED, unmarked - edges, doubtful=True, counted=False))
+    kept = tuple(region for region in regions if len(region.voxels))
+    return replace(mask, avid=mask.avid | lesions, lesions=lesions, regions=kept)
+
+
+def _by_threshold(avid: Voxels, uptake: Iterable[OrganUptake], min_lesion_ml: float) -> TumourMask:
+    """Count the components of `avid` that are large enough once the organs have been taken out."""
+    uptake = tuple(uptake)
+    uncounted = Voxels.union((region.voxels for region in uptake if not region.counted), avid.grid)
     lesions = (avid - uncounted).without_specks(min_lesion_ml)
-    specks = avid - avid.without_specks(min(min_lesion_ml, SPECK_ML))
     regions = []
-    for region in anatomy.uptake:
-        voxels = region.voxels - specks
-        if region.counted:
-            voxels -= voxels - lesions
-        if region.doubtful:
+    for region in uptake:
+        voxels = region.voxels & lesions if region.counted else region.voxels
+        if region.doubtful:  # Less could not be a lesion by itself, so it puts TMTV in no doubt.
             voxels = voxels.without_specks(min_lesion_ml)
         if len(voxels):
             regions.append(replace(region, voxels=voxels))
-    return TumourMask(lesions, tuple(regions), anatomy)
+    return TumourMask(avid, lesions, tuple(regions))
 
 
-def joined(like: Voxels, parts: list[Voxels]) -> Voxels:
-    """Return the union of `parts`, which lie on the grid of `like`."""
-    return Voxels(np.unique(np.concatenate([like.flat[:0], *(p.flat for p in parts)])), like.grid)
+def _spill(avid: Voxels, organ_uptake: Voxels, organ: Voxels) -> Voxels:
+    """Return the voxels of `avid` that are the blurred rim of an organ's uptake.
+
+    The rim lies close to the organ. Where a mass adjoins it, they are parted half-way across it.
+    """
+    adjoining = avid.touching(organ_uptake)
+    if not len(adjoining):
+        return adjoining
+    rim = adjoining & organ.dilated(SPILL_MM)
+    return rim - (adjoining - rim).dilated(SPILL_MM / 2)
 
 
 def _refuse_an_impossible_scale(pet: Volume, suv_threshold: float) -> None:

@@ -1,4 +1,4 @@
-"""A site's own segmenter, run as a program."""
+"""Runs a site's own segmenter as a program, and reads the lesions or organs that it finds."""
 
 from __future__ import annotations
 
@@ -6,19 +6,35 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inference.burden.settings import INPUT_FIELD, OUTPUT_FIELD
-from inference.errors import InputError, ToolFailure
+import numpy as np
+
+from inference.burden.settings import (
+    INPUT_FILES,
+    INPUT_FOLDERS,
+    LESION,
+    OUTPUT_FILE,
+    OUTPUT_FOLDER,
+    BurdenSettings,
+)
+from inference.case import CT, PET
+from inference.errors import Decline, InputError, ToolFailure
 from inference.imaging.nifti import read_nifti, write_nifti
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 
 CURE = "Correct the setting `segmenter`, or remove it, and retry the study."
-# Its input closes however this process ends, even when it is killed and can tidy nothing itself.
+AIR_HU = -1000.0
+CASE_NAME = "case"  # nnU-Net reads case_0000.nii.gz and so on, and writes case.nii.gz.
+ENVIRONMENT = {"LIONZ_TELEMETRY": "0"}  # LION reports each run to its makers unless told not to.
+# The guard's input closes however this process ends, even when it is killed. The guard then
+# removes the files and ends the segmenter's process group.
 GUARD = """
 import os, shutil, signal, sys
 sys.stdin.read()
@@ -27,30 +43,88 @@ os.killpg(0, signal.SIGKILL)
 """
 
 
-def segment_outside(pet: Volume, command: Sequence[str], limit_s: float) -> Voxels:
-    """Voxels of 0.5 or more in the program's output are lesions, on whatever grid it wrote."""
-    with TemporaryDirectory(prefix="dicom-node-") as folder:
-        source, target = Path(folder, "suv.nii"), Path(folder, "lesions.nii.gz")
-        write_nifti(pet, source)
-        arguments = [
-            word.replace(INPUT_FIELD, str(source)).replace(OUTPUT_FIELD, str(target))
-            for word in command
-        ]
-        _run(arguments, limit_s, Path(folder))
-        try:
-            output = read_nifti(target)
-        except InputError as error:
-            raise ToolFailure(f"The segmenter wrote no readable NIfTI mask. {CURE}") from error
-    mask = output.with_array(output.array >= 0.5)
-    lesions = Voxels.of_mask(mask, pet.grid)
-    if lesions.volume_ml < 0.5 * mask.array.sum() * mask.grid.voxel_ml:
+@dataclass(frozen=True)
+class SegmenterAnswer:
+    """What an outside segmenter has marked, on the PET's grid."""
+
+    lesions: Voxels | None  # None if it marks only organs
+    organs: Mapping[str, Voxels]  # By their names in `segmenter_labels`
+
+
+def run_segmenter(pet: Volume, ct: Volume | None, settings: BurdenSettings) -> SegmenterAnswer:
+    """Give the scan to the segmenter, without the patient's identity, and return what it marks.
+
+    Raises `ToolFailure` if the program fails, and `Decline` if it needs a CT and there is none.
+    """
+    images = {PET: pet}
+    if settings.segmenter_needs_ct:
+        if ct is None:
+            raise Decline("The segmenter needs the CT that belongs to this PET. Send it.", "no_ct")
+        images[CT] = ct.on(pet.grid, fill=AIR_HU)
+    with TemporaryDirectory(prefix="dicom-node-") as name:
+        folder = Path(name)
+        paths = _write_inputs(images, settings, folder)
+        paths[OUTPUT_FOLDER] = folder / "output"
+        paths[OUTPUT_FILE] = folder / "output" / f"{CASE_NAME}.nii.gz"
+        paths[OUTPUT_FOLDER].mkdir()
+        arguments = list(settings.segmenter)
+        for placeholder, path in paths.items():
+            arguments = [argument.replace(placeholder, str(path)) for argument in arguments]
+        _run(arguments, settings, folder)
+        output = _read_output(paths[OUTPUT_FILE])
+    return _interpret(output, pet, settings.segmenter_labels)
+
+
+def _write_inputs(
+    images: Mapping[str, Volume], settings: BurdenSettings, folder: Path
+) -> dict[str, Path]:
+    """Write the files that the arguments name, and return the path for each placeholder."""
+    paths = {}
+    for placeholder in filter(settings.segmenter_uses, INPUT_FILES):
+        # `{input}` is not compressed, which is quicker. Some programs take only `.nii.gz`.
+        name = "suv.nii" if placeholder == "{input}" else f"{INPUT_FILES[placeholder]}.nii.gz"
+        paths[placeholder] = folder / name
+        write_nifti(images[INPUT_FILES[placeholder]], paths[placeholder])
+    for placeholder in filter(settings.segmenter_uses, INPUT_FOLDERS):
+        paths[placeholder] = folder / placeholder.strip("{}")
+        paths[placeholder].mkdir()
+        for channel, image in enumerate(INPUT_FOLDERS[placeholder]):
+            write_nifti(images[image], paths[placeholder] / f"{CASE_NAME}_{channel:04}.nii.gz")
+    return paths
+
+
+def _read_output(expected: Path) -> Volume:
+    """Read the expected file, or else the only NIfTI file that the segmenter put in its folder."""
+    written = [*expected.parent.glob("*.nii"), *expected.parent.glob("*.nii.gz")]
+    try:
+        return read_nifti(written[0] if len(written) == 1 else expected)
+    except InputError as error:
+        raise ToolFailure(f"The segmenter wrote no readable NIfTI mask. {CURE}") from error
+
+
+def _interpret(output: Volume, pet: Volume, labels: Mapping[int, str]) -> SegmenterAnswer:
+    """Place a mask or a label map on the PET, from whatever grid the segmenter wrote it on."""
+    marked = Voxels.at_least(output, 0.5)
+    on_pet = Voxels.of_mask(marked.mask(), pet.grid)
+    if on_pet.volume_ml < 0.5 * marked.volume_ml:
         raise ToolFailure(
             f"The segmenter's mask lies outside the PET: it lost the geometry. {CURE}"
         )
-    return lesions
+    if not labels:
+        return SegmenterAnswer(on_pet, {})
+    values_by_name = defaultdict(list)
+    for value, name in labels.items():
+        values_by_name[name].append(value)
+    values = np.rint(output.array[marked.index])
+    regions = {
+        name: Voxels.of_mask(marked[np.isin(values, own)].mask(), pet.grid)
+        for name, own in values_by_name.items()
+    }
+    return SegmenterAnswer(regions.pop(LESION, None), regions)
 
 
-def _run(arguments: Sequence[str], limit_s: float, folder: Path) -> None:
+def _run(arguments: Sequence[str], settings: BurdenSettings, folder: Path) -> None:
+    """Run the program without a shell, and raise `ToolFailure` unless it succeeds in time."""
     log = folder / "log"
     with _process_group(folder) as group, log.open("wb") as sink:
         try:
@@ -59,8 +133,9 @@ def _run(arguments: Sequence[str], limit_s: float, folder: Path) -> None:
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=sink,
+                env=os.environ | ENVIRONMENT | settings.segmenter_environment,
                 process_group=group,
-                timeout=limit_s,
+                timeout=settings.segmenter_limit_s,
             )
         except OSError as error:
             raise ToolFailure(
@@ -68,19 +143,19 @@ def _run(arguments: Sequence[str], limit_s: float, folder: Path) -> None:
             ) from error
         except subprocess.TimeoutExpired:
             raise ToolFailure(
-                f"The segmenter was stopped after {limit_s:g} s. Raise `segmenter_limit_s`, "
-                "and retry the study."
+                f"The segmenter was stopped after {settings.segmenter_limit_s:g} s. Raise "
+                "`segmenter_limit_s`, and retry the study."
             ) from None
     if status:
-        said = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2][-200:]
         raise ToolFailure(
-            f"The segmenter failed with status {status} ({said or 'no message'}). {CURE}"
+            f"The segmenter failed with status {status} ({last_line or 'no message'}). {CURE}"
         )
 
 
 @contextmanager
 def _process_group(folder: Path) -> Iterator[int]:
-    """A group that ends whole, a wrapper script's children too, with the block or this process."""
+    """Yield a process group that is killed whole when the block ends, or when this process does."""
     command = (sys.executable, "-I", "-S", "-c", GUARD, str(folder))
     with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as guard:
         try:

@@ -26,13 +26,15 @@ def model_inputs(
     preprocessing = _preprocessing_of(bundle) if bundle else Preprocessing.of(analysis.settings)
     burden = analysis.burden_at(preprocessing)
     arrays = {}
-    if bundle is None or bundle.is_network:
-        arrays = projections(analysis.pet, analysis.segmentation, burden.voxels, preprocessing)
+    if analysis.segmentation.anatomy and (bundle is None or bundle.is_network):
+        arrays = projections(
+            analysis.pet, analysis.segmentation.anatomy, burden.voxels, preprocessing
+        )
     return ModelInputs(
         features=burden.features() | clinical_features(clinical, burden.tmtv_ml),
         arrays=arrays,
         mask=burden.voxels.mask(),
-        mask_is_drawn=analysis.review.replacement is not None,
+        mask_is_drawn=analysis.is_edited,
     )
 
 

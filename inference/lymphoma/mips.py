@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from inference.burden.segmentation import TumourMask, joined
 from inference.imaging.volume import Grid, Volume, bounding_box
 from inference.imaging.voxels import Voxels
 from inference.lymphoma.route import Preprocessing
-from inference.physiology.anatomy import BRAIN
+from inference.physiology.anatomy import BRAIN, Anatomy
 from inference.physiology.coarse_grid import average
 
 PIXEL_MM = 4.0
@@ -18,7 +17,7 @@ VIEWS = {"coronal": 1, "sagittal": 2}  # The axis that each looks along
 
 
 def projections(
-    pet: Volume, segmentation: TumourMask, lesions: Voxels, preprocessing: Preprocessing
+    pet: Volume, anatomy: Anatomy, lesions: Voxels, preprocessing: Preprocessing
 ) -> dict[str, np.ndarray]:
     """Return three MIPs for each view, by name.
 
@@ -31,10 +30,10 @@ def projections(
     to_pet[:3, 3] = (widths - 1) / 2
     grid = Grid(suv.shape, pet.grid.affine @ to_pet)
     is_lesion = _mask_on(lesions, grid)
-    brain = [u.voxels for u in segmentation.anatomy.uptake if u.organ == BRAIN and not u.counted]
-    suv[_dilated(_mask_on(joined(lesions, brain), grid), 2) & ~is_lesion] = 0
+    brain = [u.voxels for u in anatomy.uptake if u.organ == BRAIN and not u.counted]
+    suv[_dilated(_mask_on(Voxels.union(brain, pet.grid), grid), 2) & ~is_lesion] = 0
     # Each lesion goes with its blurred rim, which would otherwise still show where it was.
-    tissue = np.minimum(suv, segmentation.anatomy.tissue_suv)
+    tissue = np.minimum(suv, anatomy.tissue_suv)
     volumes = {
         "": suv,
         "_lesions": suv * is_lesion,

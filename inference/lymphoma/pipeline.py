@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from inference.burden import pipeline as burden_pipeline
 from inference.burden.analysis import analyse
 from inference.burden.quality import assess
 from inference.burden.report import findings
 from inference.case import PET, Case
 from inference.errors import Decline
 from inference.findings import Findings
-from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.eligibility import reasons_to_withhold
 from inference.lymphoma.inputs import model_inputs
 from inference.lymphoma.prognosis import prognosis, withheld
@@ -27,19 +25,19 @@ if TYPE_CHECKING:
 def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
     """Measure the tumour burden, and on the route `lymphoma` add a prognosis where one applies."""
     analysis = analyse(case, settings)
-    quality = assess(case, analysis)
+    quality = assess(case, analysis, settings)
     if case.route != LYMPHOMA.name:
-        return [findings(case, FDG.title, analysis, quality)]
+        return [findings(case, FDG.title, analysis, quality.checks)]
     reasons = reasons_to_withhold(case, analysis, quality, settings)
     outlook = withheld(reasons) if reasons else prognosis(analysis, case.clinical, bundles)
-    return [outlook.added_to(findings(case, LYMPHOMA.title, analysis, quality))]
+    return [outlook.added_to(findings(case, LYMPHOMA.title, analysis, quality.checks))]
 
 
 def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:
     """Return a case's model inputs. A scan that would get no prognosis is declined."""
     analysis = analyse(case, settings)
     if case.route == LYMPHOMA.name and (
-        reasons := reasons_to_withhold(case, analysis, assess(case, analysis), settings)
+        reasons := reasons_to_withhold(case, analysis, assess(case, analysis, settings), settings)
     ):
         raise Decline(f"The scan gets no prognosis: {'; '.join(reasons)}.", "no_prognosis")
     return model_inputs(analysis, case.clinical, bundle)
@@ -47,8 +45,5 @@ def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None
 
 def warm_up() -> None:
     """Run a tiny scan, so that the first job does not wait for imports."""
-    suv = np.ones((16, 16, 16), np.float32)
-    suv[6:10, 6:10, 6:10] = 9
-    pet = Volume(suv, Grid.axial(suv.shape, (5, 5, 5)))
-    pet.on(Grid.axial(suv.shape, (4, 4, 4)))  # Imports SimpleITK.
-    run(Case(FDG.name, {PET: pet}), LymphomaSettings(), ())
+    burden_pipeline.warm_up()
+    run(Case(FDG.name, {PET: burden_pipeline.tiny_scan()}), LymphomaSettings(), ())

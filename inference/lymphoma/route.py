@@ -74,6 +74,7 @@ def _route(name: str, title: str, **rest: Any) -> Route:
         body_region=BodyRegion.WHOLE_BODY,
         contours=Need.OPTIONAL,
         takes_corrections=True,
+        method_version=2,
         **rest,
     )
 

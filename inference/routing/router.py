@@ -167,11 +167,16 @@ def _why_no_pet_route(series: Series, study: PatientStudy) -> str:
     """Return why no route took a PET series: its kind, or its tracer."""
     tracer = tracer_of(series, study)
     routes = [route for route in all_routes().values() if route.modality == series.modality]
-    takers = [route for route in routes if is_taken(tracer, route)]
+    takers = [route for route in routes if route.tracers and is_taken(tracer, route)]
     if takers:
         return pet.why_unusable(series, takers[0]) or f"Ask for the route {takers[0].name}."
     faults = [pet.why_unusable(series, route) for route in routes]
-    return faults[0] if faults and all(faults) else why_not_taken(tracer)
+    if faults and all(faults):
+        return faults[0]
+    offers = [
+        f"The route {route.name} takes any, on request." for route in routes if not route.tracers
+    ]
+    return " ".join([why_not_taken(tracer), *offers[:1]])
 
 
 def _explain_untaken_contour(series: Series, study: PatientStudy) -> Decision:

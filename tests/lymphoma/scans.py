@@ -7,7 +7,7 @@ import numpy as np
 
 from dicom_node.demo import body
 from dicom_node.demo.nodes import ellipsoid
-from inference.case import PET, Case, Clinical, PetFacts
+from inference.case import LESION_LABEL, PET, Case, Clinical, PetFacts
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.pipeline import run
 from inference.lymphoma.route import LymphomaSettings
@@ -82,4 +82,7 @@ def failed(findings):
 
 
 def segment_of(findings, label, grid):
-    return next(one.mask.on(grid) for one in findings.segments if one.label == label)
+    """Return one segment on a grid. `LESION_LABEL` stands for all the lesions together."""
+    start = "Lesion" if label == LESION_LABEL else label
+    masks = [one.mask.on(grid).array for one in findings.segments if one.label.startswith(start)]
+    return Volume(np.any(masks, axis=0), grid)

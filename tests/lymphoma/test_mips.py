@@ -14,7 +14,7 @@ from tests.lymphoma.scans import healthy, patient, spheres
 def views(pet, **how):
     analysis = analyse(Case("fdg", {PET: pet}), LymphomaSettings())
     lesions = analysis.burden.voxels
-    return projections(analysis.pet, analysis.segmentation, lesions, Preprocessing(**how))
+    return projections(analysis.pet, analysis.segmentation.anatomy, lesions, Preprocessing(**how))
 
 
 @pytest.mark.parametrize("spacing", [(2, 2, 2), (5, 3, 3)])

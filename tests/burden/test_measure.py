@@ -52,6 +52,34 @@ def test_the_threshold_and_the_least_volume_are_inclusive():
     assert found["dmax_bulk_mm"] == found["dmax_mm"] == 0
 
 
+def gaussian(suv_max, sigma_mm, background):
+    pet = spheres(spacing=(2, 2, 2), size_mm=(140, 140, 140))
+    distance_mm = np.linalg.norm(np.indices(pet.grid.shape) - 35, axis=0) * 2
+    suv = np.maximum(suv_max * np.exp(-((distance_mm / sigma_mm) ** 2) / 2), background)
+    return pet.with_array(suv.astype(np.float32))
+
+
+def gaussian_ml(share, sigma_mm):
+    return 4 / 3 * math.pi * (sigma_mm * math.sqrt(-2 * math.log(share))) ** 3 / 1000
+
+
+@pytest.mark.parametrize("suv_max", [6, 9.7, 25])
+def test_the_41_percent_volume_lies_inside_or_outside_the_threshold(suv_max):
+    found = numbers(report(gaussian(suv_max, 16, background=0.8)))
+    assert found["tmtv_ml"] == pytest.approx(gaussian_ml(4 / suv_max, 16), rel=0.03)
+    assert found["tmtv_41_percent_ml"] == pytest.approx(gaussian_ml(0.41, 16), rel=0.03)
+
+
+def test_the_41_percent_volume_takes_each_lesions_own_maximum():
+    found = numbers(report(spheres(((60, 60, 50), 20, 40), ((60, 60, 140), 20, 6))))
+    assert found["tmtv_41_percent_ml"] == found["tmtv_ml"]
+
+
+def test_the_41_percent_volume_does_not_flood_a_bright_background():
+    found = numbers(report(gaussian(6, 16, background=2.8)))
+    assert found["tmtv_41_percent_ml"] == found["tmtv_ml"]
+
+
 def test_no_lesion_gives_no_suv():
     findings = report(spheres())
     assert numbers(findings)["tmtv_ml"] == 0

@@ -1,0 +1,148 @@
+"""Divides all avid voxels of a scan into numbered foci, so that none goes unmentioned.
+
+The foci never overlap. The pictures, the tables, the SEG and findings.json all show this one list.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from inference.burden.measure import Burden, MeasuredRegion
+from inference.burden.segmentation import LESION_EDGES, TumourMask
+from inference.findings import FocusState
+from inference.imaging.volume import Volume
+from inference.imaging.voxels import Voxels
+from inference.physiology.anatomy import OrganUptake
+
+NOT_COUNTED = "Not counted"
+SMALL_FOCUS, DOUBTFUL_FOCUS, DROPPED_FOCUS = "small focus", "doubtful focus", "dropped focus"
+SPECKS = "faint specks"
+MORE_FOCI = "further small foci"
+
+# Noise alone lifts single voxels of liver, marrow and bowel over the threshold: the two real scans
+# that we have hold dozens each. Components below both of these limits are listed as one focus.
+SPECK_ML = 0.5
+SPECK_TO_THRESHOLD = 1.5
+MOST_SMALL_FOCI = 100  # Any fainter ones are listed as one focus.
+
+
+@dataclass(frozen=True)
+class MeasuredFocus:
+    """One lesion, one uncounted focus, or all the normal uptake of one organ."""
+
+    state: FocusState
+    region: MeasuredRegion
+    reason: str = ""  # What it is if it is set aside, and what it may be if it is in doubt
+    is_group: bool = False  # It stands for all uptake of one kind, which may be in many pieces.
+    number: int = 0  # From 1, through all the states
+
+    @property
+    def label(self) -> str:
+        """The name of the focus and of its segment: "Lesion 1", or "Not counted: bladder"."""
+        if self.state is FocusState.COUNTED:
+            return f"Lesion {self.number}"
+        if self.is_group:
+            return f"{NOT_COUNTED}: {self.reason}"
+        kinds = {FocusState.SMALL: SMALL_FOCUS, FocusState.DOUBTFUL: DOUBTFUL_FOCUS}
+        return f"{NOT_COUNTED}: {kinds.get(self.state, self.reason)} {self.number}"
+
+
+def list_foci(
+    pet: Volume,
+    mask: TumourMask,
+    burden: Burden,
+    dropped: Mapping[str, Voxels],
+    suv_threshold: float,
+) -> tuple[MeasuredFocus, ...]:
+    """Return every focus: the lesions by size, then doubtful, small and set-aside ones by SUVmax.
+
+    `burden` holds the lesions as they stand after any edits. `dropped` is the uptake for which a
+    reader has given a reason not to count it, by that reason.
+    """
+    lesions = [MeasuredFocus(FocusState.COUNTED, lesion) for lesion in burden.lesions]
+    groups: dict[str, Voxels] = {}
+    singles: list[MeasuredFocus] = []
+    unlisted = mask.avid - burden.voxels
+    for verdict in _verdicts(mask, burden.voxels, dropped):
+        voxels = verdict.voxels & unlisted
+        unlisted -= voxels
+        if verdict.is_group:
+            groups[verdict.reason] = voxels | groups.get(verdict.reason, voxels)
+        else:
+            regions = (MeasuredRegion(pet, part) for part in voxels.components())
+            singles += [MeasuredFocus(verdict.state, region, verdict.reason) for region in regions]
+
+    singles.sort(key=lambda focus: -focus.region.suv_max)
+    specks = [focus for focus in singles if _is_speck(focus.region, suv_threshold)]
+    singles = [focus for focus in singles if not _is_speck(focus.region, suv_threshold)]
+    doubtful, small, aside = (
+        [focus for focus in singles if focus.state is state]
+        for state in (FocusState.DOUBTFUL, FocusState.SMALL, FocusState.SET_ASIDE)
+    )
+    if mask.anatomy:
+        doubts = [region for region in mask.anatomy.uptake if region.doubtful]
+        small[:MOST_SMALL_FOCI] = _with_doubts(small[:MOST_SMALL_FOCI], doubts)
+    small[MOST_SMALL_FOCI:] = _pooled(small[MOST_SMALL_FOCI:], FocusState.SMALL, MORE_FOCI)
+    organs = [
+        MeasuredFocus(FocusState.SET_ASIDE, MeasuredRegion(pet, voxels), reason, is_group=True)
+        for reason, voxels in groups.items()
+        if len(voxels)
+    ]
+    foci = (
+        *_with_doubts(lesions, [region for region in mask.regions if region.counted]),
+        *(*doubtful, *small, *aside, *organs),
+        *_pooled(specks, FocusState.SET_ASIDE, SPECKS),
+    )
+    return tuple(replace(focus, number=number) for number, focus in enumerate(foci, 1))
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    """A state for some uncounted voxels, as one focus or as a focus for each component."""
+
+    voxels: Voxels
+    state: FocusState
+    reason: str = ""
+    is_group: bool = False
+
+
+def _verdicts(
+    mask: TumourMask, counted: Voxels, dropped: Mapping[str, Voxels]
+) -> Iterator[_Verdict]:
+    """Yield the verdicts on uncounted voxels. Of several verdicts on a voxel, the first stands."""
+    for region in mask.regions:
+        if not region.doubtful:
+            yield _Verdict(region.voxels, FocusState.SET_ASIDE, region.organ, is_group=True)
+    for reason, voxels in dropped.items():
+        yield _Verdict(voxels, FocusState.SET_ASIDE, reason)
+    erased = mask.lesions - counted
+    yield _Verdict(erased.touching(counted), FocusState.SET_ASIDE, LESION_EDGES, is_group=True)
+    yield _Verdict(erased, FocusState.SET_ASIDE, DROPPED_FOCUS)
+    for region in mask.regions:
+        if region.doubtful:
+            yield _Verdict(region.voxels, FocusState.DOUBTFUL, region.organ)
+    yield _Verdict(mask.avid, FocusState.SMALL)
+
+
+def _with_doubts(
+    foci: Sequence[MeasuredFocus], doubts: Sequence[OrganUptake]
+) -> Iterator[MeasuredFocus]:
+    """Yield the foci, each with the names of the organs that a part of it may belong to."""
+    for focus in foci:
+        organs = (doubt.organ for doubt in doubts if len(doubt.voxels & focus.region.voxels))
+        yield replace(focus, reason=" or ".join(dict.fromkeys(organs)))
+
+
+def _is_speck(region: MeasuredRegion, suv_threshold: float) -> bool:
+    """Return whether a component is so small and so faint that noise can have made it."""
+    return region.volume_ml < SPECK_ML and region.suv_max < SPECK_TO_THRESHOLD * suv_threshold
+
+
+def _pooled(foci: Sequence[MeasuredFocus], state: FocusState, reason: str) -> list[MeasuredFocus]:
+    """Return a list with one focus that holds all of `foci`, or an empty list if there are none."""
+    if not foci:
+        return []
+    pet = foci[0].region.pet
+    voxels = Voxels.union((focus.region.voxels for focus in foci), pet.grid)
+    return [MeasuredFocus(state, MeasuredRegion(pet, voxels), reason, is_group=True)]

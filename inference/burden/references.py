@@ -1,0 +1,134 @@
+"""The reference regions against which a lesion's uptake is read: liver, blood pool and spleen.
+
+Each is a sphere, so that moving one needs no more than `Reference.at` with another centre.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from scipy import ndimage
+
+from inference.burden.measure import MeasuredRegion
+from inference.imaging.spheres import sphere_means
+from inference.imaging.volume import Grid, Volume
+from inference.imaging.voxels import Voxels
+from inference.physiology.anatomy import Anatomy
+
+
+class ReferenceOrgan(StrEnum):
+    """The organs in which a reference is measured."""
+
+    LIVER = "liver"
+    BLOOD_POOL = "blood pool"
+    SPLEEN = "spleen"
+
+
+# The liver's sphere is PERCIST's. The others must fit into the aorta and into a small spleen.
+DIAMETER_MM = {
+    ReferenceOrgan.LIVER: 30.0,
+    ReferenceOrgan.BLOOD_POOL: 20.0,
+    ReferenceOrgan.SPLEEN: 20.0,
+}
+MOST_VARIATION = 0.3  # A place whose SD is a larger share of its mean is not within one organ.
+EVENEST_PERCENT = 35
+
+
+@dataclass(frozen=True)
+class SearchArea:
+    """Where to look for an organ that no mask shows, and the uptake that it can have.
+
+    The place is a box in an adult, in millimetres from the middle of the trunk at the liver's dome.
+    """
+
+    mask_name: str  # The key of the organ's mask, which is preferred to the box
+    up_mm: tuple[float, float]
+    back_mm: tuple[float, float]
+    left_mm: tuple[float, float]
+    share_of_liver: tuple[float, float]  # The lowest and highest SUV, relative to the liver's
+
+
+SEARCH_AREAS = {
+    # The box holds the right atrium, the ascending aorta and the pulmonary trunk. Blood is
+    # brighter than lung and fat, and fainter than the liver.
+    ReferenceOrgan.BLOOD_POOL: SearchArea("aorta", (40, 110), (-45, 0), (-25, 10), (0.35, 1.0)),
+    # A spleen is about as bright as the liver, or far brighter if it is diseased or stimulated.
+    ReferenceOrgan.SPLEEN: SearchArea("spleen", (-75, -20), (15, 80), (55, 125), (0.55, np.inf)),
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The uptake in a sphere of one reference organ."""
+
+    voxels: Voxels  # Those whose centres lie in the sphere
+    suv_mean: float  # Voxels at the surface count with their share of the sphere.
+    suv_max: float
+
+    @classmethod
+    def at(cls, pet: Volume, organ: ReferenceOrgan, centre_lps: np.ndarray) -> Reference:
+        """Measure the organ's sphere around the voxel that is nearest to a point."""
+        grid, radius_mm = pet.grid, DIAMETER_MM[organ] / 2
+        index = np.rint(grid.to_index(centre_lps)).astype(int).clip(0, np.subtract(grid.shape, 1))
+        centre = Voxels(np.ravel_multi_index(tuple(index[:, None]), grid.shape), grid)
+        voxels = centre.dilated(radius_mm)
+        suv_mean = float(sphere_means(pet, index[:, None], radius_mm)[0])
+        return cls(voxels, suv_mean, MeasuredRegion(pet, voxels).suv_max)
+
+
+def find_references(
+    pet: Volume, anatomy: Anatomy, organs: Mapping[str, Volume]
+) -> dict[ReferenceOrgan, Reference]:
+    """Return the references that can be found. Without the liver, none can be trusted.
+
+    `organs` are an outside segmenter's masks, which are preferred to those of `anatomy`.
+    """
+    if anatomy.liver_lps is None:
+        return {}
+    liver = Reference.at(pet, ReferenceOrgan.LIVER, anatomy.liver_lps)
+    found = {ReferenceOrgan.LIVER: liver}
+    for organ, area in SEARCH_AREAS.items():
+        masks = organs.get(area.mask_name), anatomy.organs.get(area.mask_name), _box(area, anatomy)
+        lowest, highest = (share * liver.suv_mean for share in area.share_of_liver)
+        for mask in filter(None, masks):
+            candidates = Voxels.of_mask(mask, pet.grid)
+            centre_lps = _even_place(pet, candidates, DIAMETER_MM[organ], lowest, highest)
+            if centre_lps is not None:
+                found[organ] = Reference.at(pet, organ, centre_lps)
+                break
+    return found
+
+
+def _box(area: SearchArea, anatomy: Anatomy) -> Volume | None:
+    """Return the search area's box in this patient as a mask, or None without a landmark."""
+    if anatomy.dome_lps is None:
+        return None
+    ends = np.array((area.up_mm, area.back_mm, area.left_mm)) * anatomy.stature
+    grid = Grid.axial((1, 1, 1), np.ptp(ends, axis=1), anatomy.dome_lps + ends.mean(axis=1)[::-1])
+    return Volume(np.ones(grid.shape, bool), grid)
+
+
+def _even_place(
+    pet: Volume, candidates: Voxels, width_mm: float, lowest_suv: float, highest_suv: float
+) -> np.ndarray | None:
+    """Return the candidate around which uptake is even and at its commonest level, in LPS.
+
+    Returns None if no candidate lies in even uptake between the two SUVs.
+    """
+    if not len(candidates):
+        return None
+    half = np.maximum(np.rint(width_mm / pet.grid.spacing_mm / 2 - 0.5), 1).astype(int)
+    box, chosen = candidates.boxed(half)
+    suv = pet.array[box].astype(float)
+    mean, square = (ndimage.uniform_filter(x, 2 * half + 1)[chosen] for x in (suv, suv * suv))
+    variation = np.sqrt((square - mean**2).clip(0)) / np.maximum(mean, 1e-3)
+    fits = (lowest_suv <= mean) & (mean <= highest_suv) & (variation <= MOST_VARIATION)
+    if not fits.any():
+        return None
+    mean, variation = mean[fits], variation[fits]
+    usual = np.median(mean[variation <= np.percentile(variation, EVENEST_PERCENT)])
+    best = (variation + np.abs(mean / usual - 1)).argmin()
+    return pet.grid.to_patient([axis[best] for axis in candidates[fits].index])
