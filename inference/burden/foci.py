@@ -19,6 +19,8 @@ NOT_COUNTED = "Not counted"
 SMALL_FOCUS, DOUBTFUL_FOCUS, DROPPED_FOCUS = "small focus", "doubtful focus", "dropped focus"
 SPECKS = "faint specks"
 MORE_FOCI = "further small foci"
+# In a segment's name, these are our own words and not a reader's reason for dropping it.
+STOCK_REASONS = (SMALL_FOCUS, DOUBTFUL_FOCUS, MORE_FOCI, LESION_EDGES, SPECKS)
 
 # Noise alone lifts single voxels of liver, marrow and bowel over the threshold: the two real scans
 # that we have hold dozens each. Components below both of these limits are listed as one focus.

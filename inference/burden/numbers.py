@@ -16,7 +16,6 @@ from inference.imaging.voxels import Voxels
 
 SUV_BW = Code("126401", "DCM", "SUVbw")
 VOLUME = Code("118565006", "SCT", "Volume")
-METABOLIC_VOLUME = Code("126032", "DCM", "Metabolic Volume")
 MAXIMUM = Code("56851009", "SCT", "Maximum")
 MEAN = Code("373098007", "SCT", "Mean")
 PEAK = Code("126031", "DCM", "Peak Value Within ROI")
@@ -24,7 +23,7 @@ GLYCOLYSIS = Code("126033", "DCM", "Total Lesion Glycolysis")
 
 # Each number that a report can have, without its value, in the order in which they are shown
 _BLANKS = (
-    Measurement("tmtv_ml", "TMTV", 0, Unit.ML, 1, METABOLIC_VOLUME, headline=True),
+    Measurement("tmtv_ml", "TMTV", 0, Unit.ML, headline=True),
     Measurement("suv_max", "SUVmax", 0, Unit.SUV, 2, SUV_BW, MAXIMUM, headline=True),
     Measurement("suv_peak", "SUVpeak", 0, Unit.SUV, 2, SUV_BW, PEAK, headline=True),
     Measurement("dmax_bulk_mm", "Dmaxbulk", 0, Unit.MM, 0, headline=True),

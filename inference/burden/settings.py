@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from inference.case import CT, PET
-from inference.pipeline import Settings
+from inference.pipeline import CONTOURS, Settings
 
 # What a segmenter's arguments can name. Each input holds these images, a folder as its channels.
 INPUT_FILES = {"{input}": PET, "{pet}": PET, "{ct}": CT}
@@ -118,7 +118,7 @@ class BurdenSettings(Thresholds):
     def required_inputs(self, route: str) -> tuple[str, ...]:
         """Return what a job must wait for: the segmenter's CT, or else a reader's contours."""
         if not self.has_automatic_mask:
-            return ("contours",)
+            return (CONTOURS,)
         return (CT,) if self.segmenter_needs_ct else ()
 
     def contour_labels(self) -> tuple[str, ...]:

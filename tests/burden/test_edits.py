@@ -191,6 +191,19 @@ def test_an_edit_that_is_not_understood_fails_a_check_and_changes_no_total(segme
     assert findings.contours_used
 
 
+def test_the_seg_of_one_series_of_a_joined_scan_says_nothing_of_the_other():
+    def edited(slices, name, mask):
+        within = THREE.grid.crop(np.s_[slices, :, :])
+        return Contour(name, THREE.with_array(mask), PET, source=name, within=within)
+
+    legs = edited(slice(0, 20), "Lesion 1", HALF)
+    trunk = edited(slice(18, None), NODE_LABEL, NODE)  # The reader has deleted its lesion.
+    for contours, expected in [((legs,), HALF | SECOND), ((trunk,), LARGE), ((legs, trunk), HALF)]:
+        findings = report(Case("fdg", {PET: THREE}, contours))
+        assert numbers(findings)["tmtv_ml"] == ml(expected)
+        assert findings.contours_used == tuple(range(len(contours)))
+
+
 FIRST_RELEASE = {
     LESION_LABEL: LARGE | SECOND,
     "Set aside as physiological": NODE,

@@ -36,7 +36,12 @@ def test_on_a_real_ct_the_references_lie_in_soft_tissue(testdata):
     hu = case.volumes[CT].on(analysis.pet.grid).array
     assert set(analysis.references) == set(ReferenceOrgan)
     for reference in analysis.references.values():
-        assert np.percentile(hu[reference.voxels.index], [10, 90]) == pytest.approx(45, abs=45)
+        assert np.median(hu[reference.voxels.index]) == pytest.approx(45, abs=25)
+    # Spheres in the ascending and the descending aorta, model-labelled on the CT
+    blood = ReferenceOrgan.BLOOD_POOL
+    centres = analysis.pet.grid.to_patient([(77, 48, 62), (69, 68, 71), (62, 67, 70)])
+    aorta_suv = np.mean([Reference.at(analysis.pet, blood, one).suv_mean for one in centres])
+    assert analysis.references[blood].suv_mean == pytest.approx(aorta_suv, rel=0.2)
 
 
 def test_a_segmenters_aorta_is_preferred():

@@ -97,14 +97,16 @@ def test_a_mass_in_the_forearm_is_not_taken_for_an_injection_site(radius_mm, ver
     case, _ = patient(
         site=(425, -15, 152) if arms_up else (-260, -18, 210), radii_mm=(radius_mm,) * 3, suv=20
     )
-    assert f"injection site or disease, {verdict}:" in words(report(case))["doubtful"]
+    doubt = words(report(case))["doubtful"]
+    assert f"is {verdict}," in doubt
+    assert "injection site" in doubt
 
 
 def test_doubtful_uptake_gives_tmtv_with_and_without():
     case, _ = patient(site=(250, -25, 0), radii_mm=(13, 13, 13), suv=7)  # A tonsil, or lymphoma
     findings = report(case)
     found = numbers(findings)
-    doubtful = segment_of(findings, "Doubtful, counted", body.GRID).array.sum() * body.GRID.voxel_ml
+    doubtful = segment_of(findings, "Lesion 1", body.GRID).array.sum() * body.GRID.voxel_ml
     assert doubtful > 3
     assert found["tmtv_without_doubtful_ml"] == pytest.approx(found["tmtv_ml"] - doubtful)
     assert found["tmtv_with_doubtful_ml"] >= found["tmtv_ml"]

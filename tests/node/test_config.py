@@ -39,7 +39,7 @@ def load(tmp_path, text):
         ("node = 3", ["node should be a table"]),
         (PACS, ["destinations.pacs", "port is missing"]),
         (PACS + "prot = 1", ["destinations.pacs.prot", "Did you mean port?"]),
-        (PACS + 'port = 1\nroutes = ["pet"]', ["destinations.pacs.routes", "'pet'", "fdg"]),
+        (PACS + 'port = 1\nroutes = ["spect"]', ["destinations.pacs.routes", "'spect'", "fdg"]),
         (PACS + 'port = 1\nobjects = ["pdf"]', ["destinations.pacs.objects", "'capture'"]),
         ('[destinations]\nhost = "x"', ["destinations.host", "table"]),
         ('[senders.a]\nae_title = "A"', ["senders.a.address is missing"]),
@@ -48,7 +48,7 @@ def load(tmp_path, text):
         ('[work]\ndask_scheduler = "tcp://dask.example:8786"', ["dask_scheduler", "tls://"]),
         ("[routing]\nquiet_s = -1", ["routing.quiet_s", "0"]),
         ("[pipelines.lymphoma]\nsuv_treshold = 4", ["Did you mean suv_threshold?"]),
-        ("[results.route_numbers]\npet = 1", ["results.route_numbers", "'pet'"]),
+        ("[results.route_numbers]\nspect = 1", ["results.route_numbers", "'spect'"]),
         ("[node\nport = 1", ["not valid TOML", "line 1"]),
     ],
 )

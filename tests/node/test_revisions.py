@@ -153,8 +153,9 @@ def test_an_edited_seg_revises_and_an_unedited_copy_does_not(node, reported):
 
     edited = copy.deepcopy(ours)  # Under the same UID
     frames = edited.pixel_array.copy()
+    lesion_count = sum(one.SegmentLabel.startswith("Lesion") for one in edited.SegmentSequence)
     is_counted = [
-        group.SegmentIdentificationSequence[0].ReferencedSegmentNumber == 1
+        group.SegmentIdentificationSequence[0].ReferencedSegmentNumber <= lesion_count
         for group in edited.PerFrameFunctionalGroupsSequence
     ]
     frames[np.flatnonzero(is_counted)[::2]] = 0
