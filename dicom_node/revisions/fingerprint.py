@@ -80,6 +80,7 @@ def take_fingerprint(identity: Dataset, inputs: AnalysedInputs | None) -> Finger
             known_fields(replace(case.pet, basis="")),  # The basis only puts the rest into words.
             (known_fields(case.clinical), case.order_text) if route.takes_clinical else None,
             case.has_earlier_scan,
+            len(inputs.manifest.omissions),  # Their number, so that they can be reworded
         ),
         contours=_contours_digest(case, inputs.findings),
         backdrop="".join(backdrops) or None,

@@ -6,7 +6,7 @@ from datetime import date
 
 from dicom_node.config.model import Config
 from dicom_node.jobs.job import Job, JobSpec
-from dicom_node.jobs.stored import spec_to_json
+from dicom_node.jobs.stored import spec_to_json, stored_headers
 from dicom_node.ledger import events, instances, jobs, studies
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.studies import StudyRow
@@ -17,7 +17,6 @@ from dicom_node.revisions.unrouted import retraction, settle_slots
 from dicom_node.runtime import logs
 from dicom_node.scheduling import priors
 from dicom_node.scheduling.requests import requests_of
-from inference.dicom.header import Header
 from inference.routing import Action, ArrivalTiming, Decision, route_study
 
 
@@ -34,7 +33,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
         return
 
     routes_before = _routes_taken(ledger, study_id)
-    headers = [Header.from_json(instance.header) for instance in stored]
+    headers = stored_headers(ledger, stored)
     routed = route_study(headers, requests_of(study), config.routing, _timing(ledger, study))
     settlement = settle_slots(ledger, study, routed)
     wait_s = study.active_at + config.routing.gap_s - time.time()

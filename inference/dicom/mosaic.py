@@ -19,6 +19,7 @@ _MOST_CSA_BYTES = 1 << 16  # Real ones have about 12 kB.
 _CSA_ENTRY = struct.Struct("<64s12xl4x")  # Its name, and the number of its items
 _CSA_ITEM = struct.Struct("<4xl8x")  # The length of the text that follows
 _MOST_TILES = 1024
+_WIDEST_STEP_MM = 100
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def read_mosaic(elements: Elements) -> Mosaic | None:
     counts, normal = entries.get(b"NumberOfImagesInMosaic"), entries.get(b"SliceNormalVector", [])
     spacing_mm = abs(elements.number("SpacingBetweenSlices") or 0)
     cosines = elements.numbers("ImageOrientationPatient")
-    if not (counts and 1 <= counts[0] <= _MOST_TILES and spacing_mm):
+    if not (counts and 1 <= counts[0] <= _MOST_TILES and 0 < spacing_mm <= _WIDEST_STEP_MM):
         return None
     if len(normal) != 3 or len(cosines) != 6:
         return None

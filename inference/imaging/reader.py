@@ -70,11 +70,10 @@ def read_image(
     than `coarsen_above` is read with larger pixels, so that it has no more.
     """
     files = SeriesFiles(sop_uids, read)
-    parts = [_Part(series, files, read) for series in _image_series(files.headers)]
-    voxels = sum(part.series.voxel_count for part in parts)
-    if coarsen_above and voxels > coarsen_above:
-        for part in parts:
-            part.binning = min(math.ceil(math.sqrt(voxels / coarsen_above)), *part.grid.shape[1:])
+    found = _image_series(files.headers)
+    voxels = sum(series.voxel_count for series in found)
+    binning = math.ceil(math.sqrt(voxels / coarsen_above)) if coarsen_above else 1
+    parts = [_Part(series, files, read, binning) for series in found]
     if parts[0].series.header.pet:
         _calibrate(parts, needs_suv)
     if len(parts) == 1:
@@ -107,32 +106,23 @@ def _not_one_scan(why: str = "") -> Decline:
 class _Part:
     """Reads the pixels of one series of a scan."""
 
-    def __init__(self, series: Series, files: SeriesFiles, read: Read) -> None:
+    def __init__(self, series: Series, files: SeriesFiles, read: Read, binning: int) -> None:
         assert series.grid is not None
         self.series, self._files, self._read = series, files, read
         self._acquired = series.grid
         self._slices = [one for stack in series.used for one in stack.slices]
         self.views = files.views(self._slices)
-        self.binning = 1  # So many pixels along each side are averaged into one.
         self.calibrated = CalibratedSeries([1.0] * len(self._slices), PetFacts(), ())
-
-    @property
-    def grid(self) -> Grid:
-        """The grid of the volumes that `volumes` returns."""
-        return upright_grid(self._binned_grid)
-
-    @property
-    def _binned_grid(self) -> Grid:
-        size, (_, rows, columns) = self.binning, self._acquired.shape
-        box = (slice(None), slice(0, rows - size + 1, size), slice(0, columns - size + 1, size))
-        to_centre = self._acquired.affine[:3, 1:3].sum(axis=1) * (size - 1) / 2
-        return self._acquired.crop(box).shifted(to_centre)
+        # So many pixels along each side are averaged into one.
+        self.binning = min(binning, *series.grid.shape[1:])
+        self._binned_grid = _binned(series.grid, self.binning)
+        self.grid = upright_grid(self._binned_grid)  # Of the volumes that are returned
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on which images of the series are used, and on how they were resampled."""
         notes = list(self.series.notes)
-        if upright_grid(self._acquired) is not self._acquired:
+        if self.grid is not self._binned_grid:
             notes.append("Resampled to undo the gantry's tilt.")
         if self.binning > 1:
             notes.append(f"Read with pixels {self.binning} times as wide, to save memory.")
@@ -155,7 +145,7 @@ class _Part:
         if self.series.acquisition is not Acquisition.DYNAMIC and len(arrays) > 1:
             arrays = _geometric_mean(arrays)[None]
         volumes = [Volume(array, self._binned_grid) for array in arrays]
-        if self.grid.matches(self._binned_grid):
+        if self.grid is self._binned_grid:
             return volumes
         return [volume.on(self.grid, fill=float(volume.array.min())) for volume in volumes]
 
@@ -257,6 +247,15 @@ def _check_size(grid: Grid, copies: int = 1) -> None:
             "the series as the scanner wrote it.",
             "implausible_size",
         )
+
+
+def _binned(grid: Grid, size: int) -> Grid:
+    """Return the grid whose pixels are the whole blocks of `size` × `size` pixels of `grid`."""
+    if size == 1:
+        return grid
+    _, rows, columns = grid.shape
+    box = (slice(None), slice(0, rows - size + 1, size), slice(0, columns - size + 1, size))
+    return grid.crop(box).shifted(grid.affine[:3, 1:3].sum(axis=1) * (size - 1) / 2)
 
 
 def _average_blocks(image: np.ndarray, size: int, out: np.ndarray) -> None:
