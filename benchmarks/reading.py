@@ -1,4 +1,4 @@
-"""Files to SUV volume, beside SimpleITK's series reader, which stops at the rescaled values."""
+"""Times reading a PET into SUV, beside SimpleITK's reader, which only rescales the values."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +14,7 @@ from inference.imaging.reader import read_image
 
 
 def rows(testdata: Path) -> Iterator[Row]:
+    """Yield the timings for a real whole-body PET, and for one with 12 times the voxels."""
     folder = testdata / "body-pet-sarcoma" / "PT"
     yield _row("Files to SUV volume", folder)
     with TemporaryDirectory() as larger:
@@ -22,7 +23,7 @@ def rows(testdata: Path) -> Iterator[Row]:
 
 
 def _row(work: str, folder: Path) -> Row:
-    """Both are given the files' names. The peer also gets them in order, which we must find."""
+    """Time both readers on a folder. The peer gets the files in order, which we must find."""
     in_order = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder))
     paths = {
         pydicom.dcmread(path, stop_before_pixels=True).SOPInstanceUID: path
@@ -37,7 +38,7 @@ def _row(work: str, folder: Path) -> Row:
 
 
 def _enlarge(source: Path, target: Path) -> None:
-    """Each slice becomes three, with twice the rows and columns."""
+    """Copy a series so that each slice becomes three, with twice the rows and columns."""
     for path in source.iterdir():
         image = pydicom.dcmread(path)
         image.PixelData = np.kron(image.pixel_array, np.ones((2, 2), "<i2")).tobytes()

@@ -75,6 +75,7 @@ class Syntax(NamedTuple):
 
 
 def _make_syntax(order: str, vr_and_length: str) -> Syntax:
+    """Return the syntax with this byte order, whose elements have this `struct` layout."""
     layouts = (f"HH{vr_and_length}", "HHL", "L")
     return Syntax(order, *(struct.Struct(order + layout) for layout in layouts))
 

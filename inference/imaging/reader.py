@@ -229,6 +229,7 @@ def _read_stations(parts: Sequence[_Part]) -> Image:
 
 
 def _notes(parts: Sequence[_Part]) -> tuple[str, ...]:
+    """Return the notes of all series of a scan, each of them once."""
     return tuple(dict.fromkeys(note for part in parts for note in part.notes))
 
 

@@ -176,6 +176,7 @@ class Files:
         return compress(members, (name not in ("", _DICOMDIR) for name in names))
 
     def _open(self, place: _Place) -> IO[bytes]:
+        """Open a file or a zip's member. Raises `Decline` if that could hang or cannot work."""
         if place.member is None:
             if not place.path.is_file():  # To open a pipe would wait for ever.
                 raise Decline("It is no regular file, or a link that leads nowhere.", "not_a_file")
@@ -191,6 +192,7 @@ class Files:
         return self._zip(place.path).open(place.member)
 
     def _read_bytes(self, place: _Place) -> bytes:
+        """Return a file's whole content. Raises `Decline` if it is over the size limit."""
         size = place.member.file_size if place.member else place.path.stat().st_size
         if size > MAX_FILE_BYTES:
             raise Decline(

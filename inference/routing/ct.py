@@ -78,4 +78,5 @@ def explain_unused_ct(turn: RouteTurn, ct: Series, chosen: Sequence[Series]) -> 
 
 
 def _is_long_enough(ct: Series, pet: Series) -> bool:
+    """Return whether a CT covers enough of a PET's length to be measured with it."""
     return covered_length_share(pet, ct) >= _LEAST_MEASURED_LENGTH

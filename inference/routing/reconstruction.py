@@ -106,4 +106,5 @@ def _expected_extent_mm(series: Series, turn: RouteTurn) -> float:
 
 
 def _acquisition_times_s(series: Series) -> list[float]:
+    """Return when each slice's acquisition started, which is 0 where it is unknown."""
     return [frame.acquired_s for header in series.headers for frame in header.frames]

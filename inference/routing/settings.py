@@ -26,6 +26,7 @@ class OrderRule(Settings):
     @field_validator("route")
     @classmethod
     def _is_installed(cls, name: str) -> str:
+        """Refuse a rule that names no installed route."""
         if name not in all_routes():
             raise ValueError(f"{name!r} is no route; the routes are {', '.join(all_routes())}")
         return name
@@ -48,8 +49,9 @@ class RoutingSettings(Settings):
     request_s: float = Field(
         default=600,
         ge=0,
-        description="Seconds that a requested route waits for a missing series or contour before "
-        "it declines. The report still follows if that comes later.",
+        description="Seconds that a requested route waits for a missing series or contour, and any "
+        "route for a CT that it measures, before it declines. The report still follows if that "
+        "comes later.",
     )
     contour_days: float = Field(
         default=14,

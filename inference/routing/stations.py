@@ -113,6 +113,7 @@ def _range(series: Series) -> _Range:
 
 
 def _method(series: Series) -> str:
+    """Return a PET's reconstruction method and filter."""
     return series.header.pet.reconstruction if series.header.pet else ""
 
 

@@ -80,6 +80,7 @@ def _name(series: Series) -> str:
 
 
 def _duration_s(series: Series) -> float:
+    """Return how long a static PET was acquired for, or 0 if its header does not say."""
     return (series.header.pet and series.header.pet.duration_s) or 0.0
 
 

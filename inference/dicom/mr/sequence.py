@@ -101,6 +101,7 @@ def recognise(parameters: MrParameters, description: str) -> Recognition:
 
 
 def _split_values(text: str) -> frozenset[str]:
+    """Return the values of a text that backslashes separate, in capitals."""
     return frozenset(value.strip() for value in text.upper().split("\\"))
 
 

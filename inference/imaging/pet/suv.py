@@ -217,6 +217,7 @@ def reference_mass_kg(suv_type: str, weight_kg: float, height_cm: float, sex: st
 
 
 def _weight_kg(pet: PetParameters) -> float:
+    """Return the patient's weight. Raises `Decline` if it is missing or implausible."""
     return _require_plausible(
         pet.weight_kg or 0, WEIGHT_KG, "PatientWeight (0010,1030)", "kg", "weight"
     )
