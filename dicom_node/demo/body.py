@@ -17,7 +17,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from dicom_node.demo.nodes import ellipsoid, grow_lymphoma
-from inference.case import CT, PET, Case, Clinical, PetFacts
+from inference.case import CT, PET, Case, Clinical, Contour, PetFacts
 from inference.imaging.volume import Grid, Volume
 
 GRID = Grid.axial((240, 128, 128), (4.2, 4.2, 4.2), (-266.7, -266.7, -540.0))
@@ -261,9 +261,11 @@ def case(route: str, seed: int, positive: bool = True) -> Case:
     hu = ndimage.gaussian_filter(body.hu, 0.5) + 8 * rng.standard_normal(GRID.shape, np.float32)
     # The weight at which the image holds as much of the dose as a real one does
     weight_kg = round(float(suv.sum()) * GRID.voxel_ml / 1000 / rng.uniform(0.62, 0.72))
+    drawn = Contour("Tumour", Volume(lymphoma > 0, GRID), PET)
     return Case(
         route=route,
         volumes={PET: Volume(suv, GRID), CT: Volume(hu.round(), GRID)},
+        contours=(drawn,) if route == "pet" else (),  # That route measures only what is drawn.
         tracer="fdg",
         pet=PetFacts(
             weight_kg=weight_kg, dose_mbq=3.5 * weight_kg, uptake_min=int(rng.integers(57, 70))
