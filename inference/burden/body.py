@@ -41,6 +41,7 @@ class ImagedBody:
 
     tissue_suv: float  # The median within the skin, which is that of muscle and fat
     volume_l: float
+    length_mm: float
     widest_section_m2: float
     total_suv_l: float  # SUV times volume, summed over the image
     is_distinct: bool  # If not, a large hot mass or a bright background may have misled us.
@@ -70,6 +71,7 @@ def measure_body(pet: Volume) -> ImagedBody:
     return ImagedBody(
         tissue_suv=tissue_suv,
         volume_l=float(sections_ml.sum()) / 1000,
+        length_mm=float(np.count_nonzero(sections_ml) * sample.grid.spacing_mm[0]),
         widest_section_m2=float(np.percentile(sections_ml, 90) / sample.grid.spacing_mm[0]) / 1000,
         total_suv_l=float(pet.array.sum(dtype=float)) * pet.grid.voxel_ml / 1000,
         is_distinct=0 < from_above < 1.3 * tissue_suv,

@@ -10,6 +10,10 @@ from inference.burden.settings import FdgSettings, Limits
 from inference.case import Case
 from inference.findings import Check
 
+# An adult measures up to about 1.1 m from the vertex to the thighs, for which the range of activity
+# is meant. A longer scan includes the legs, and can hold all of the dose.
+WITH_LEGS_MM = 1250.0
+
 
 @dataclass(frozen=True)
 class Quality:
@@ -30,12 +34,15 @@ def assess(case: Case, analysis: BurdenAnalysis, settings: FdgSettings) -> Quali
     """Check what the scan covers, the liver's SUV, the dose in the image and the uptake time."""
     anatomy, weight_kg = analysis.segmentation.anatomy, case.pet.weight_kg
     percent = analysis.body.dose_percent(weight_kg) if weight_kg else None
+    lowest, highest = settings.activity_percent
+    if anatomy and analysis.body.length_mm > WITH_LEGS_MM * anatomy.stature:
+        highest = max(highest, 100.0)
     liver = analysis.references.get(ReferenceOrgan.LIVER)
     liver_suv = liver.suv_mean if liver else None
     return Quality(
         _coverage(anatomy.missing_parts if anatomy else None),
         _within("Liver SUVmean", liver_suv, settings.liver_suv, "{:.2f}", "no liver was found"),
-        _within("Activity", percent, settings.activity_percent, "{:.0f}% of the dose", "not known"),
+        _within("Activity", percent, (lowest, highest), "{:.0f}% of the dose", "not known"),
         _within("Uptake time", case.pet.uptake_min, settings.uptake_min, "{:.0f} min", "not known"),
     )
 
