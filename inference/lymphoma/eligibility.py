@@ -18,8 +18,8 @@ def reasons_to_withhold(
     clinical, reasons = case.clinical, []
     if not quality.coverage.passed:
         reasons.append("the scan does not cover neck to pelvis")
-    # One of the two alone is no fault: a large tumour lowers the liver's SUV, and a scan to the
-    # toes holds more of the dose.
+    # One of the two alone is no fault: a large tumour lowers the liver's SUV, and a patient
+    # who has not voided keeps more of the dose.
     if not (quality.liver.passed or quality.activity.passed):
         reasons.append("neither the liver's SUV nor the activity in the image is in range")
     if not analysis.burden.lesions:
