@@ -126,7 +126,6 @@ class Segment:
     role: Role
     mask: Volume  # It may have any grid. An empty one is left out.
     algorithm: Algorithm = Algorithm()
-    automatic: bool = True  # False stands for `Algorithm(AlgorithmType.MANUAL)`.
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ VOLUME = Code("118565006", "SCT", "Volume")
 MAXIMUM = Code("56851009", "SCT", "Maximum")
 MEAN = Code("373098007", "SCT", "Mean")
 PEAK = Code("126031", "DCM", "Peak Value Within ROI")
+METABOLIC_VOLUME = Code("126032", "DCM", "Metabolic Volume")
+SUL = Code("126405", "DCM", "SUVlbm(Janma)")
 GLYCOLYSIS = Code("126033", "DCM", "Total Lesion Glycolysis")
 
 # Each number that a report can have, without its value, in the order in which they are shown
 _BLANKS = (
-    Measurement("tmtv_ml", "TMTV", 0, Unit.ML, headline=True),
+    Measurement("tmtv_ml", "TMTV", 0, Unit.ML, code=METABOLIC_VOLUME, headline=True),
     Measurement("suv_max", "SUVmax", 0, Unit.SUV, 2, SUV_BW, MAXIMUM, headline=True),
     Measurement("suv_peak", "SUVpeak", 0, Unit.SUV, 2, SUV_BW, PEAK, headline=True),
     Measurement("dmax_bulk_mm", "Dmaxbulk", 0, Unit.MM, 0, headline=True),
@@ -34,7 +36,7 @@ _BLANKS = (
     Measurement("lesion_count", "Lesions", 0, decimals=0),
     Measurement("volume_ml", "Volume", 0, Unit.ML, code=VOLUME),
     Measurement("suv_mean", "SUVmean", 0, Unit.SUV, 2, SUV_BW, MEAN),
-    Measurement("sul_peak", "SULpeak", 0, Unit.SUL, 2),
+    Measurement("sul_peak", "SULpeak", 0, Unit.SUL, 2, SUL, PEAK),
     Measurement("tlg_g", "TLG", 0, Unit.GRAM, 0, GLYCOLYSIS),
     Measurement("dmax_mm", "Dmax", 0, Unit.MM, 0),
     Measurement("liver_suv_mean", "Liver SUVmean", 0, Unit.SUV, 2),

@@ -101,14 +101,14 @@ def _description(placed: PlacedSegment, envelope: Envelope) -> SegmentDescriptio
         CodedConcept(*(algorithm.family or codes.UNKNOWN)),
         (bounded(algorithm.version) or "unknown") if algorithm.name else envelope.version,
     )
-    is_manual = algorithm.type is AlgorithmType.MANUAL or not placed.segment.automatic
+    is_manual = algorithm.type is AlgorithmType.MANUAL
     category, property_type = placed.category_and_type
     description = SegmentDescription(
         placed.number,
         placed.label,
         CodedConcept(*category),
         CodedConcept(*property_type),
-        algorithm_type="MANUAL" if is_manual else algorithm.type.value,
+        algorithm_type=algorithm.type.value,
         algorithm_identification=None if is_manual else identification,
         tracking_id=placed.label,
         tracking_uid=envelope.issue.uid("tracking", placed.segment.label),

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 
 import httpx
@@ -7,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom.uid import generate_uid
 
+from tests.support.browser import chromium
 from tests.support.harness import Node, run, wait_until
 from tests.support.studies import of_kind, of_study, pet_study
 
@@ -103,17 +103,7 @@ def test_guessing_is_slowed_for_that_user_only(node, client):
 
 @pytest.fixture
 def browser(program, tmp_path):
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync"]
-    flags += ["disable-background-networking", "disable-component-update", "window-size=1500,1300"]
-    flags += ["host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "no-proxy-server"]
-    flags += [f"user-data-dir={tmp_path / 'profile'}"] + ["no-sandbox"] * (os.geteuid() == 0)
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+    with chromium(program, tmp_path, "disable-gpu", "window-size=1500,1300") as driver:
         driver.implicitly_wait(60)
         yield driver
 
