@@ -8,7 +8,7 @@ from dataclasses import replace
 from inference.dicom.series import Series
 from inference.routing.completion import idle_time_s, label
 from inference.routing.decision import Decision
-from inference.routing.overlap import covered_length_share, covered_share
+from inference.routing.overlap import covered_length_share, covered_share, share_plane
 from inference.routing.study import RouteTurn, frame_of_reference, ignore, series_uids
 
 _NEARLY_AS_MUCH = 0.8  # A CT that covers this share of what the best one does is as good.
@@ -27,6 +27,8 @@ def choose_cts(turn: RouteTurn, pets: Sequence[Series], is_required: bool) -> li
     Of the CTs that cover about as much of a station as any does, the smallest is taken.
     """
     cts = [ct for ct in cts_beside(turn, pets[0]) if turn.study.progress(ct).is_ready]
+    if len(pets) > 1:  # Only parallel slices can be joined, so a coronal reformat will not do.
+        cts = [ct for ct in cts if share_plane(ct, pets[0])]
     chosen: list[Series] = []
     for pet in pets:
         shares = {

@@ -82,7 +82,8 @@ def test_a_gap_or_a_disagreement_between_stations_fails_a_check(legs, words):
 
 def test_each_station_brings_its_ct_and_its_contours():
     study = pet(1, **TRUNK) + pet(2, **LEGS) + ct(3, **LEGS) + ct(4, **TRUNK) + contour(9, on=2)
-    decision = only(route(study))
+    reformat = ct(5, sagittal=True, PixelSpacing=[100, 100], Rows=9, Columns=1)
+    decision = only(route(study + reformat))
     assert parts(decision, "ct") == [4, 3] and len(decision.manifest.contours) == 1
 
 
