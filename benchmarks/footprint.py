@@ -24,10 +24,12 @@ _COPIES = (
        FROM n, studies WHERE id = 1""",
     """INSERT INTO jobs (study_id, slot, route, input_key, spec, state)
        SELECT i, slot, route, input_key, spec, state FROM n, jobs WHERE study_id = 1""",
-    """INSERT INTO revisions SELECT i, i, slot, number, route, fingerprint, uid_seed, declined,
-           created_at, findings, sources, is_withdrawn FROM n, revisions WHERE id = 1""",
+    """INSERT INTO revisions (id, study_id, slot, number, route, fingerprint, uid_seed, declined,
+           created_at, findings, sources)
+       SELECT i, i, slot, number, route, fingerprint, uid_seed, declined, created_at, findings,
+           sources FROM n, revisions WHERE id = 1""",
     """INSERT INTO objects SELECT NULL, i, kind, sop_class_uid, sop_uid, series_uid, mask_digest,
-           NULL, start, size, png_size FROM n, objects WHERE revision_id = 1""",
+           NULL, start, size, png_size, digest FROM n, objects WHERE revision_id = 1""",
     """INSERT INTO outbox (object_id, study_id, destination, state, due_at)
        SELECT id, revision_id, 'pacs', 'stored', 0 FROM objects""",
     """INSERT INTO events SELECT NULL, at, i, actor, action, detail

@@ -1,6 +1,8 @@
 """The newest copy of each received instance, and the series that the instances form."""
 
+import json
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from dicom_node.ledger.database import Ledger
@@ -18,6 +20,7 @@ class InstanceRow:
     size: int
     digest: str
     header: str  # As `Header.to_json` wrote it
+    has_moved: bool = False  # It has since been sent as part of another study.
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,22 @@ class SeriesRow:
 
 def put(ledger: Ledger, instance: InstanceRow) -> str | None:
     """Keep this copy of an instance, and return the digest of the copy that it replaces."""
-    sql = "SELECT digest FROM instances WHERE study_id = ? AND sop_uid = ?"
+    sql = "SELECT digest FROM instances WHERE study_id = ? AND sop_uid = ? AND NOT has_moved"
     replaced = ledger.value(sql, instance.study_id, instance.sop_uid)
     ledger.run(
-        """INSERT INTO instances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE
-           SET series_uid = ?3, segment = ?4, start = ?5, size = ?6, digest = ?7, header = ?8""",
+        """INSERT INTO instances VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
+           SET series_uid = ?3, segment = ?4, start = ?5, size = ?6, digest = ?7, header = ?8,
+               has_moved = ?9""",
         *vars(instance).values(),
     )
     return replaced
+
+
+def copies(ledger: Ledger, sop_uids: Collection[str]) -> list[InstanceRow]:
+    """Return the instances with these UIDs, in whichever study they last came."""
+    sql = """SELECT instances.* FROM json_each(?) CROSS JOIN instances ON sop_uid = value
+             WHERE NOT has_moved"""
+    return ledger.rows(InstanceRow, sql, json.dumps(list(sop_uids)))
 
 
 def of_study(ledger: Ledger, study_id: int) -> list[InstanceRow]:

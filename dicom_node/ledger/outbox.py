@@ -42,6 +42,14 @@ class OutboxEntry:
     refusals: int
     due_at: float  # When it is to be tried next
     detail: str  # The destination's last answer, or why it was withdrawn
+    comment: str  # The destination's own words. They may name the patient: never log them.
+    resumes_as: str  # If a user withdrew it, the state to which undoing that returns it
+    transaction_uid: str  # Of the last request for storage commitment
+    waited_s: float  # The sum of the pauses after answers that did not store it
+    is_given_up: bool  # It was refused for so long that only a user can have it tried again.
+    is_unanswered: bool  # It went out and no answer has come, so the destination may have it.
+    needs_recall: bool  # The destination may have it, and is yet to learn that it should not.
+    awaits_commitment: bool  # The destination has stored it, and is yet to commit to that.
     kind: str
     sop_class_uid: str
     sop_uid: str

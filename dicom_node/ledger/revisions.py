@@ -31,6 +31,9 @@ class RevisionRow:
     findings: list[dict[str, Any]]  # Its entries of findings.json
     sources: list[str]  # The UIDs of the series and contours that it cannot be made without
     is_withdrawn: bool  # Its route ended before all of it was sent, and the rest never will be.
+    kept_back: str  # "held" or "withdrawn" if a user has said so. The next revision inherits it.
+    filed_under: dict[str, str]  # Its objects' patient and study, by DICOM keyword
+    recall: str  # Why destinations should no longer show it; empty while they should
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class ObjectRow:
     start: int
     size: int
     png_size: int  # A capture's picture lies right behind the object.
+    digest: str | None  # The checksum of the object's bytes. Release 0.1.0 stored none.
 
     @property
     def has_picture(self) -> bool:

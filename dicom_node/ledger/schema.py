@@ -6,9 +6,48 @@ A change here needs the same change in `upgrade.py`; a test compares the two.
 VERSION = 3
 """The ledger's format, which is kept as SQLite's `user_version`."""
 
+DELIVERY_TABLES = """
+CREATE INDEX instances_sop ON instances (sop_uid);
+CREATE INDEX outbox_recall ON outbox (destination) WHERE needs_recall;
+CREATE INDEX outbox_commitment ON outbox (destination, due_at) WHERE awaits_commitment;
+
+CREATE TABLE pauses (
+    destination TEXT PRIMARY KEY,
+    asked_at REAL NOT NULL,
+    ends_at REAL NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE forgotten (
+    uid_seed TEXT PRIMARY KEY,
+    study_key TEXT NOT NULL,
+    slot_key TEXT NOT NULL,
+    route TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    objects TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX forgotten_study ON forgotten (study_key);
+
+CREATE TABLE fetches (
+    id INTEGER PRIMARY KEY,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    wanted TEXT NOT NULL,
+    state TEXT NOT NULL DEFAULT 'pending',
+    tries INTEGER NOT NULL DEFAULT 0,
+    due_at REAL NOT NULL,
+    detail TEXT NOT NULL DEFAULT '',
+    UNIQUE (study_id, wanted)
+);
+CREATE INDEX fetches_due ON fetches (due_at) WHERE state = 'pending';
+"""
+"""The tables and indexes that format 3 adds for delivering and fetching."""
+
 # Times are seconds since the epoch. Lists and tables are stored as JSON.
 TABLES = """
-CREATE TABLE node (device_uid TEXT NOT NULL, salt TEXT NOT NULL);
+CREATE TABLE node (
+    device_uid TEXT NOT NULL,
+    salt TEXT NOT NULL,
+    has_served INTEGER NOT NULL DEFAULT 0
+);
 
 CREATE TABLE studies (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -27,6 +66,7 @@ CREATE TABLE studies (
     clinical_from_file TEXT NOT NULL DEFAULT '{}',
     decisions TEXT NOT NULL DEFAULT '[]',
     hold INTEGER NOT NULL DEFAULT 0,
+    is_rebuilt INTEGER NOT NULL DEFAULT 0,
     active_at REAL NOT NULL,
     due_at REAL,
     purged_at REAL,
@@ -66,6 +106,7 @@ CREATE TABLE instances (
     size INTEGER NOT NULL,
     digest TEXT NOT NULL,
     header TEXT NOT NULL,
+    has_moved INTEGER NOT NULL DEFAULT 0,
     UNIQUE (study_id, sop_uid)
 );
 CREATE INDEX instances_series ON instances (study_id, series_uid);
@@ -104,6 +145,9 @@ CREATE TABLE revisions (
     findings TEXT NOT NULL,
     sources TEXT NOT NULL DEFAULT '[]',
     is_withdrawn INTEGER NOT NULL DEFAULT 0,
+    kept_back TEXT NOT NULL DEFAULT '',
+    filed_under TEXT NOT NULL DEFAULT '{}',
+    recall TEXT NOT NULL DEFAULT '',
     UNIQUE (study_id, slot, number)
 );
 
@@ -118,7 +162,8 @@ CREATE TABLE objects (
     file TEXT,
     start INTEGER NOT NULL,
     size INTEGER NOT NULL,
-    png_size INTEGER NOT NULL
+    png_size INTEGER NOT NULL,
+    digest TEXT
 );
 CREATE INDEX objects_revision ON objects (revision_id);
 
@@ -131,7 +176,15 @@ CREATE TABLE outbox (
     tries INTEGER NOT NULL DEFAULT 0,
     refusals INTEGER NOT NULL DEFAULT 0,
     due_at REAL NOT NULL,
-    detail TEXT NOT NULL DEFAULT ''
+    detail TEXT NOT NULL DEFAULT '',
+    comment TEXT NOT NULL DEFAULT '',
+    resumes_as TEXT NOT NULL DEFAULT '',
+    transaction_uid TEXT NOT NULL DEFAULT '',
+    waited_s REAL NOT NULL DEFAULT 0,
+    is_given_up INTEGER NOT NULL DEFAULT 0,
+    is_unanswered INTEGER NOT NULL DEFAULT 0,
+    needs_recall INTEGER NOT NULL DEFAULT 0,
+    awaits_commitment INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX outbox_state ON outbox (state, destination, due_at);
 CREATE INDEX outbox_study ON outbox (study_id, state);
@@ -148,3 +201,4 @@ CREATE INDEX events_study ON events (study_id);
 
 CREATE TABLE users (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, session TEXT NOT NULL);
 """
+TABLES += DELIVERY_TABLES

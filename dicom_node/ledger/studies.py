@@ -38,6 +38,7 @@ class StudyRow:
     clinical_from_file: dict[str, Any]  # What the site's clinical file last said of it
     decisions: list[dict[str, Any]]  # Routing's last: action, route, reason and number of series
     hold: bool  # Its results wait for release in the console.
+    is_rebuilt: bool  # A lost ledger knew it, so what was sent or withdrawn of it is unknown.
     active_at: float  # When an instance last came
     changed_at: float | None  # When an instance last came that was new or different
     due_at: float | None  # When it is to be planned next

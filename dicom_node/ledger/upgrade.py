@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from dicom_node.ledger.schema import VERSION
+from dicom_node.ledger.schema import DELIVERY_TABLES, VERSION
 
 
 def upgrade(path: Path) -> None:
@@ -40,6 +40,45 @@ def _from_2_to_3(database: Database) -> None:
         "UPDATE revisions SET is_withdrawn = key = '', key = fingerprint(key, backdrop_key)"
     )
     revisions.transform(rename={"key": "fingerprint"}, drop=["backdrop_key"])
+    _add_delivery_to_2(database)
+
+
+def _add_delivery_to_2(database: Database) -> None:
+    """Add what format 3 keeps of each delivery. Older objects stay without a checksum."""
+    flag, text = "INTEGER NOT NULL DEFAULT 0", "TEXT NOT NULL DEFAULT ''"
+    added = {
+        "node": {"has_served": "INTEGER NOT NULL DEFAULT 1"},
+        "studies": {"is_rebuilt": flag},
+        "instances": {"has_moved": flag},
+        "revisions": {
+            "kept_back": text,
+            "filed_under": "TEXT NOT NULL DEFAULT '{}'",
+            "recall": text,
+        },
+        "objects": {"digest": "TEXT"},
+        "outbox": {
+            **dict.fromkeys(("comment", "resumes_as", "transaction_uid"), text),
+            "waited_s": "REAL NOT NULL DEFAULT 0",
+            **dict.fromkeys(("is_given_up", "is_unanswered"), flag),
+            **dict.fromkeys(("needs_recall", "awaits_commitment"), flag),
+        },
+    }
+    for table, columns in added.items():
+        for name, definition in columns.items():
+            database.execute(f"ALTER TABLE {table} ADD COLUMN {name} {definition}")
+    for statement in DELIVERY_TABLES.split(";"):
+        database.execute(statement)
+    # That release gave a reason for each withdrawal but a user's and retention's.
+    database.execute(
+        """UPDATE outbox SET resumes_as = 'held'
+           WHERE state = 'withdrawn' AND detail NOT IN ('superseded', 'out of date')
+               AND object_id IN (SELECT id FROM objects WHERE file IS NOT NULL)"""
+    )
+    database.execute(
+        """UPDATE revisions SET kept_back = 'withdrawn' WHERE id IN (
+               SELECT revision_id FROM outbox JOIN objects ON objects.id = object_id
+               WHERE resumes_as != '')"""
+    )
 
 
 def _fingerprint_of_keys(key: str, backdrop_key: str | None) -> str:
