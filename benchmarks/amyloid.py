@@ -8,9 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
 from functools import partial
-from io import StringIO
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +16,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import Row, side_by_side
 from dicom_node.config.model import Config
 from dicom_node.demo.writer import to_dicom
-from dicom_node.tasks.analysis import analyze_files
+from dicom_node.tasks.analysis import analyze
 from inference.case import PET, Case, PetFacts
 from inference.imaging.nifti import read_nifti, write_nifti
 from inference.imaging.volume import Grid, Volume
@@ -53,9 +51,8 @@ def _rows(work: str, scan: Volume) -> Iterator[Row]:
             )
 
         def warm() -> None:
-            with redirect_stdout(StringIO()):
-                has_reported = analyze_files([dicom], next(outs), None, None, None, config)
-            if not has_reported:
+            results = analyze(dicom, out=next(outs), config=config, tell=lambda line: None)
+            if not any(result.status == "reported" for result in results):
                 raise RuntimeError("The scan was declined.")
 
         works: list[Callable[[], object]] = [cold, warm]

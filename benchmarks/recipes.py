@@ -12,6 +12,7 @@ import numpy as np
 
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.cohorts.columns import feature_columns, read_features
+from inference.training.cohorts.outcome import Question
 from inference.training.recipes.book import find_recipe
 from inference.training.recipes.logistic import train_logistic
 from inference.training.recipes.samples import Samples
@@ -20,7 +21,7 @@ SHUFFLES = 5
 
 
 def read_samples(table: Path) -> Samples:
-    cohort = read_cohort(table, "mr", id_column="ID", label_column="Target")
+    cohort = read_cohort(table, "mr", "ID", Question(label="Target"))
     features = read_features(cohort, feature_columns(cohort))
     return Samples.of(list(features.values()), [member.label or 0 for member in cohort.members])
 
@@ -29,12 +30,12 @@ def main(testdata: Path, seed: int) -> None:
     random = np.random.default_rng(seed)
     for table, recipe in product(("WORC-Lipo", "WORC-Desmoid"), ("spine-mr", "sinonasal-mr")):
         samples = read_samples(testdata / "feature-tables" / f"{table}.csv")
-        card = train_logistic(*find_recipe(recipe), samples, seed).bundle.card
+        card = train_logistic(find_recipe(recipe)[1], samples, seed).card
         shuffled = (
             replace(samples, labels=random.permutation(samples.labels)) for _ in range(SHUFFLES)
         )
         chance = [
-            train_logistic(*find_recipe(recipe), one, seed, 1).bundle.card.cv_auc or 0
+            train_logistic(find_recipe(recipe)[1], one, seed, 1).card.cv_auc or 0
             for one in shuffled
         ]
         print(

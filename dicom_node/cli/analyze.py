@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dicom_node.cli.options import AskedRoute, AskedTracer, ConfigFile, Paths
+from dicom_node.runtime.terminal import say
 
 
 def analyze(
@@ -19,13 +20,14 @@ def analyze(
     ] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Make the node's results from files. Exits 0 if something was reported, and 1 if not."""
+    """Make the node's results from DICOM or NIfTI files. Exits 1 if nothing was reported."""
     from dicom_node.runtime import logs, memory
 
     logs.set_up()
     with memory.loading():
-        from dicom_node.config import load_config
-        from dicom_node.tasks.analysis import analyze_files
+        from dicom_node.tasks import analysis
 
-        has_reported = analyze_files(paths, out, route, tracer, clinical, load_config(config))
-    raise typer.Exit(0 if has_reported else 1)
+        results = analysis.analyze(
+            *paths, route=route, tracer=tracer, out=out, clinical=clinical, config=config, tell=say
+        )
+    raise typer.Exit(0 if any(result.status == "reported" for result in results) else 1)

@@ -1,26 +1,51 @@
-"""What the commands that read a cohort share: options, and how they tell of cases left out."""
+"""The options of the commands that read a cohort, and how those commands print their results."""
 
-from collections.abc import Iterable
+import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
-    from inference.training.cohorts.cohort import Exclusion
+    from dicom_node.tasks.modelling import ModelReport
+
+
+def outcome_option(text: str, *names: str, metavar: str | None = None) -> Any:
+    """Return an option that the help lists under "Outcome"."""
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Outcome")
+
 
 TableFile = Annotated[Path, typer.Argument(help="A cohort file or a feature table: CSV or xlsx.")]
 IdColumn = Annotated[
     str | None, typer.Option("--id", metavar="COLUMN", help="The column of case IDs.")
 ]
 LabelColumn = Annotated[
-    str | None, typer.Option("--label", metavar="COLUMN", help="The column of outcomes.")
+    str | None, outcome_option("The column of the two classes.", "--label", metavar="COLUMN")
 ]
 Positive = Annotated[
     str | None,
-    typer.Option(
-        metavar="LABEL",
-        help="Your label for progression, amyloid, myeloma or melanoma, if it is not 1 or yes.",
+    outcome_option(
+        "Your value for the positive class or an event, if not 1 or yes.", metavar="LABEL"
+    ),
+]
+TimeColumn = Annotated[
+    str | None,
+    outcome_option("The time or date of the event or last follow-up.", "--time", metavar="COLUMN"),
+]
+EventColumn = Annotated[
+    str | None, outcome_option("Whether the event happened.", "--event", metavar="COLUMN")
+]
+Horizon = Annotated[
+    float | None,
+    outcome_option(
+        "The event counts within this time. Default: the route's or model's.", metavar="MONTHS"
+    ),
+]
+ExcludeCensored = Annotated[
+    bool,
+    outcome_option(
+        "Leave out patients last seen before the horizon. It overstates the risk.",
+        "--exclude-censored",
     ),
 ]
 Tracer = Annotated[str | None, typer.Option(help="For cases whose images and row name none.")]
@@ -29,7 +54,7 @@ Workers = Annotated[
 ]
 
 
-def tell_exclusions(excluded: Iterable["Exclusion"]) -> None:
-    """Print each row that was left out, with the reason, on standard error."""
-    for case in excluded:
-        typer.echo(f"Row {case.row} is left out: {case.reason}", err=True)
+def print_report(found: "ModelReport", as_json: bool) -> None:
+    """Print the summary of a training or validation, or all its results as JSON."""
+    results = {**found.results, "report": str(found.report)}
+    typer.echo(json.dumps(results, indent=2) if as_json else found.summary)

@@ -162,6 +162,7 @@ class Work(Settings):
     workers: int = Field(default=2, ge=1, le=256)
     timeout_s: float = Field(default=600, gt=0)
     tries: int = Field(default=3, ge=1)
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$")  # Of networks
     dask_scheduler: str | None = None
     # Not [tls]: whoever Dask trusts can run code on the node, which no mere sender may.
     dask_tls: Certificates | None = None

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 
 from inference.case import Case
 from inference.errors import Decline
-from inference.models.bundle import Bundle, save_bundle
+from inference.models.bundle import Bundle, Outcome, save_bundle
 from inference.pipeline import ModelInputs, Route, Settings
 
 PHANTOMS = {
@@ -53,18 +53,18 @@ def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
         for inputs in islice(_patients(route, settings, positive), count)
     ]
     labels = [1] * count + [0] * count
-    trained = train_logistic(
-        route,
-        recipe,
-        Samples.of(features, labels),
-        repeats=1,
+    assert route.outcome
+    bundle = train_logistic(recipe, Samples.of(features, labels), repeats=1).bundle(
+        route=route.name,
+        outcome=Outcome.of(route.outcome),
+        assumption=route.outcome.assumption,
         name=f"demo-{name}",
         source=f"{len(labels)} synthetic patients with a planted difference",
         synthetic=True,
         tracer=next(iter(route.tracers), None),
         preprocessing=settings.pinned(),
     )
-    return save_bundle(trained.bundle, models_dir / trained.bundle.name)
+    return save_bundle(bundle, models_dir / bundle.name)
 
 
 def _patients(route: Route, settings: Settings, positive: bool) -> Iterator[ModelInputs]:

@@ -92,7 +92,7 @@ class Job:
     ) -> Job:
         """Make a job from a spec, with the site's settings and the models that are installed."""
         route = all_routes()[spec.manifest.route]
-        bundles, checks = usable_bundles(config.models_dir)
+        bundles, checks = usable_bundles(config.models_dir, config.work.device)
         return cls(
             spec,
             config.settings_for(route),
@@ -117,19 +117,17 @@ class Job:
 
     def bundles_for(self, case: Case) -> list[Bundle]:
         """Return the bundles for the case's tracer. Synthetic ones run only on demo patients."""
-        return [
-            bundle
-            for bundle in self.bundles
-            if bundle.tracer in (None, case.tracer) and (case.is_synthetic or not bundle.synthetic)
-        ]
+        return [bundle for bundle in self.bundles if bundle.runs_on(case)]
 
 
-def usable_bundles(models_dir: Path) -> tuple[list[Bundle], tuple[Check, ...]]:
+def usable_bundles(
+    models_dir: Path, device: str = "auto"
+) -> tuple[list[Bundle], tuple[Check, ...]]:
     """Return the installed bundles that load, and a failed check for each that does not."""
     bundles, checks = [], []
     for folder in bundle_folders(models_dir):
         try:
-            bundles.append(load_bundle(folder))
+            bundles.append(load_bundle(folder).on_device(device))
         except InputError:
             detail = f"{folder.name} is damaged and was not used. See `dicom-node check`."
             checks.append(Check("Installed models", False, detail))
@@ -165,7 +163,7 @@ def run_job(job: Job, read: Read) -> JobResult:
 
     fingerprint = take_fingerprint(identity, inputs)
     current = job.current and with_full_fingerprint(job.current, fingerprint, identity, inputs)
-    news = Analysed(route.name, fingerprint, _summaries(findings), is_unasked_mismatch)
+    news = Analysed(route.name, fingerprint, summaries_of(findings), is_unasked_mismatch)
     step = decide(current, Failed(news) if job.spec.decline_code == _FAILED else news)
     if step is RevisionStep.KEEP:
         return JobResult(step, fingerprint, news.summaries)
@@ -182,7 +180,7 @@ def run_job(job: Job, read: Read) -> JobResult:
         )
         for place, part in enumerate(findings)
     )
-    return JobResult(step, fingerprint, _summaries(findings), issue, objects)
+    return JobResult(step, fingerprint, summaries_of(findings), issue, objects)
 
 
 def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]]:
@@ -208,7 +206,7 @@ def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]
     return AnalysedInputs(job.manifest, case, findings, job.settings, bundles), sources
 
 
-def _summaries(findings: Sequence[Findings]) -> tuple[Summary, ...]:
+def summaries_of(findings: Sequence[Findings]) -> tuple[Summary, ...]:
     """Return the entries of findings.json for some findings."""
     return tuple(
         summary(part) | {"reason_code": part.reason_code if part.declined else None}
@@ -227,7 +225,7 @@ def _next_issue(job: Job, fingerprint: Fingerprint, findings: Sequence[Findings]
         fingerprint.as_dict(),
         job.route.method_version,
         job.style.model_dump(),
-        _summaries(findings),
+        summaries_of(findings),
         [segment.mask.digest() for part in findings for segment in part.segments],
         current and current.uid_seed,
     )

@@ -56,7 +56,7 @@ class Runner:
     def _prepare_executor(self) -> None:
         """Make sure of a warm worker, also when idle: `/healthz` must tell before a study comes."""
         if not self.is_ready or jobs.oldest_queued(self._ledger):
-            self._bundles = usable_bundles(self._config.models_dir)[0]
+            self._bundles = usable_bundles(self._config.models_dir, self._config.work.device)[0]
         elif time.monotonic() - self._prepared_at < _IDLE_CHECK_S:
             return
         self.executor.prepare(self._bundles)

@@ -3,73 +3,184 @@
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dicom_node import IMPLEMENTATION_UID
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, JobSpec, failure_cause, failure_reason, run_job
+from dicom_node.jobs.job import (
+    Job,
+    JobSpec,
+    failure_cause,
+    failure_reason,
+    run_job,
+    summaries_of,
+    usable_bundles,
+)
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.publish import JobResult
 from dicom_node.runtime import memory
-from dicom_node.runtime.terminal import say
+from dicom_node.runtime.terminal import printable
 from dicom_node.scheduling.clinical import variables_of_study
 from dicom_node.scheduling.priors import RoutedStudy, earlier_scans
+from dicom_node.tasks.arguments import PathName, notebook_html, site_config
 from inference.case import Clinical
 from inference.dicom.header import Header
+from inference.errors import UNSPECIFIED, Decline, InputError, ToolFailure
+from inference.findings import Findings
 from inference.imaging.reader import Read
 from inference.loading.files import Files, read_paths, shortened
+from inference.loading.named_files import case_from_named_files, is_image_file
+from inference.pipeline import all_routes
 from inference.routing import Decision, parse_requests
 from inference.tabular.clinical import read_clinical
 from reporting import Result
 
 
-def analyze_files(
+@dataclass(frozen=True)
+class CaseResult:
+    """One report. Each field of its entry in findings.json can be read as an attribute."""
+
+    entry: Mapping[str, Any]
+    pictures: tuple[bytes, ...]  # The capture's pages, as PNG
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("entry", ()):
+            raise AttributeError(f"A result has no {name}.")
+        return self.entry[name]
+
+    def __repr__(self) -> str:
+        return f"{self.route}: {self.headline}"
+
+    def _repr_html_(self) -> str:
+        """Return the headline and the pages, for a notebook to show."""
+        return notebook_html(repr(self), self.pictures)
+
+
+class CaseResults(list[CaseResult]):
+    """A list of results, all of whose pictures a notebook shows."""
+
+    def _repr_html_(self) -> str:
+        return "".join(result._repr_html_() for result in self) or "Nothing was reported."
+
+
+@dataclass(frozen=True)
+class _Report:
+    """One report before it is written."""
+
+    stem: str  # It derives from the result, so that no other result is overwritten.
+    entry: Mapping[str, Any]
+    files: Mapping[str, bytes]  # By the end of their names
+
+
+def _tell_on_stderr(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
+def analyze(
+    *paths: PathName,
+    route: str | None = None,
+    tracer: str | None = None,
+    out: PathName | None = None,
+    clinical: PathName | None = None,
+    config: PathName | Config | None = None,
+    tell: Callable[[str], object] = _tell_on_stderr,
+) -> CaseResults:
+    """Analyse DICOM files, folders or zips, or one case's NIfTI files, as the node would.
+
+    With `out`, the results and findings.json are also written there. `tell` is given each line on
+    what was done or left out. Raises `InputError`; a study that is declined is a result.
+    """
+    parse_requests(route, tracer)  # A wrong name is refused before the files are read.
+    site, folder, given = site_config(config), Path(out) if out else None, [*map(Path, paths)]
+    if not given:
+        raise InputError("Name the files or folders to analyse.")
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    if all(map(is_image_file, given)):
+        reports = _nifti_reports(given, route and route.lower(), tracer and tracer.lower(), site)
+    else:
+        reports = _dicom_reports(given, route, tracer, _clinical(clinical, site, tell), site, tell)
+    results = CaseResults()
+    for report in reports:
+        names = {f"{report.stem}-{end}": data for end, data in report.files.items()}
+        pictures = tuple(data for name, data in names.items() if name.endswith(".png"))
+        results.append(CaseResult({**report.entry, "files": [*names] if folder else []}, pictures))
+        if folder:
+            tell(repr(results[-1]))
+            for name, data in names.items():
+                (folder / name).write_bytes(data)
+                tell(f"  {folder / name}")
+    if folder:
+        text = json.dumps([result.entry for result in results], indent=2, allow_nan=False)
+        (folder / "findings.json").write_text(text, "utf-8")
+        tell(f"Wrote {folder / 'findings.json'}" if results else "Nothing was reported.")
+    return results
+
+
+def _clinical(
+    file: PathName | None, config: Config, tell: Callable[[str], object]
+) -> Mapping[str, Clinical]:
+    """Read the named clinical file or else the node's, and tell of the rows that are left out."""
+    if not (file := file or config.node.clinical_file):
+        return {}
+    known = read_clinical(Path(file))
+    for problem in known.problems:
+        tell(f"Left out: {problem}")
+    return known
+
+
+def _dicom_reports(
     paths: Sequence[Path],
-    out: Path,
     route: str | None,
     tracer: str | None,
-    clinical_file: Path | None,
+    known: Mapping[str, Clinical],
     config: Config,
-) -> bool:
-    """Write the results of the studies in `paths` to `out`, and tell whether any has numbers."""
-    parse_requests(route, tracer)  # A wrong name is refused before the files are read.
-    known: Mapping[str, Clinical] = {}
-    if clinical_file := clinical_file or config.node.clinical_file:
-        known = read_clinical(clinical_file)
-        for problem in known.problems:
-            say(f"Left out: {problem}")
+    tell: Callable[[str], object],
+) -> Iterator[_Report]:
+    """Route the studies in `paths`, run their jobs one at a time, and yield each report."""
     files = read_paths(paths)
-    out.mkdir(parents=True, exist_ok=True)
-    with redirect_stdout(sys.stderr):
-        for line in files.remarks():
-            say(line)
-
+    for line in files.remarks():
+        _tell_on_stderr(line)
     decisions = files.decisions(config.routing, route, tracer)
-    _print_untaken(files, decisions)
-    entries: list[dict[str, Any]] = []
+    for line in _untaken(files, decisions):
+        tell(line)
     for place, (header, spec) in enumerate(_job_specs(files, decisions, known)):
         if place:
             memory.give_back()
         result = _run_or_report_failure(Job.of(spec, config, IMPLEMENTATION_UID), files.read)
         if not result.issue:
-            say(f"{spec.manifest.route}: not taken. {result.reason}")
+            tell(f"{spec.manifest.route}: not taken. {result.reason}")
             continue
-        # The names derive from the result, so that no other result is overwritten.
         stem = f"{spec.manifest.route}-{result.issue.uid_seed[:8]}"
-        reports = list(zip(result.summaries, result.objects, strict=True))
-        for part, (summary, objects) in enumerate(reports, 1):
-            names = _write_objects(objects, out, f"{stem}-{part}" if len(reports) > 1 else stem)
-            entries.append({**summary, "study_uid": header.study_uid, "files": names})
-            say(f"{summary['route']}: {summary['headline']}")
-            for name in names:
-                say(f"  {out / name}")
-    (out / "findings.json").write_text(json.dumps(entries, indent=2, allow_nan=False), "utf-8")
-    say(f"Wrote {out / 'findings.json'}" if entries else "Nothing was reported.")
-    return any(entry["status"] == "reported" for entry in entries)
+        parts = list(zip(result.summaries, result.objects, strict=True))
+        for part, (summary, objects) in enumerate(parts, 1):
+            entry = {**summary, "study_uid": header.study_uid}
+            yield _Report(f"{stem}-{part}" if len(parts) > 1 else stem, entry, _files_of(objects))
+
+
+def _nifti_reports(
+    paths: Sequence[Path], route: str | None, tracer: str | None, config: Config
+) -> Iterator[_Report]:
+    """Yield one case's reports. They have pictures but no DICOM objects, as there is no patient."""
+    from reporting.capture import draw
+
+    case = case_from_named_files(paths, route, tracer)
+    taker = all_routes()[case.route]
+    bundles, damaged = usable_bundles(config.models_dir, config.work.device)
+    try:
+        findings = taker.run(
+            case, config.settings_for(taker), [b for b in bundles if b.runs_on(case)]
+        )
+    except (Decline, ToolFailure) as why:
+        code = why.code if isinstance(why, Decline) else UNSPECIFIED
+        findings = [Findings(taker.name, taker.title, reason=str(why), reason_code=code)]
+    findings = [replace(part, checks=(*part.checks, *damaged)) for part in findings]
+    for part, summary in zip(findings, summaries_of(findings), strict=True):
+        pages = {f"capture-{page}.png": png for page, png in enumerate(draw(part), 1)}
+        yield _Report(f"{taker.name}-{digest(summary)[:8]}", {**summary, "study_uid": None}, pages)
 
 
 def _job_specs(
@@ -91,8 +202,8 @@ def _job_specs(
     return specs
 
 
-def _print_untaken(files: Files, decisions: Sequence[Decision]) -> None:
-    """Print the series that no route takes, under the reason for each."""
+def _untaken(files: Files, decisions: Sequence[Decision]) -> Iterator[str]:
+    """Yield lines that list the series that no route takes, under the reason for each."""
     series = {header.series_uid: header for header in files.headers}
     by_reason = defaultdict(list)
     for decision in (one for one in decisions if not one.manifest):
@@ -100,9 +211,8 @@ def _print_untaken(files: Files, decisions: Sequence[Decision]) -> None:
             parts = (header.modality, header.series_number, header.series_description)
             by_reason[decision.reason].append(" ".join(str(part) for part in parts if part))
     for reason, names in by_reason.items():
-        say(f"Not taken. {reason}")
-        for name in shortened(names):
-            say(f"  {name}")
+        yield f"Not taken. {reason}"
+        yield from (f"  {name}" for name in shortened(names))
 
 
 def _run_or_report_failure(job: Job, read: Read) -> JobResult:
@@ -114,13 +224,12 @@ def _run_or_report_failure(job: Job, read: Read) -> JobResult:
         return run_job(replace(job, spec=job.spec.as_failed(reason)), read)
 
 
-def _write_objects(results: Sequence[Result], out: Path, stem: str) -> list[str]:
-    """Write one report's objects and pictures, and return the files' names."""
-    names, counts = [], Counter[str]()
-    for result in results:
-        counts[result.kind] += 1
-        for suffix, data in (("dcm", result.data), ("png", result.png)):
+def _files_of(objects: Sequence[Result]) -> dict[str, bytes]:
+    """Return one report's objects and pictures, by names such as "sr-1.dcm"."""
+    files, counts = {}, Counter[str]()
+    for one in objects:
+        counts[one.kind] += 1
+        for suffix, data in (("dcm", one.data), ("png", one.png)):
             if data:
-                names.append(f"{stem}-{result.kind}-{counts[result.kind]}.{suffix}")
-                (out / names[-1]).write_bytes(data)
-    return names
+                files[f"{one.kind}-{counts[one.kind]}.{suffix}"] = data
+    return files

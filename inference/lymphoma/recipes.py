@@ -36,7 +36,16 @@ _MIP_CNN = NetworkRecipe(
 
 
 def _logistic(name: str, forms: Forms) -> LogisticRecipe:
-    return LogisticRecipe(name, keep_all, 100, forms, meaning_of_zero="it has no avid lesion")
+    """Return the recipe of a model whose few features are fixed, and so need no recalibration."""
+    return LogisticRecipe(
+        name,
+        keep_all,
+        100,
+        forms,
+        meaning_of_zero="it has no avid lesion",
+        recalibrates=False,
+        method="The features were those of Ferrández et al. (J Nucl Med 2024;65:1802).",
+    )
 
 
 def _ipi_points(clinical: Clinical, features: Mapping[str, float]) -> float | None:

@@ -28,6 +28,7 @@ from inference.models.record import BundleTable, explain
 if TYPE_CHECKING:
     import numpy as np
 
+    from inference.case import Case
     from inference.pipeline import RouteOutcome
 
 FORMAT = 2  # Format 2 only adds keys, so one model reads both.
@@ -117,6 +118,11 @@ class Bundle(BundleTable):
         if self.high_risk_cutoff is not None:
             return "high risk", "low risk"
         return self.outcome.positive, self.outcome.negative
+
+    def runs_on(self, case: Case) -> bool:
+        """Return whether the model takes the case. A synthetic one takes only demo patients."""
+        is_allowed = case.is_synthetic or not self.synthetic
+        return self.route == case.route and self.tracer in (None, case.tracer) and is_allowed
 
     def on_device(self, device: str) -> Bundle:
         """Return the bundle set to run its network on "auto", "cpu", "cuda" or "cuda:1"."""

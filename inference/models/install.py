@@ -67,7 +67,8 @@ def route_of(bundle: Bundle) -> Route:
         raise InputError(f"{bundle.name} is for the route {bundle.route}, which is not installed.")
     if not route.takes_models:
         raise InputError(f"The route {route.name} runs no models: its pipeline has no `extract`.")
-    if bundle.tracer not in (route.tracers or [None]):
+    takes_any_tracer = route.modality == "PT" and not route.tracers
+    if not takes_any_tracer and bundle.tracer not in (route.tracers or [None]):
         tracers = ", ".join(route.tracers) or "none"
         raise InputError(f"{bundle.name} must name its tracer. Its route takes: {tracers}.")
     usual = route.settings().pinned()

@@ -12,13 +12,17 @@ from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import ModelInputs, Route, Settings
 from inference.training.recipes.book import RecipeBook
-from inference.training.recipes.frequency import select_most_frequent
+from inference.training.recipes.frequency import METHOD, select_most_frequent
 from inference.training.recipes.logistic import LogisticRecipe
 from inference.training.recipes.samples import Samples
 from inference.training.recipes.search import search_selectors
 from inference.training.recipes.selection import Selection
 
 COMBINED = "Combined"
+_BY_SEQUENCE = (
+    "For each sequence, and then among the features that the sequences kept, three normalisers, "
+    "RFE or Relief, and 1 to 20 features were tried, and the highest AUC over 5 inner folds won."
+)
 
 
 def select_by_sequence(samples: Samples, seed: int) -> Selection:
@@ -58,8 +62,10 @@ def _example_inputs(route: Route, settings: Settings, bundle: Bundle | None) -> 
 
 MR = RecipeBook(example_inputs=_example_inputs)
 SPINE = RecipeBook(
-    (LogisticRecipe("spine-mr", select_most_frequent, repeats=5),), example_inputs=_example_inputs
+    (LogisticRecipe("spine-mr", select_most_frequent, 5, method=METHOD),),
+    example_inputs=_example_inputs,
 )
 SINONASAL = RecipeBook(
-    (LogisticRecipe("sinonasal-mr", select_by_sequence, repeats=5),), example_inputs=_example_inputs
+    (LogisticRecipe("sinonasal-mr", select_by_sequence, 5, method=_BY_SEQUENCE),),
+    example_inputs=_example_inputs,
 )

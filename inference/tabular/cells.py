@@ -10,6 +10,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from inference.text.words import compact, split_words
+
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 _PLAIN = re.compile(r"-?\d+\.\d{4,}(e[-+]\d+)?")
@@ -17,6 +19,34 @@ _BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "unknown", "missing",
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos", "+", "ja", "oui", "si", "sí"}
 _YES |= {"wahr", "vrai"}
 _NO = {"0", "no", "n", "false", "f", "negative", "neg", "nein", "nee", "non", "falsch", "faux"}
+
+
+UNITS = {
+    "mL": ("ml", "cc", "cm3", "ccm"),
+    "mm": ("mm",),
+    "days": ("days", "day", "d"),
+    "weeks": ("weeks", "week", "wks", "wk"),
+    "months": ("months", "month", "mo", "mos", "mths", "mth", "m"),
+    "years": ("years", "year", "yrs", "yr", "y"),
+}
+"""The units that a heading may end with, and their spellings."""
+_WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d_]+[3³]?)\.?")
+
+
+def unit_of(heading: str) -> str | None:
+    """Return the key of `UNITS` that a heading ends with, as in "TMTV (mL)" or "pfs_months"."""
+    ending = "".join(
+        re.findall(r"[a-z]+(?: 3)?$", " ".join(split_words(heading.replace("mL", "ml"))))
+    )
+    return next((unit for unit, names in UNITS.items() if compact(ending) in names), None)
+
+
+def without_unit(text: str, heading: str) -> str:
+    """Return a cell without its unit, if that is the one that its heading names."""
+    match = None if text[-1:] in "012456789" else _WITH_UNIT.fullmatch(text)
+    if match and (unit := unit_of(heading)) and compact(match[2]) in UNITS[unit]:
+        return match[1]
+    return text
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:

@@ -34,7 +34,7 @@ HEADINGS: Mapping[str, tuple[str, ...]] = {
 
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
 # Ann Arbor's letters (symptoms, extranodal, spleen, bulk) don't change the stage.
-_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[1-4](?:[.,]0+)?)(?:[\s(),+-]|bulky|[abesx])*")
+_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[1-4](?:[.,]0+)?)(?:[\s(),+-]|bulky|[abesx])*\.?")
 
 
 def _age(text: str) -> float:
@@ -111,6 +111,15 @@ def clinical_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
     """Read one row's variables from the `columns` that `clinical_columns` found."""
     fields: dict[str, Any] = {name: row.parse(columns[name], _PARSERS[name]) for name in columns}
     return Clinical(**fields)
+
+
+def age_and_sex_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
+    """Read a row's age and sex only to describe a cohort. An age such as ">89" is unknown."""
+    try:
+        age_years = row.parse(columns.get("age_years"), _age)
+    except InputError:
+        age_years = None
+    return Clinical(age_years, row.parse(columns.get("sex"), _sex))
 
 
 def read_clinical(path: Path) -> ClinicalFile:

@@ -23,6 +23,7 @@ from inference.tabular.cells import (
     decimal_marks,
     is_blank,
     parse_number,
+    without_unit,
 )
 from inference.text.words import compact
 
@@ -80,7 +81,12 @@ class SheetRow:
 
     def value(self, column: str | None) -> float | None:
         """Read a cell as a number. The rest of the table says what 1,234 and 1.234 mean."""
-        return self.parse(column, lambda text: parse_number(text, self._decimal_mark(column, text)))
+
+        def number(cell: str) -> float:
+            text = without_unit(cell, column or "")
+            return parse_number(text, self._decimal_mark(column, text))
+
+        return self.parse(column, number)
 
     def _decimal_mark(self, column: str | None, text: str) -> str | None:
         """Return the decimal mark of an ambiguous number, if the table settles it."""
@@ -106,6 +112,7 @@ class Sheet:
         self._folded: dict[str, list[str]] = defaultdict(list)
         for name in self.columns:
             self._folded[compact(name)].append(name)
+        self._filled: dict[str | None, list[str]] = {}
         self._marks: dict[str, set[str]] = {}
         if len(body) * len(header.cells) > MAX_CELLS:
             raise _too_many_cells(path)
@@ -126,6 +133,13 @@ class Sheet:
                 return found[0]
         return None
 
+    def filled(self, column: str | None) -> list[str]:
+        """Return the cells of a column that are not blank, passing over faulty rows."""
+        if column not in self._filled:
+            cells = (row[column] for row in self.rows if not row.fault)
+            self._filled[column] = [cell for cell in cells if not is_blank(cell)]
+        return self._filled[column]
+
     def decimal_marks(self, column: str) -> set[str]:
         """Return the decimal marks that a column's numbers show, or else the whole table's."""
         return self._marks_in(column) or self._marks_in("")
@@ -135,7 +149,7 @@ class Sheet:
         if column not in self._marks:
             rows = (row for row in self.rows if not row.fault)
             cells = (cell for row in rows for cell in ([row[column]] if column else row.cells))
-            self._marks[column] = decimal_marks(cells)
+            self._marks[column] = decimal_marks(without_unit(cell, column) for cell in cells)
         return self._marks[column]
 
     def _row(self, line: _Line, width: int) -> SheetRow:

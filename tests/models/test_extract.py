@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import typer
+from PIL import Image
 from typer.testing import CliRunner
 
 from dicom_node.cli.features import features
@@ -106,6 +107,17 @@ def test_the_command_measures_as_the_node_does_and_lists_the_rest(folder):
         volume_mm3(halved(case.contours[0].mask)), rel=1e-4
     )
 
+    assert [row["scanner"] != "" for row in table.rows] == [True, False]
+    assert table.find("failed_checks") and not table.find("liver_suv")
+    sheet = np.asarray(Image.open(folder / "out/features.thumbnails-1.png"))
+    is_outline = (sheet == (230, 40, 40)).all(axis=2)
+    assert [part.any() for part in np.array_split(is_outline, 4, axis=1)] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
     stored = read_extraction(folder / "out/features.csv")
     assert (stored.route, stored.synthetic, stored.masks) == ("spine-mr", True, "drawn")
     assert stored.preprocessing == SPINE.settings().pinned()
@@ -162,11 +174,19 @@ def test_a_reference_mask_is_compared_and_not_measured_in(tmp_path):
         reference_masks=(tmp_path / "reference.nii",),
     )  # fmt: skip
     fdg = all_routes()["fdg"]
-    extract_member(member, CohortMethod(fdg, fdg.settings(), RoutingSettings()), tmp_path / "case")
+    method = CohortMethod(fdg, fdg.settings(), RoutingSettings(), reviews=True)
+    extract_member(member, method, tmp_path / "case")
     case = Extracted.read(tmp_path / "case")
     assert (case.features["tmtv_ml"], case.reference_ml, case.dice) == pytest.approx((64, 96, 0.4))
     assert (case.tracer, case.mask_is_drawn) == ("fdg", False)
     assert case.arrays()["coronal"].shape == (275, 200)
+    assert any("Liver" in label for label in case.failed_checks)
+    # Slices 10 to 19 of 40 are in the lower half, and the reference reaches 10 slices higher.
+    picture = np.asarray(Image.open(case.thumbnail))
+    red, blue = (
+        np.nonzero((picture == colour).all(axis=2))[0] for colour in ((230, 40, 40), (0, 150, 255))
+    )
+    assert (red.min(), red.max(), blue.min()) == pytest.approx((99, 150, 49), abs=1)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
 import json
 import math
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from dicom_node.cli.models import app
 from dicom_node.config import load_config
+from dicom_node.jobs.job import Job, JobSpec
+from dicom_node.tasks.measuring import named_bundle
 from inference.errors import InputError
 from inference.models.bundle import installed
 from inference.models.predict import predict
@@ -174,3 +177,12 @@ def test_a_damaged_bundle_is_listed_and_can_be_removed():
     assert models("list").exit_code == 0
     with pytest.raises(InputError, match="There is: logistic"):
         models("remove", "..")
+
+
+def test_the_sites_device_reaches_serving_and_validation(site):
+    (site / "config.toml").write_text('[work]\ndevice = "cuda:1"\n')
+    config = load_config(None)
+    shutil.copytree(FORMAT1, config.models_dir)
+    spec = JobSpec(SimpleNamespace(route="lymphoma"))
+    assert {bundle.device for bundle in Job.of(spec, config, "1.2").bundles} == {"cuda:1"}
+    assert named_bundle("network", config).device == "cuda:1"

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 import typer
 from typer.testing import CliRunner
 
@@ -152,3 +153,22 @@ def test_wrong_options_are_refused(tmp_path, options, message):
     table = feature_table(tmp_path / "f.csv", "amyloid", [1, 0] * 10)
     with pytest.raises(InputError, match=message):
         command("train", "vgg3d", table, "--out", "refused", *options)
+
+
+def test_a_network_weighs_censored_cases_and_survives_a_gpu_that_fails(
+    tmp_path, monkeypatch, caplog
+):
+    table = feature_table(tmp_path / "f.csv", "amyloid", [1, 0, 0] * 10)
+    # Each of the 10 events is at 12 months. Half the others were last seen at 6.
+    times = [(12, 1), (6, 0), (40, 0)] * 10
+    rows = [{"id": f"0-{n}", "PFS (months)": t, "PFS event": e} for n, (t, e) in enumerate(times)]
+    write_table(table, [*rows[0], "split"], [row | {"split": "train"} for row in rows])
+    monkeypatch.setattr(
+        "inference.training.recipes.networks.device_named", lambda name: torch.device("cuda:99")
+    )
+    told = command(
+        "train", "inception3d", table, "--out", "net", *QUICK, "--epochs", 1, "--horizon", 24
+    )
+    assert (told["cases"], told["events"], told["censored"]) == (30, 10, 10)
+    assert load_bundle(tmp_path / "net").calibration.prevalence == pytest.approx(0.5)
+    assert "GPU failed" in caplog.text

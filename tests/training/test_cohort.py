@@ -3,10 +3,15 @@ import pytest
 from inference.case import Clinical
 from inference.errors import InputError
 from inference.models.bundle import Outcome
-from inference.training.cohorts.cohort import read_cohort
+from inference.training.cohorts import cohort as cohorts
 from inference.training.cohorts.columns import feature_columns
-from inference.training.cohorts.outcome import TimeToEvent
+from inference.training.cohorts.follow_up import TimeToEvent
+from inference.training.cohorts.outcome import Question
 from tests.training.cohorts import save, save_rows
+
+
+def read_cohort(path, route, id_column=None, **question):
+    return cohorts.read_cohort(path, route, id_column, Question(**question))
 
 
 def test_a_cohort_as_a_european_spreadsheet_saves_it(tmp_path):
@@ -47,7 +52,7 @@ died,no,,yes,400
 lost,no,,no,400
 undated,yes,,no,900
 """
-    cohort = read_cohort(save(text), "lymphoma")
+    cohort = read_cohort(save(text), "lymphoma", exclude_censored=True)
     labels = {member.id: member.label for member in cohort.members}
     assert labels == {"early": 1, "last day": 1, "late": 0, "free": 0, "died later": 0}
     reasons = {case.id: case.reason.split()[0] for case in cohort.excluded}
@@ -70,7 +75,7 @@ undated,yes,,no,900
 )
 def test_labels_and_readers_calls(route, labels, positive):
     text = "id,dx,reader_1\na,{0},{1}\nb,{1},{0}\nc,,{0}\n".format(*labels)
-    cohort = read_cohort(save(text), route, label_column="DX", positive=positive)
+    cohort = read_cohort(save(text), route, label="DX", positive=positive)
     assert [(m.label, m.calls["reader_1"]) for m in cohort.members] == [(1, 0), (0, 1)]
     assert [(case.row, case.reason) for case in cohort.excluded] == [(4, "no label")]
 
@@ -84,7 +89,7 @@ def test_labels_and_readers_calls(route, labels, positive):
         ("id,label\na,1\nA,0\n", {}, "rows 2 and 3 have the same ID"),
         ("id,patient,label,split\na,p,1,train\nb,p,1,test\n", {}, "rows 2 and 3 .* both sides"),
         ("id,label,split\na,1,2\n", {}, "Write train or test"),
-        ("id,Target\na,1\n", {"label_column": "Targte"}, 'Did you mean "Target"'),
+        ("id,Target\na,1\n", {"label": "Targte"}, 'Did you mean "Target"'),
         pytest.param("id,label\n" + "a,1\n" * 10_001, {}, "more than 10,000 cases", id="large"),
         ("id,outcome,diagnosis\na,1,mm\n", {}, 'has "outcome" and "diagnosis"'),
         ("id,x\na,1\n", {}, "has no outcome"),
@@ -111,23 +116,23 @@ def test_mistakes_name_their_cure(text, options, message):
 def test_a_yes_that_may_be_the_negative_class_must_be_explained(route, heading):
     table = save(f"id,{heading}\na,1\nb,0\n")
     with pytest.raises(InputError, match="may be either class"):
-        read_cohort(table, route, label_column=heading)
-    cohort = read_cohort(table, route, label_column=heading, positive="0")
+        read_cohort(table, route, label=heading)
+    cohort = read_cohort(table, route, label=heading, positive="0")
     assert [member.label for member in cohort.members] == [0, 1]
 
 
 @pytest.mark.parametrize("heading", ["Myeloma (yes/no)", "pos/neg", "Target"])
 def test_a_yes_under_a_plain_heading_is_positive(heading):
-    cohort = read_cohort(save(f"id,{heading}\na,1\nb,0\n"), "spine-mr", label_column=heading)
+    cohort = read_cohort(save(f"id,{heading}\na,1\nb,0\n"), "spine-mr", label=heading)
     assert [member.label for member in cohort.members] == [1, 0]
 
 
 def test_labels_follow_a_typed_model_that_predicts_the_other_class():
     outcome = Outcome(label="metastasis", positive="metastasis", negative="myeloma")
-    cohort = read_cohort(save("id,label\na,Mets\nb,MM\n"), "spine-mr", outcome=outcome)
+    cohort = read_cohort(save("id,label\na,Mets\nb,MM\n"), "spine-mr", model=outcome)
     assert [member.label for member in cohort.members] == [1, 0]
     with pytest.raises(InputError, match="label of metastasis with --positive"):
-        read_cohort(save("id,label\na,1\nb,0\n"), "spine-mr", outcome=outcome)
+        read_cohort(save("id,label\na,1\nb,0\n"), "spine-mr", model=outcome)
 
 
 def test_signs_and_ratings_are_not_read_as_the_labels_codes():
@@ -159,7 +164,7 @@ def test_nothing_about_the_outcome_is_a_feature():
         | {"tf_GLCM_contrast": n * n % 7 + 0.5, "volume": 9 - n, "comment": "text"}
         for n in range(8)
     ]
-    cohort = read_cohort(save_rows(rows), "spine-mr", "Code", "Dx")
+    cohort = read_cohort(save_rows(rows), "spine-mr", "Code", label="Dx")
     assert feature_columns(cohort) == ["tf_GLCM_contrast", "volume"]
 
 

@@ -5,6 +5,8 @@ import pytest
 from scipy.special import expit
 from sklearn.feature_selection import RFE
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import minmax_scale, normalize, scale
 from sklearn.svm import SVC
 
 from inference.errors import InputError
@@ -52,14 +54,23 @@ def test_relief_finds_features_that_tell_only_together():
     assert set(search.relief(values, labels, 2)[1]) == {2, 4}
 
 
-@pytest.mark.parametrize("selector", search.SELECTORS.values())
-def test_the_mean_normaliser_selects_as_min_max_does(selector):
-    samples = samples_of(radiomic_rows(2))
-    mean, min_max = (
-        selector(search.NORMALISERS[name](samples.values), samples.labels, 5)[-1]
-        for name in ("mean", "min-max")
-    )
-    assert set(mean) == set(min_max)
+@pytest.mark.parametrize("normaliser", ["min-max", "mean", "z-score"])
+def test_the_search_selects_as_fae_does(normaliser):
+    """FAE normalises, scales each column to unit length, and then calls scikit-learn's RFE."""
+    samples = samples_of(radiomic_rows(2, features=15))
+    samples = replace(samples, values=np.exp(samples.values))
+    aucs = []
+    for fit, test in samples.folds(0):
+        values, labels = samples.values[fit], samples.labels[fit]
+        scaled = scale(values) if normaliser == "z-score" else minmax_scale(values)
+        scaled -= scaled.mean(axis=0) * (normaliser == "mean")
+        peer = RFE(SVC(kernel="linear"), n_features_to_select=5, step=0.05)
+        kept = peer.fit(normalize(scaled, axis=0), labels).get_support(indices=True)
+        scores = fit_logistic(values, labels, kept).log_odds(samples.values[test])
+        aucs.append(roc_auc_score(samples.labels[test], scores))
+    found = search.search_selectors(samples, np.arange(30), 0).aucs
+    assert found[normaliser, "RFE"][4] == pytest.approx(np.mean(aucs))
+    assert (found["mean", "Relief"] != found["min-max", "Relief"]).any()
 
 
 def test_the_combined_model_draws_on_each_sequences_features():
@@ -82,8 +93,8 @@ def test_the_most_frequent_features_at_each_rate_of_events():
 @pytest.mark.parametrize("recipe", RADIOMICS)
 def test_noise_in_which_leaky_selection_would_find_a_signal(recipe):
     noise = samples_of(radiomic_rows(5, count=100, sequences=["t1"], features=400, shift=0))
-    trained = train_logistic(*find_recipe(recipe), noise, repeats=1)
-    assert trained.bundle.card.cv_auc < 0.65
+    trained = train_logistic(find_recipe(recipe)[1], noise, repeats=1)
+    assert trained.card.cv_auc < 0.65
     assert np.abs(trained.probabilities - 0.5).mean() < 0.1
 
 
@@ -97,8 +108,7 @@ def test_no_patient_is_on_both_sides_of_any_fold():
             assert not set(part.patients[fit]) & set(part.patients[test])
         return keep_all(part, seed)
 
-    route, recipe = find_recipe("spine-mr")
-    train_logistic(route, replace(recipe, select=select), samples, repeats=2)
+    train_logistic(replace(find_recipe("spine-mr")[1], select=select), samples, repeats=2)
     assert [len(patients) < 60 for patients in fitted] == [True] * 10 + [False]
     assert all(len(patients) == 3 * len(set(patients)) for patients in fitted)
 
@@ -109,7 +119,12 @@ def test_the_pet_model_recovers_the_risk_that_made_the_data():
     risk = expit(np.log(values[:, 0]) - 0.8 * np.log(values[:, 1]) + 0.003 * values[:, 2] - 4.5)
     names, labels = ("tmtv_ml", "suv_peak", "dmax_bulk_mm"), random.random(4000) < risk
     features = [dict(zip(names, row, strict=True)) for row in values]
-    bundle = train_logistic(*find_recipe("pet"), Samples.of(features, labels), repeats=1).bundle
+    bundle = train_logistic(find_recipe("pet")[1], Samples.of(features, labels), repeats=1).bundle(
+        name="pet",
+        route="lymphoma",
+        source="Made up",
+        outcome=dict.fromkeys(("label", "positive", "negative"), "x"),
+    )
     served = [predict(bundle, ModelInputs(case)).value for case in features]
     assert np.abs(served - risk).mean() < 0.02
 
@@ -117,9 +132,9 @@ def test_the_pet_model_recovers_the_risk_that_made_the_data():
 @pytest.mark.parametrize("recipe", RADIOMICS)
 def test_the_smallest_cohort_even_if_separable(recipe):
     rows = radiomic_rows(7, count=14, sequences=["t1"], features=3, shift=20)
-    assert train_logistic(*find_recipe(recipe), samples_of(rows), repeats=1).bundle.card.cv_auc == 1
+    assert train_logistic(find_recipe(recipe)[1], samples_of(rows), repeats=1).card.cv_auc == 1
     with pytest.raises(InputError, match="7 patients of each class, and there are 6 positive"):
-        train_logistic(*find_recipe(recipe), samples_of(rows[:-1]))
+        train_logistic(find_recipe(recipe)[1], samples_of(rows[:-1]))
 
 
 @pytest.mark.parametrize("recipe", RADIOMICS)

@@ -1,6 +1,4 @@
-import subprocess
 from dataclasses import astuple
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,12 +8,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from inference.training.cohorts.outcome import TimeToEvent
+from inference.training.cohorts.follow_up import TimeToEvent
 from inference.training.stats import agreement, roc
 from inference.training.stats.calibration import assess, calibrate
 from inference.training.stats.survival import kaplan_meier, log_rank
 from inference.training.validation.prognosis import matched_cutoff, risk_groups
-from tests.conftest import missing
+from tests.training.cohorts import printed_by_r
 
 
 @pytest.fixture(scope="module")
@@ -36,22 +34,15 @@ def d():
 
 @pytest.fixture(scope="module")
 def in_r(d, program, tmp_path_factory):
-    table = tmp_path_factory.mktemp("r") / "table.csv"
-    columns = np.column_stack(list(vars(d).values()))
-    np.savetxt(table, columns, delimiter=",", header=",".join(vars(d)), comments="")
-    script = Path(__file__).with_name("statistics.R")
-    run = subprocess.run([program("Rscript"), script, table], capture_output=True, text=True)
-    if "there is no package called" in run.stderr:
-        missing("R lacks pROC or survival")
-    assert run.returncode == 0, run.stderr
-    return {name: list(map(float, rest)) for name, *rest in map(str.split, run.stdout.splitlines())}
+    folder = tmp_path_factory.mktemp("r")
+    return printed_by_r(program("Rscript"), "statistics.R", vars(d), folder)
 
 
 def ours(d):
     happened, here = d.event == 1, d.site == 1
     point = roc.operating_point(d.label, d.first, roc.youden_threshold(d.label, d.first))
     rates = (point.accuracy, point.sensitivity, point.specificity, point.ppv, point.npv)
-    sites = [(d.label[rows], d.first[rows]) for rows in (here, ~here)]
+    sites = [roc.group_auc(d.label[rows], d.first[rows]) for rows in (here, ~here)]
     km, calibration = kaplan_meier(d.months, happened), assess(d.label, d.first)
     return {
         "auc": astuple(roc.auc_interval(d.label, d.first)),
@@ -128,6 +119,6 @@ def test_matched_groups_end_at_two_years():
     scores = np.array([0.9, 0.8, 0.3, 0.2, 0.1])
     cutoff = matched_cutoff(scores, np.array([False, False, True, False, True]))
     times = [(6, True), (30, True), (12, False), (20, True), (40, False)]
-    groups = risk_groups("", "", "", [TimeToEvent(*time) for time in times], scores, cutoff)
+    groups = risk_groups("", "", "", [TimeToEvent(*time) for time in times], scores, cutoff, 24)
     assert (groups.high_risk.cases, groups.high_risk.events) == (2, 1)
     assert groups.high_risk.event_free.value == groups.low_risk.event_free.value == 0.5

@@ -20,7 +20,7 @@ def test_the_clinical_pet_model_its_card_and_its_exclusions():
     rows = lymphoma_rows(1)
     rows[0]["ecog"], rows[1]["tmtv_ml"] = "", 0
     rows[2] |= {"progressed": "no", "progression_months": 5, "died": "yes", "survival_months": 5}
-    told = results("train", "clinical-pet", save_rows(rows), *QUICK)
+    told = results("train", "clinical-pet", save_rows(rows), *QUICK, "--exclude-censored")
     bundle = load_bundle(Path("model"))
     assert bundle.inputs == (
         *("tmtv_ml", "suv_peak", "dmax_bulk_mm"),
@@ -28,11 +28,11 @@ def test_the_clinical_pet_model_its_card_and_its_exclusions():
     )
     assert (bundle.route, bundle.tracer, bundle.card.cases) == ("lymphoma", "fdg", 147)
     assert told["cv_auc"] == bundle.card.cv_auc > 0.7
-    assert bundle.threshold < 0.5 and 0 < bundle.high_risk_cutoff < 1
+    assert bundle.cutoff == bundle.threshold < 0.5
     assert [(case["row"], case["reason"]) for case in told["excluded"]] == [
         (2, "it lacks performance_status"),
         (3, "it has no avid lesion"),
-        (4, "died within two years without progression"),
+        (4, "died within 2 years without progression"),
     ]
     assert "1-003" not in Path("model/bundle.toml").read_text()
     assert len(read_rows("model.report/predictions.csv")) == 147

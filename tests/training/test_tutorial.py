@@ -38,7 +38,7 @@ def test_the_pages_commands_bring_the_validated_probability_to_pacs(tmp_path):
     cohort("cohort.csv", range(1, 15))
     cohort("outside.csv", range(21, 25))
     commands = [shlex.split(block) for block in blocks("sh")]
-    assert [words[0] for words in commands] == ["dicom-node"] * 3
+    assert [words[0] for words in commands] == ["dicom-node"] * 4
     # Without the filters there are a tenth of the features to measure and select among.
     quick = {"radiomics": {"spine": {"wavelet": "none", "log_sigma_mm": []}}}
     settings = {"pipelines": quick, "routing": {"quiet_s": 0.3}}
@@ -53,6 +53,7 @@ def test_the_pages_commands_bring_the_validated_probability_to_pacs(tmp_path):
     validated = float(read_rows("validation/predictions.csv")[0]["predicted_myeloma"])
     assert number(report, "robability") == pytest.approx(100 * validated, abs=1e-4)
     assert "DEMONSTRATION" in text(report)
+    assert "Validated on another cohort of 4 cases" in text(report)
     assert "DEMONSTRATION" in Path("validation/report.html").read_text("utf-8")
 
     save("id,dicom,diagnosis\nrenamed,studies/001,myeloma\n", "again.csv")

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
+from dicom_node import __version__
+from dicom_node.config import load_config
 from inference.errors import InputError
-from inference.models.bundle import load_bundle
+from inference.models.bundle import installed, load_bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs
 from inference.training.cohorts.cohort import read_cohort
@@ -181,7 +183,7 @@ def test_a_table_that_was_measured_with_other_settings_is_refused(folder):
 
 def test_readers_and_signs(folder):
     training = save_rows(radiomic_rows(1, features=3))
-    command("train", "spine-mr", training, "--out", "spine", "--repeats", 1)
+    command("train", "spine-mr", training, "--outcome", "myeloma", "--out", "spine", "--repeats", 1)
     words = ("metastasis", "myeloma")
     rows = [
         row
@@ -199,3 +201,76 @@ def test_readers_and_signs(folder):
     }
     with pytest.raises(InputError, match="differ in route"):
         command("validate", "table.csv", "spine", folder / "pet", "--out", "report")
+
+
+def test_survival_roc_subgroups_and_net_benefit(folder, told):
+    rows, pet = outside(), told["predictors"][0]
+    scores = np.array(
+        [float(r["predicted_pet"]) for r in read_rows(folder / "report/predictions.csv")]
+    )
+    labels = np.array([row["progressed"] == "yes" for row in rows])
+    ages = np.array([row["age"] for row in rows])
+    older = ages >= (median := round(np.median(ages)))
+    area = pet["by_sex_and_age"][f"Age {median} or over"]["auc"]["value"]
+    assert area == pytest.approx(roc_auc_score(labels[older], scores[older]))
+
+    died = np.array([row["died"] == "yes" for row in rows])
+    months = np.array([row["survival_months"] for row in rows])
+    known, weights = died | (months >= 24), np.ones(len(rows))
+    weights[months >= 24] = 1 + (~known).sum() / (months >= 24).sum()  # All are censored at 23.
+    expected = roc_auc_score(died[known], scores[known], sample_weight=weights[known])
+    assert pet["overall_survival"]["auc"]["value"] == pytest.approx(expected)
+
+    curve = pet["decision_curve"]
+    at_half = np.mean((scores >= 0.5) * np.where(labels, 1, -1))
+    assert curve["net_benefit"][curve["thresholds"].index(0.5)] == pytest.approx(at_half)
+
+
+@pytest.mark.parametrize("report", ["report", "pet.report"])
+def test_the_reports_hold_what_tripod_asks_for(folder, report):
+    def rows(name):
+        (file,) = (folder / report / "tables-and-plots").glob(f"*-{name}.csv")
+        return [[*row.values()] for row in read_rows(file)]
+
+    cases = outside() if report == "report" else lymphoma_rows(1)
+    assert rows("flow-of-cases")[0] == ["Rows in the cohort file", "150"]
+    stage_four = sum(row["stage"] == "IV" for row in cases)
+    assert ["Stage: IV", f"{stage_four} ({stage_four / 150:.0%})"] in [
+        r[:2] for r in rows("characteristics")
+    ]
+    lacking = int(report == "report")
+    assert ["Performance status", f"{lacking} of 150", f"{lacking} of 150"] in rows("missing-data")
+    page = (folder / report / "report.html").read_text("utf-8")
+    for wanted in ("Decision curve", "By sex and age", f"dicom-node {__version__}", "seed 0"):
+        assert wanted in page
+
+
+def test_ipi_is_cross_validated_in_the_models_folds(folder):
+    model, ipi = json.loads((folder / "pet.report/results.json").read_text())["comparison"]
+    assert (ipi["model"], ipi["cases"]) == ("IPI", 150)
+    assert abs(ipi["cv_auc"] - 0.5) < 0.1 < model["cv_auc"] - 0.6  # IPI is random in this cohort.
+
+
+def test_an_outside_cohort_is_tested_against_the_held_out_one_and_stands_beside_answers():
+    rows = [
+        row | {"split": "test" if n < 60 else "train"} for n, row in enumerate(lymphoma_rows(5))
+    ]
+    trained = results("train", "pet", save_rows(rows), "--out", "model", "--repeats", 1)
+    own = results("validate", "table.csv", "model", "--out", "report")
+    assert own["against_held_out"] == [] and load_bundle(Path("model")).validations == ()
+    command("models", "add", "model")
+
+    for _ in range(2):
+        told = results("validate", save_rows(lymphoma_rows(6, 40)), "model", "--out", "report")
+    areas = [one["predictors"][0]["overall"]["auc"] for one in (own, told)]
+    error = np.hypot(*((area["value"] - area["low"]) / 1.959964 for area in areas))
+    (test,) = told["against_held_out"]
+    assert test["delong"]["statistic"] == pytest.approx(
+        (areas[0]["value"] - areas[1]["value"]) / error
+    )
+
+    assert "not validated" not in command("models", "add", "model")
+    (bundle,) = installed(load_config(None).models_dir)
+    assert bundle.checksum == trained["checksum"]
+    evidence = predict(bundle, ModelInputs(rows[100])).evidence
+    assert f"another cohort of 40 cases: AUC {areas[1]['value']:.2f} (95% CI" in evidence

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from inference.case import Clinical
 from inference.dicom.mr.names import SEQUENCE_NAMES
+from inference.dicom.tracer import recognise_tracer
 from inference.errors import InputError
-from inference.models.bundle import Outcome
+from inference.models.bundle import Event
 from inference.pipeline import Route, all_routes, route_named
 from inference.tabular.cells import is_blank
 from inference.tabular.clinical import (
     ACCESSION,
     STUDY_UID,
+    age_and_sex_of,
     clinical_columns,
     clinical_of,
     identifier,
 )
 from inference.tabular.tables import Sheet, SheetRow, Value, read_table
 from inference.text.words import compact
-from inference.training.cohorts.answers import LABEL_HEADINGS, Answers
-from inference.training.cohorts.outcome import FollowUp, NoOutcome, TimeToEvent
+from inference.training.cohorts.calls import Calls
+from inference.training.cohorts.follow_up import FollowUp, TimeToEvent
+from inference.training.cohorts.outcome import (
+    LABEL_HEADINGS,
+    ClassOutcome,
+    NoOutcome,
+    Question,
+    TimedOutcome,
+    find_outcome,
+)
 
 IMAGES = ("pet", "ct", *SEQUENCE_NAMES)
 """Columns that name a NIfTI or NRRD file; they are the keys of `Case.volumes`."""
@@ -41,12 +51,11 @@ _PATIENT = (
 _HEADINGS: Mapping[str, tuple[str, ...]] = {
     "id": ("id", "case", "case id", *_PATIENT, *ACCESSION, *STUDY_UID),
     "patient": (*_PATIENT, "patient name"),
-    "label": LABEL_HEADINGS,
     "dicom": ("dicom", "dicom folder", "dicom path", "folder", "path", "study folder"),
     "mask": ("mask", "masks", "contour", "contours"),
     "reference_mask": ("reference mask", "reference masks"),
     "second_mask": ("second mask", "second masks", "second reader mask"),
-    "tracer": ("tracer",),
+    "tracer": ("tracer", "radiotracer", "radiopharmaceutical"),
     "site": ("site", "centre", "center", "hospital", "institution", "trial"),
     "split": ("split", "set"),
     "accession": ACCESSION,
@@ -66,7 +75,7 @@ class Member:
     row: int
     id: str
     patient: str  # Its ID, unless a column says which cases are one patient's
-    label: int | None = None  # 1 or 0; None only if the cohort was read without labels
+    label: int | None = None  # 1 or 0. None if it is censored, or the outcome was not read.
     dicom: Path | None = None  # A folder or zip
     images: Mapping[str, Path] = field(default_factory=dict)  # By `IMAGES`, if not DICOM
     masks: tuple[Path, ...] = ()  # Contours that the model's inputs are measured in
@@ -74,6 +83,7 @@ class Member:
     second_masks: tuple[Path, ...] = ()  # A second reader's
     tracer: str | None = None
     clinical: Clinical = field(default_factory=Clinical)
+    time: TimeToEvent | None = None  # To the outcome's event, up to its horizon
     progression: TimeToEvent | None = None
     survival: TimeToEvent | None = None
     site: str = ""
@@ -100,6 +110,8 @@ class Cohort:
     members: tuple[Member, ...]
     excluded: tuple[Exclusion, ...]
     roles: Mapping[str, str]  # The heading of each column that we know, by our name for it
+    follow_up: FollowUp
+    outcome: TimedOutcome | ClassOutcome | None  # None if it was not asked for
 
     @property
     def has_images(self) -> bool:
@@ -110,54 +122,40 @@ class Cohort:
         """Return the cells that a feature table takes over, by row: all but the file names."""
         usable = {member.row for member in self.members}
         files = {self.roles.get(role) for role in _FILES}
-        times = {column for column, _ in FollowUp(self.table).times.values()}
         return {
             row.number: {
-                column: row.value(column) if column in times else row[column]
-                for column in self.table.columns
-                if column not in files
+                column: row[column] for column in self.table.columns if column not in files
             }
+            | self.follow_up.plain_cells(row)
             for row in self.table.rows
             if row.number in usable
         }
 
 
 def read_cohort(
-    path: Path,
-    route_name: str,
-    id_column: str | None = None,
-    label_column: str | None = None,
-    positive: str | None = None,
-    need_labels: bool = True,
-    outcome: Outcome | None = None,
+    path: Path, route_name: str, id_column: str | None = None, question: Question | None = None
 ) -> Cohort:
     """Read a cohort file or a feature table. Paths in it start at its own folder.
 
-    A case with no ID or outcome is excluded. A value that can't be understood is an error.
-    `outcome` is that of the model to be tested; without one, it is the route's.
+    Outcomes are read only if there is a `question`. A case with no ID or outcome is left out, and
+    a value that can't be understood raises `InputError`.
     """
     route = route_named(route_name)
-    chosen = {role: name for role, name in (("id", id_column), ("label", label_column)) if name}
-    known = [name for names in _HEADINGS.values() for name in names]
+    asked = {role: getattr(question, role, None) for role in ("label", "time", "event")}
+    chosen = {role: name for role, name in {"id": id_column, **asked}.items() if name}
+    known = [*LABEL_HEADINGS, *(name for names in _HEADINGS.values() for name in names)]
     table = read_table(path, [*chosen.values(), *known])
     if len(table.rows) > MAX_CASES:
         raise InputError(f"{path.name} has more than {MAX_CASES:,} cases. Take a sample of them.")
-    roles = _roles(table, chosen)
-    if outcome is None and route.outcome:
-        outcome = Outcome.of(route.outcome)
-    answers = (
-        Answers(
-            table,
-            roles,
-            route.outcome,
-            outcome,
-            positive,
-            bool(label_column),
+    roles, follow_up, outcome = _roles(table, chosen), FollowUp(table), None
+    if question:
+        question = replace(
+            question, label=roles.get("label"), time=roles.get("time"), event=roles.get("event")
         )
-        if need_labels
-        else None
-    )
-    reader = _Reader(table, route, roles, answers)
+        outcome = find_outcome(follow_up, route.outcome, question)
+        if roles["id"] in outcome.headings:
+            raise InputError(f'"{roles["id"]}" cannot be both the ID and the outcome.')
+    reader = _Reader(route, roles, follow_up, outcome)
     members, excluded, errors = [], [], []
     for row in table.rows:
         try:
@@ -173,23 +171,30 @@ def read_cohort(
     if not members:
         why = f" Row {excluded[0].row}: {excluded[0].reason}." if excluded else ""
         raise InputError(f"{path.name} has no case that can be used.{why}")
-    return Cohort(table, tuple(members), tuple(excluded), roles)
+    return Cohort(table, tuple(members), tuple(excluded), roles, follow_up, outcome)
 
 
 class _Reader:
     """Turns the rows of one table into members."""
 
     def __init__(
-        self, table: Sheet, route: Route, roles: Mapping[str, str], answers: Answers | None
+        self,
+        route: Route,
+        roles: Mapping[str, str],
+        follow_up: FollowUp,
+        outcome: TimedOutcome | ClassOutcome | None,
     ) -> None:
+        table = follow_up.table
         self.folder = table.path.resolve().parent
         self.roles = roles
-        self.answers = answers
-        self.follow_up = FollowUp(table)
+        self.follow_up = follow_up
+        self.outcome = outcome
+        self.calls = outcome and Calls(table, outcome.labels, [*roles.values(), *outcome.headings])
+        self.clinical = clinical_columns(table)
         # Other routes' tables may stage other diseases in other ways.
         family = (other for other in all_routes().values() if other.family == route.family)
         takes_clinical = any(other.takes_clinical for other in family)
-        self.clinical = clinical_columns(table) if takes_clinical else {}
+        self.read_clinical = clinical_of if takes_clinical else age_and_sex_of
 
     def member(self, row: SheetRow) -> Member:
         """Read one row. Raises `NoOutcome` if it is to be left out, or `InputError`."""
@@ -204,36 +209,53 @@ class _Reader:
         case_id = identifier(row, self.roles["id"])
         if not case_id:
             raise NoOutcome("no ID")
+        label, time = self.outcome.read(row) if self.outcome else (None, None)
         return Member(
             row=row.number,
             id=case_id,
             patient=(text("patient") or case_id).casefold(),
-            label=self.answers.label(row) if self.answers else None,
+            label=label,
+            time=time,
             dicom=self._path(text("dicom")) if text("dicom") else None,
             images={name: self._path(text(name)) for name in IMAGES if _is_file_name(text(name))},
             masks=paths("mask"),
             reference_masks=paths("reference_mask"),
             second_masks=paths("second_mask"),
-            tracer=compact(text("tracer")) or None,
-            clinical=clinical_of(row, self.clinical),
-            progression=self.follow_up.progression(row),
-            survival=self.follow_up.survival(row),
+            tracer=tracer_named(text("tracer")) if text("tracer") else None,
+            clinical=self.read_clinical(row, self.clinical),
+            progression=self._time_to(row, Event.PROGRESSION, Event.PROGRESSION_OR_DEATH),
+            survival=self._time_to(row, Event.DEATH),
             site=text("site"),
             held_out=row.parse(self.roles.get("split"), _held_out),
-            calls=self.answers.calls(row) if self.answers else {},
+            calls=self.calls.of(row) if self.calls else {},
             accession=text("accession"),
             study_uid=text("study_uid"),
         )
+
+    def _time_to(self, row: SheetRow, *events: Event) -> TimeToEvent | None:
+        """Return a row's time to the first of these events that the table follows."""
+        if self.outcome is None:
+            return None
+        # The outcome's own columns come first, since the user may have named or coded them.
+        own = [self.outcome.columns] if isinstance(self.outcome, TimedOutcome) else []
+        offered = [*own, *(self.follow_up.events[event] for event in events)]
+        usable = (one for one in offered if one.event in events and self.follow_up.is_timed(one))
+        return next((self.follow_up.time_to(columns, row) for columns in usable), None)
 
     def _path(self, name: str) -> Path:
         return self.folder / name.replace("\\", "/")
 
 
+def tracer_named(text: str) -> str:
+    """Return our name for a tracer, given any of its names: "Neuraceq" gives florbetaben."""
+    return recognise_tracer("", [text], [], None) or compact(text)
+
+
 def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
     """Find the heading of each column that we know. `chosen` holds those that the user named."""
     roles = {}
-    for role, names in _HEADINGS.items():
-        column = table.find(*([chosen[role]] if role in chosen else names))
+    for role, names in {**_HEADINGS, **{role: (name,) for role, name in chosen.items()}}.items():
+        column = table.find(*names)
         if column:
             roles[role] = column
         elif role in chosen or role == "id":
@@ -241,8 +263,6 @@ def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
             close = get_close_matches(name, table.columns, n=1)
             cure = f'Did you mean "{close[0]}"?' if close else f"Name it with --{role}."
             raise InputError(f'{table.path.name} has no column "{name}". {cure}')
-    if roles["id"] == roles.get("label"):
-        raise InputError("--id and --label name the same column.")
     return roles
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.tabular.cells import is_blank, is_number
+from inference.tabular.cells import is_blank, is_number, without_unit
 from inference.tabular.tables import Sheet, SheetRow
 from inference.text.words import split_words
 from inference.training.cohorts.cohort import Cohort
@@ -20,10 +20,11 @@ _ABOUT_THE_CASE = re.compile(
     r"|died|dead|death|alive|censor\w*|time|date|days|weeks|months|year"
     r"|site|cent(er|re)|hospital|institution|trial|cohort|batch|scanner|vendor|manufacturer"
     r"|split|fold|set|train\w*|test\w*|valid\w*"
+    r"|failed|checks|uptake min"
     r"|readers?|rater|radiologist|observer|signs?|predict\w*|probability|reference|dice)\b"
 )
 _NOT_A_VALUE = re.compile(r"[-+]?inf(inity)?|#(DIV/0|NUM|VALUE)!", re.IGNORECASE)
-_OTHER_NAMES = {"tmtv_ml": ("mtv_ml",)}
+_OTHER_NAMES = {"tmtv_ml": ("mtv_ml", "tmtv_cm3", "mtv_cm3", "tmtv_cc", "mtv_cc")}
 
 
 def radiomic_columns(table: Sheet) -> list[str]:
@@ -35,15 +36,17 @@ def feature_columns(cohort: Cohort) -> list[str]:
     """Return the radiomic columns, or else all numeric ones that don't give the outcome away."""
     if radiomic := radiomic_columns(cohort.table):
         return radiomic
+    taken = {*cohort.roles.values(), *cohort.follow_up.headings}
+    taken.update(cohort.outcome.headings if cohort.outcome else ())
     by_number = {row.number: row for row in cohort.table.rows}
     rows = [by_number[member.row] for member in cohort.members]
     labels = [member.label for member in cohort.members]
     return [
         column
         for column in cohort.table.columns
-        if column not in cohort.roles.values()
+        if column not in taken
         and not _ABOUT_THE_CASE.search(" ".join(split_words(column)))
-        and _is_measurement([row[column] for row in rows], labels)
+        and _is_measurement([without_unit(row[column], column) for row in rows], labels)
     ]
 
 

@@ -1,32 +1,40 @@
-"""A case's outcome: a label as the site spells it, or two-year progression from follow-up."""
+"""Finds a cohort's outcome, reads it from each row, and names it for the model.
+
+An outcome is either a column of two classes, or an event within a horizon.
+"""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from statistics import multimode
+from dataclasses import dataclass, replace
+from statistics import mode
 
 from inference.errors import InputError
-from inference.models.bundle import Outcome
+from inference.models.bundle import Event, Outcome
 from inference.pipeline import RouteOutcome
-from inference.tabular.cells import is_blank, parse_flag, yes_or_no
+from inference.tabular.cells import yes_or_no
 from inference.tabular.tables import Sheet, SheetRow
 from inference.text.words import compact, split_words
+from inference.training.cohorts.follow_up import (
+    LONGEST_MONTHS,
+    EventColumns,
+    FollowUp,
+    TimeToEvent,
+    duration_text,
+)
+from inference.training.cohorts.labels import (
+    Labels,
+    filled_labels,
+    is_code,
+    is_minus,
+    is_yes_in_doubt,
+    label_word,
+)
 
-HORIZON_MONTHS = 24.0
+LABEL_HEADINGS = ("label", "outcome", "target", "class", "diagnosis")
 
-_MONTHS_IN = {"months": 1.0, "days": 12 / 365.25, "weeks": 84 / 365.25, "years": 12.0}
-_TIMES = {
-    "progression": ("progression", "time to progression", "ttp"),
-    "survival": ("survival", "overall survival", "os"),
-    "follow_up": ("follow up", "fu"),
-}
-_PROGRESSED = ("progressed", "progression", "ttp event", "relapsed", "relapse")
-_DIED = ("died", "death", "dead", "os event")
-
-# A yes under a heading with one of these may well be the negative class.
-_OPPOSITE = {"free", "no", "non", "not", "without", "neg", "negative", "normal", "alive"}
-_OPPOSITE |= {"pfs", "efs", "cr", "responder", "response", "censored"}
+_EVENT_WORDS = {"event", "status", "censored", "censor", "cnsr"}
+_TIME_WORDS = {"time", "months", "days", "weeks", "date", "follow", "followup", "fu", "pfs", "ttp"}
 
 
 class NoOutcome(Exception):
@@ -34,142 +42,361 @@ class NoOutcome(Exception):
 
 
 @dataclass(frozen=True)
-class TimeToEvent:
-    """How long a case was followed, and whether the event ended that time."""
+class Question:
+    """What the user said of the outcome. The columns' headings and the route supply the rest."""
 
-    months: float  # From the scan to the event, or to the last follow-up
-    happened: bool
+    label: str | None = None  # The column of classes
+    positive: str | None = None  # Its value for the positive class, or for an event
+    time: str | None = None  # The column of durations or dates
+    event: str | None = None  # The column that says whether the event happened
+    horizon_months: float | None = None
+    name: str | None = None  # Completes "probability of"
+    classes: tuple[str, str] | None = None  # The names of the positive and the negative class
+    exclude_censored: bool = False
+    is_own: bool = False  # The outcome is the site's own, whatever the route declares.
+    model: Outcome | None = None  # That of the bundle to be validated
 
 
 @dataclass(frozen=True)
-class Labels:
-    """Turns a label, or a reader's call, into 1 or 0."""
+class NamedOutcome:
+    """An outcome as a bundle stores it, with a sentence on how the cohort's columns were read."""
 
-    positive: frozenset[str]
-    negative: frozenset[str]
-    takes_yes_no: bool
+    outcome: Outcome
+    assumption: str
+    reading: str
 
-    @classmethod
-    def of(
-        cls,
-        table: Sheet,
-        column: str | None,
-        route: RouteOutcome | None,
-        outcome: Outcome | None,
-        positive: str | None,
-    ) -> Labels:
-        """Work out which of a table's words stand for each class.
 
-        `positive` is the site's word for the class whose probability the model gives.
+@dataclass(frozen=True)
+class TimedOutcome:
+    """An event within a horizon. A case whose follow-up ends sooner is censored."""
+
+    question: Question
+    declared: RouteOutcome | None  # The route's outcome, if that is the one asked about
+    follow_up: FollowUp
+    columns: EventColumns
+    horizon_months: float
+    labels: Labels  # For the readers' calls
+
+    @property
+    def headings(self) -> list[str]:
+        """Return the headings of the columns that hold the outcome."""
+        return self.columns.headings
+
+    def read(self, row: SheetRow) -> tuple[int | None, TimeToEvent | None]:
+        """Return a row's label, which is None if it is censored, and its time up to the horizon."""
+        time = self.follow_up.time_to(self.columns, row)
+        if time is None:
+            raise NoOutcome("no follow-up: it does not say whether, or when, the event came")
+        label = time.label(self.horizon_months)
+        if label is None and self.question.exclude_censored:
+            raise NoOutcome(self._why_censored(row))
+        return label, time.until(self.horizon_months)
+
+    def named(self, is_measured_here: bool) -> NamedOutcome:
+        """Return the outcome's names. They follow the event that the columns really record."""
+        question, declared, within = (
+            self.question,
+            self.declared,
+            duration_text(self.horizon_months),
+        )
+        label = question.name or self._event_name
+        if not re.search(r"\d|within", label):
+            label += f" within {within}"
+        positive, negative = question.classes or ("high risk", "low risk")
+        outcome = Outcome(
+            label=label,
+            positive=positive,
+            negative=negative,
+            horizon_months=self.horizon_months,
+            event=self.columns.event,
+        )
+        start = (
+            f', from "{self.follow_up.start}"'
+            if not self.columns.duration and self.follow_up.start
+            else ""
+        )
+        headings = " and ".join(f'"{heading}"' for heading in self.headings)
+        reading = f"The outcome is {self._event_name} within {within}, by {headings}{start}."
+        return NamedOutcome(outcome, declared.assumption if declared else "", reading)
+
+    @property
+    def _event_name(self) -> str:
+        """Return the event's name: a known one's, or else the route's, or else its heading."""
+        return str(
+            self.columns.event or (Event.PROGRESSION if self.declared else self.columns.flag)
+        )
+
+    def _why_censored(self, row: SheetRow) -> str:
+        """Say why a row has no outcome at the horizon, as doi 10.2967/jnumed.124.268191 does."""
+        within, deaths = duration_text(self.horizon_months), self.follow_up.events[Event.DEATH]
+        death = self.follow_up.time_to(deaths, row)
+        if death.label(self.horizon_months) if death else self.follow_up.happened(deaths, row):
+            return f"died within {within} without {self._event_name}"
+        return f"followed for less than {within} without {self._event_name}"
+
+
+@dataclass(frozen=True)
+class ClassOutcome:
+    """A column of two classes."""
+
+    question: Question
+    declared: RouteOutcome | None  # The route's outcome, if that may be the one asked about
+    follow_up: FollowUp
+    column: str
+    labels: Labels
+    horizon_months: float | None  # If the label is a prognosis that the user worked out
+
+    @property
+    def headings(self) -> list[str]:
+        """Return the heading of the column that holds the outcome."""
+        return [self.column]
+
+    def read(self, row: SheetRow) -> tuple[int | None, TimeToEvent | None]:
+        """Return a row's label, and no time. Raises `NoOutcome` if the label is blank."""
+        label = 0 if is_minus(row, self.column) else row.parse(self.column, self._class)
+        if label is None:
+            raise NoOutcome("no label")
+        if self.declared and self.horizon_months:
+            self._check_against_follow_up(row, label, self.horizon_months)
+        return label, None
+
+    def named(self, is_measured_here: bool) -> NamedOutcome:
+        """Return the outcome's names: the route's if the labels mean them, else the table's own."""
+        question, declared = self.question, self.declared
+        cells = filled_labels(self.follow_up.table, self.column)
+        yes, no = (
+            mode([cell for cell in cells if self.labels.get(cell) == label] or [str(label)])
+            for label in (1, 0)
+        )
+        if declared and self._means_declared(declared, yes, no, is_measured_here):
+            label, assumption = declared.label, declared.assumption
+            classes = declared.positive, declared.negative
+        elif is_code(yes) and not question.classes:
+            label, assumption = question.name or f"{self.column} = {yes}", ""
+            classes = label, f"no {label}" if question.name else f"{self.column} = {no}"
+        else:
+            classes = question.classes or (yes, no)
+            label = question.name or classes[0]
+            assumption = f"assumes that the case is {classes[0]} or {classes[1]}"
+        positive, negative = question.classes or classes
+        outcome = Outcome(label=label, positive=positive, negative=negative, spelled=(yes, no))
+        reading = f'"{yes}" under "{self.column}" is read as {label}.'
+        if is_code(yes) and not (question.name or question.classes or question.model):
+            reading += " To call it otherwise, give --outcome."
+        return NamedOutcome(outcome, assumption, reading)
+
+    def _means_declared(
+        self, declared: RouteOutcome, yes: str, no: str, is_measured_here: bool
+    ) -> bool:
+        """Return whether labels spelled `yes` and `no` stand for the route's own classes.
+
+        Bare codes in a table from elsewhere could stand for any two diseases.
         """
-        yes, no = _class_words(route, outcome)
-        if positive is None:
-            return cls(yes, no, not _is_yes_in_doubt(column or "", route, yes, no))
-        if outcome and _word(positive) in no:
-            raise InputError(
-                f"The model gives the probability of {outcome.label}. "
-                "Name that class with --positive."
+        if not declared.is_differential or self.question.name:
+            return True
+        words = Labels.of(declared.positive_words, declared.negative_words, False)
+        if is_code(yes):
+            named = set(split_words(self.column)) & (words.positive | words.negative)
+            return is_measured_here or bool(named)
+        return (words.get(yes), words.get(no)) == (1, 0)
+
+    def _class(self, text: str) -> int:
+        """Read a label as 1 or 0, and refuse one that names neither class."""
+        if (label := self.labels.get(text)) is not None:
+            return label
+        if self.question.positive is not None:
+            raise ValueError("is a third class. A model tells two classes apart.")
+        asked = self.question.model or self.declared
+        meaning = self.question.name or (asked.label if asked else "the positive class")
+        raise ValueError(f"may be either class. Name the label of {meaning} with --positive.")
+
+    def _check_against_follow_up(self, row: SheetRow, label: int, horizon_months: float) -> None:
+        """Raise `InputError` if a case is labelled positive though its event came too late."""
+        for event in (Event.PROGRESSION, Event.PROGRESSION_OR_DEATH):
+            time = self.follow_up.time_to(self.follow_up.events[event], row)
+            if label and time and time.label(horizon_months) == 0:
+                raise InputError(
+                    f"{row.place(self.column)}: the case is positive, but it had no {event} within "
+                    f"{duration_text(horizon_months)}. Correct it, or leave this column out so "
+                    "that the follow-up decides."
+                )
+
+
+def find_outcome(
+    follow_up: FollowUp, of_route: RouteOutcome | None, question: Question
+) -> TimedOutcome | ClassOutcome:
+    """Decide which columns hold the outcome. Raises `InputError` rather than guess.
+
+    The columns that the question names are headings of the table.
+    """
+    table, model = follow_up.table, question.model
+    declared = of_route if _may_be_declared(of_route, question) else None
+    horizon = question.horizon_months or (model and model.horizon_months)
+    horizon = horizon or (declared.horizon_months if declared else None)
+    if horizon is not None and not 0 < horizon <= LONGEST_MONTHS:
+        raise InputError(f"--horizon is in months, from above 0 to {LONGEST_MONTHS}.")
+    if question.classes and label_word(question.classes[0]) == label_word(question.classes[1]):
+        raise InputError("--classes needs two different names.")
+    if columns := _event_columns(follow_up, question, horizon):
+        assert horizon
+        if question.positive is not None and columns.flag and columns.labels:
+            labels = columns.labels.with_positive(table, columns.flag, question.positive)
+            columns = replace(columns, labels=labels)
+        words = (declared.positive_words, declared.negative_words) if declared else ((), ())
+        return TimedOutcome(
+            question, declared, follow_up, columns, horizon, Labels.of(*words, True)
+        )
+    column = question.label or _label_column(table, horizon)
+    labels = _class_labels(table, column, of_route, question)
+    return ClassOutcome(question, declared, follow_up, column, labels, horizon)
+
+
+def _may_be_declared(declared: RouteOutcome | None, question: Question) -> bool:
+    """Return whether the question leaves open that its outcome is the route's own."""
+    if declared is None:
+        return False
+    if model := question.model:
+        return model.label == declared.label or bool(model.event and declared.horizon_months)
+    if question.name:
+        return compact(question.name) == compact(declared.label)
+    return not question.is_own and not (question.classes and declared.is_differential)
+
+
+def _event_columns(
+    follow_up: FollowUp, question: Question, horizon: float | None
+) -> EventColumns | None:
+    """Return the time and event columns of the outcome, or None if it is a column of classes."""
+    table, label = follow_up.table, question.label
+    if label and question.event:
+        raise InputError("Give either --label or --event.")
+    if question.time or question.event:
+        flag = question.event or label
+        event = follow_up.event_under(flag) or follow_up.event_under(question.time)
+        columns = follow_up.named(event, flag, question.time)
+    elif label and (event := follow_up.event_under(label)):
+        columns = follow_up.events[event]
+        is_plain_label = (
+            not follow_up.is_timed(columns) and not set(split_words(label)) & _EVENT_WORDS
+        )
+        if is_plain_label and not _headings_with(table, _TIME_WORDS):
+            return None
+        if not horizon and not follow_up.is_timed(columns):
+            return None
+    elif label:
+        words = set(split_words(label))
+        is_event = horizon and words & _EVENT_WORDS and not re.search(r"[2-9]|1\d", label)
+        if not is_event or not _headings_with(table, _TIME_WORDS):
+            return None
+        columns = EventColumns(None, label)
+    elif not horizon or (table.find("label") and not question.horizon_months):
+        return None
+    else:
+        offered = [follow_up.events[event] for event in _events_meant(question)]
+        offered = [one for one in offered if follow_up.is_timed(one)] or [
+            one for one in offered if one.headings
+        ]
+        if not offered:
+            return None
+        columns = offered[0]
+    if not follow_up.is_timed(columns):
+        raise InputError(f"{table.path.name}: {_what_is_lacking(follow_up, columns)}")
+    if not horizon:
+        raise InputError(
+            f'"{columns.headings[0]}" is followed over time. Say within how many months the event '
+            "counts, with --horizon."
+        )
+    return columns
+
+
+def _events_meant(question: Question) -> list[Event]:
+    """Return the known events that could answer a question which names no column, best first."""
+    progressions = [Event.PROGRESSION, Event.PROGRESSION_OR_DEATH]
+    name = question.model.label if question.model else question.name or Event.PROGRESSION
+    is_progression = re.search("progress|relaps", name, re.IGNORECASE)
+    is_death = re.search("death|mortality|dying", name, re.IGNORECASE)
+    if is_progression:
+        return progressions[::-1] if is_death else progressions
+    return [Event.DEATH] if is_death else []
+
+
+def _what_is_lacking(follow_up: FollowUp, columns: EventColumns) -> str:
+    """Say which column an event's follow-up lacks, and how to supply it."""
+    if not columns.tells_whether:
+        return f'no column says whether "{columns.headings[0]}" was an event. Name it with --event.'
+    if columns.date and not follow_up.start:
+        return f'"{columns.date}" has no date to count from. Add a column "scan date".'
+    return (
+        f'"{columns.flag}" says whether an event came, but not when. Name the column of times with '
+        '--time, and head it with its unit, such as "PFS (months)".'
+    )
+
+
+def _label_column(table: Sheet, horizon: float | None) -> str:
+    """Return the one column whose heading says that it holds the classes. Raises `InputError`."""
+    found = [*filter(None, map(table.find, LABEL_HEADINGS))]
+    if found and compact(found[0]) == "label":
+        return found[0]
+    events = _headings_with(table, _EVENT_WORDS - {"status"}) if horizon else []
+    if not found or events:
+        cure = "Name its column with --label."
+        if horizon:
+            cure = (
+                'Give the columns "PFS (months)" and "PFS event", or name your own with --time and '
+                f"--event. A column that says what was so at {duration_text(horizon)} is a --label."
             )
-        given = [_word(row[column]) for row in table.rows if not is_blank(row[column])]
-        if _word(positive) not in given:
-            raise InputError(f'No row of {table.path.name} has the label "{positive}".')
-        negative = frozenset(multimode(word for word in given if word != _word(positive))[:1])
-        return cls((yes | {_word(positive)}) - negative, no | negative, takes_yes_no=False)
-
-    def get(self, text: str) -> int | None:
-        """Return 1 or 0 for a word that names a class, and None for any other."""
-        word = _word(text)
-        if word in self.positive | self.negative:
-            return int(word in self.positive)
-        flag = yes_or_no(text) if self.takes_yes_no else None
-        return None if flag is None else int(flag)
+        raise InputError(f"{table.path.name} has no outcome. {cure}")
+    if len(found) > 1:
+        raise InputError(
+            f'{table.path.name} has "{found[0]}" and "{found[1]}". Name one with --label.'
+        )
+    return found[0]
 
 
-def _declared_words(route: RouteOutcome | None) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the words for the positive and the negative class of a route's own outcome."""
-    yes, no = (route.positive_words, route.negative_words) if route else ((), ())
-    return frozenset(map(_word, yes)), frozenset(map(_word, no))
+def _headings_with(table: Sheet, words: set[str]) -> list[str]:
+    return [column for column in table.columns if words & set(split_words(column))]
+
+
+def _class_labels(
+    table: Sheet, column: str, of_route: RouteOutcome | None, question: Question
+) -> Labels:
+    """Work out which of a column's values stand for each class."""
+    declared = of_route if _may_be_declared(of_route, question) else None
+    yes, no, is_yes_usual = _class_words(of_route, question)
+    known = Labels.of(yes, no, False)
+    positive = question.positive
+    if positive is not None and known.get(positive) == 0:
+        asked = question.model or declared
+        raise InputError(
+            f"The model gives the probability of {asked.label if asked else yes[0]}. "
+            "Name that class with --positive."
+        )
+    if positive is None and not declared and not question.model:
+        positive = next((cell for cell in table.filled(column) if known.get(cell) == 1), None)
+    if positive is not None:
+        return known.with_positive(table, column, positive)
+    names_positive = bool(known.positive & set(split_words(column)))
+    expected = [word for name in yes for word in split_words(name)]
+    in_doubt = is_yes_in_doubt(column, known.negative, expected)
+    return replace(known, takes_yes_no=(is_yes_usual or names_positive) and not in_doubt)
 
 
 def _class_words(
-    route: RouteOutcome | None, outcome: Outcome | None
-) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the words for a model's positive and negative class, which may be its own."""
-    yes, no = _declared_words(route)
-    if outcome is None or (route and not route.is_differential) or _word(outcome.positive) in yes:
-        return yes, no
-    if _word(outcome.positive) in no:
-        return no, yes
-    return frozenset([_word(outcome.positive)]), frozenset([_word(outcome.negative)])
-
-
-def _is_yes_in_doubt(
-    heading: str, route: RouteOutcome | None, yes: frozenset[str], no: frozenset[str]
-) -> bool:
-    """Return whether a yes could mean the negative class, as under the heading "metastasis"."""
-    named = set(split_words(heading))
-    if named & {"yes", "pos", "positive"}:  # "Progression (yes/no)"
-        named -= {"no", "neg", "negative"}
-    if named & (_OPPOSITE | no) or re.search(r"0(yes|pos)", compact(heading)):
-        return True
-    usual = _declared_words(route)[0]
-    return bool(usual) and yes != usual and not named & yes
-
-
-def _word(text: str) -> str:
-    """Return a label without case or punctuation, but with the sign that tells Aβ+ from Aβ-."""
-    sign = "".join(re.findall(r"^[-+]|[-+](?=\)?$)", text.strip().replace("−", "-")))
-    return sign + compact(text.removesuffix(".0"))
-
-
-class FollowUp:
-    """The follow-up columns of a table."""
-
-    def __init__(self, table: Sheet) -> None:
-        self.progressed = table.find(*_PROGRESSED)
-        self.died = table.find(*_DIED)
-        self.times: dict[str, tuple[str, float]] = {}
-        for kind, stems in _TIMES.items():
-            for unit, months in _MONTHS_IN.items():
-                if column := table.find(*(f"{stem} {unit}" for stem in stems)):
-                    self.times.setdefault(kind, (column, months))
-
-    def progression(self, row: SheetRow) -> TimeToEvent | None:
-        """Return a row's time to progression, or None if it is not known."""
-        if not self.times:
-            return None
-        progressed = row.parse(self.progressed, parse_flag)
-        # The length of follow-up is not the time of a progression.
-        kinds = ["progression"] if progressed else ["progression", "follow_up", "survival"]
-        return self._event(row, progressed, kinds)
-
-    def survival(self, row: SheetRow) -> TimeToEvent | None:
-        """Return a row's time to death, or None if it is not known."""
-        if not self.times:
-            return None
-        return self._event(row, row.parse(self.died, parse_flag), ["survival", "follow_up"])
-
-    def _event(self, row: SheetRow, happened: bool | None, kinds: list[str]) -> TimeToEvent | None:
-        """Return the time in the first filled column of these kinds, in months."""
-        for column, months in (self.times[kind] for kind in kinds if kind in self.times):
-            time = row.value(column)
-            if time is not None and time < 0:
-                raise InputError(f'{row.place(column)}: "{row[column]}" is before the scan.')
-            if time is not None and happened is not None:
-                return TimeToEvent(time * months, happened)
-        return None
-
-    def progressed_in_two_years(self, row: SheetRow) -> int:
-        """Return the label, with the exclusions of doi 10.2967/jnumed.124.268191."""
-        progression = self.progression(row)
-        if progression is None:
-            raise NoOutcome('no follow-up: it needs "progressed" and "progression_months"')
-        if progression.happened:
-            return int(progression.months <= HORIZON_MONTHS)
-        # Two years are 730 or 731 days.
-        if progression.months >= HORIZON_MONTHS - _MONTHS_IN["days"]:
-            return 0
-        death = self.survival(row) or TimeToEvent(0.0, bool(row.parse(self.died, parse_flag)))
-        if death.happened and death.months < HORIZON_MONTHS:
-            raise NoOutcome("died within two years without progression")
-        raise NoOutcome("followed for less than two years without progression")
+    of_route: RouteOutcome | None, question: Question
+) -> tuple[list[str], list[str], bool]:
+    """Return the known words for each class, and whether 1 or yes usually means the positive."""
+    model, declared = question.model, of_route if _may_be_declared(of_route, question) else None
+    yes, no = ([*declared.positive_words], [*declared.negative_words]) if declared else ([], [])
+    if model is None:
+        classes = question.classes or ()
+        return [*yes, *filter(None, [question.name]), *classes[:1]], [*no, *classes[1:]], True
+    yes, no = [*yes, model.positive], [*no, model.negative]
+    if model.spelled is None:
+        if declared or not (of_route and of_route.is_differential):
+            return yes, no, True
+        if label_word(model.positive) in map(label_word, of_route.negative_words):
+            # A typed model may predict the route's other disease.
+            return [*of_route.negative_words], [*of_route.positive_words], False
+        return yes, no, False
+    if is_code(model.spelled[0]):
+        return yes, no, yes_or_no(model.spelled[0]) is True
+    return [*yes, model.spelled[0]], [*no, model.spelled[1]], bool(declared)

@@ -11,13 +11,27 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from inference.errors import InputError
 from inference.training.cohorts.cohort import Member
+from inference.training.stats.survival import censoring_weights
 
 Members = Sequence[Member]
 
 
 def labels_of(members: Members) -> np.ndarray:
     """Return 1 for each member of the positive class, and 0 for the others."""
-    return np.array([member.label for member in members], dtype=int)
+    return np.array([member.label or 0 for member in members], dtype=int)
+
+
+def weights_of(members: Members) -> np.ndarray:
+    """Return each member's weight among these: 0 if it is censored, and 1 if none of them is."""
+    censored = np.array([member.label is None for member in members], dtype=bool)
+    months = np.array([member.time.months if member.time else 0.0 for member in members])
+    return censoring_weights(months, censored)
+
+
+def strata_of(labels: np.ndarray, weights: np.ndarray, folds: int) -> np.ndarray:
+    """Return the labels to stratify by. Censored cases are a third, if each fold can have one."""
+    censored = weights == 0
+    return np.where(censored, 2, labels) if censored.sum() >= folds else labels
 
 
 def linked(
@@ -62,7 +76,7 @@ def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Member
         )
     from sklearn.model_selection import StratifiedGroupKFold  # `features` needs no sklearn.
 
-    labels = labels_of(members)
+    labels = strata_of(labels_of(members), weights_of(members), count)
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed % 2**32)
     return [
         ([members[i] for i in fitted], [members[i] for i in validated])
@@ -72,7 +86,7 @@ def folds(members: Members, count: int, seed: int) -> list[tuple[Members, Member
 
 def subset_count(members: Members, most: int) -> int:
     """Return how many balanced subsets the larger class fills, up to `most`."""
-    smaller, larger = sorted(np.bincount(labels_of(members)))
+    smaller, larger = sorted(np.bincount([m.label for m in members if m.label is not None]))
     return max(min(round(larger / smaller), most), 1)
 
 

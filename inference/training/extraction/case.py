@@ -13,13 +13,15 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from inference.case import Case, Contour
+from inference.case import PET, Case, Contour
+from inference.errors import Decline
 from inference.imaging.volume import Volume
 from inference.models.bundle import Bundle
 from inference.pipeline import ModelInputs, Route, Settings, all_routes
 from inference.routing import RoutingSettings
 from inference.training.cohorts.cohort import Member
 from inference.training.extraction.load import load_member
+from inference.training.extraction.thumbnails import thumbnail
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class CohortMethod:
     routing: RoutingSettings
     tracer: str | None = None  # Of the cases whose row names none
     bundle: Bundle | None = None  # If given, only its inputs are computed, as it pins them.
+    reviews: bool = False  # Also run the route's checks, and draw a thumbnail.
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ class Extracted:
     reference_ml: float | None = None
     dice: float | None = None
     second_features: Mapping[str, float] | None = None
+    age_years: float | None = None
+    sex: str | None = None
+    scanner: str = ""
+    uptake_min: float | None = None
+    liver_suv: float | None = None
+    failed_checks: Mapping[str, str] | None = None  # Details by label. None if it was not reviewed.
+
+    @property
+    def thumbnail(self) -> Path:
+        """Return where the picture of a reviewed case is kept."""
+        return self.file.with_suffix(".png")
 
     @classmethod
     def read(cls, file: Path) -> Extracted:
@@ -67,9 +81,10 @@ class Extracted:
         """Load the networks' inputs from `file`."""
         return load_file(self.file)
 
-    def inputs(self) -> ModelInputs:
+    def inputs(self, with_arrays: bool = True) -> ModelInputs:
         """Return the features and arrays as `predict` takes them."""
-        return ModelInputs(self.features, self.arrays(), mask_is_drawn=self.mask_is_drawn)
+        arrays = self.arrays() if with_arrays else {}
+        return ModelInputs(self.features, arrays, None, self.mask_is_drawn, self.mask_ml)
 
 
 def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
@@ -85,10 +100,14 @@ def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
         tracer=case.tracer,
         synthetic=case.is_synthetic,
         mask_is_drawn=inputs.mask_is_drawn,
-        mask_ml=_volume_ml(inputs.mask) if inputs.mask else None,
+        mask_ml=inputs.mask_ml,
+        age_years=case.clinical.age_years,
+        sex=case.clinical.sex,
+        scanner=study.scanner,
+        uptake_min=case.pet.uptake_min,
     )
-    if study.reference and inputs.mask:
-        reference = _union(study.reference)
+    reference = _union(study.reference) if study.reference else None
+    if reference and inputs.mask:
         extracted = replace(
             extracted, reference_ml=_volume_ml(reference), dice=dice(inputs.mask, reference)
         )
@@ -96,7 +115,29 @@ def extract_member(member: Member, method: CohortMethod, file: Path) -> None:
         second = replace(case, contours=study.second)
         again = method.route.extract(second, method.settings, method.bundle)
         extracted = replace(extracted, second_features=_floats(again.features))
+    if method.reviews:
+        extracted = _with_checks(extracted, case, method)
+        key = _shown_image(case, method.route, inputs.mask)
+        thumbnail(case.volumes[key], key, inputs.mask, reference).save(extracted.thumbnail)
     extracted.write(inputs.arrays)
+
+
+def _with_checks(extracted: Extracted, case: Case, method: CohortMethod) -> Extracted:
+    """Add the failed checks and the liver SUV that the node's report of the case would show."""
+    try:
+        findings = method.route.run(case, method.settings, ())
+    except Decline as reason:
+        return replace(extracted, failed_checks={"Report": str(reason)})
+    checks = (*case.checks, *(check for part in findings for check in part.checks))
+    values = {one.name: float(one.value) for part in findings for one in part.measurements}
+    failed = {check.label: check.detail for check in checks if not check.passed}
+    return replace(extracted, failed_checks=failed, liver_suv=values.get("liver_suv_mean"))
+
+
+def _shown_image(case: Case, route: Route, mask: Volume | None) -> str:
+    """Return the key of the image to draw: the PET, or else the one that the mask was drawn on."""
+    drawn_on = (contour.drawn_on for contour in case.contours if contour.mask is mask)
+    return PET if PET in case.volumes else next(drawn_on, next(iter(route.measured(case.volumes))))
 
 
 def content_digest(case: Case) -> str:

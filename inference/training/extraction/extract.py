@@ -56,7 +56,7 @@ class CohortInputs:
 
     def measured(self, members: Sequence[Member]) -> list[Member]:
         """Return the members that were measured, joining those with one scan or DICOM patient."""
-        kept = [member for member in members if member.id in self.cases]
+        kept = [_with_age_and_sex(m, self.cases[m.id]) for m in members if m.id in self.cases]
         return linked(kept, lambda m: (self.cases[m.id].content, self.cases[m.id].patient))
 
 
@@ -108,6 +108,13 @@ def read_cases(files: Mapping[str, Path]) -> dict[str, Extracted]:
     }
 
 
+def _with_age_and_sex(member: Member, case: Extracted) -> Member:
+    """Return the member with the age and sex of its DICOM headers, where its row gives none."""
+    given = member.clinical
+    age_years = case.age_years if given.age_years is None else given.age_years
+    return replace(member, clinical=replace(given, age_years=age_years, sex=given.sex or case.sex))
+
+
 def _preprocessing(method: CohortMethod) -> dict[str, Any]:
     """Return the settings that the cases are measured with: the bundle's, else the site's."""
     return method.settings.pinned() | dict(method.bundle.preprocessing if method.bundle else {})
@@ -118,6 +125,8 @@ def _method_key(method: CohortMethod, preprocessing: Mapping[str, Any]) -> list[
     return [
         version("dicom-node"),
         method.route.name,
+        method.route.method_version,
+        method.reviews,
         method.settings.model_dump(mode="json"),
         method.routing.model_dump(mode="json"),
         method.tracer,

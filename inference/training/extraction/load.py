@@ -8,15 +8,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from inference.case import Case, Contour
+from inference.dicom.instance import open_instance
 from inference.errors import Decline
 from inference.loading.contours import file_lesions
 from inference.loading.files import case_from_files, read_paths
 from inference.loading.load import case_from_nifti
+from inference.loading.named_files import is_image_file
 from inference.pipeline import Need, Route
 from inference.routing import RoutingSettings
 from inference.training.cohorts.cohort import Member
-
-_IMAGE_FILES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class LoadedMember:
     reference: tuple[Contour, ...]
     second: tuple[Contour, ...]
     patient: str | None  # A digest of who the DICOM headers name
+    scanner: str = ""
 
 
 def load_member(
@@ -37,10 +38,10 @@ def load_member(
     objects = [
         path
         for path in (*member.masks, *member.reference_masks, *member.second_masks)
-        if not _is_image_file(path)
+        if not is_image_file(path)
     ]
     if member.dicom:
-        if route.contours is Need.REQUIRED and any(map(_is_image_file, member.masks)):
+        if route.contours is Need.REQUIRED and any(map(is_image_file, member.masks)):
             raise Decline(
                 "MR as DICOM needs a SEG or RTSTRUCT. Or give the images as NIfTI too.",
                 "mask_format",
@@ -58,14 +59,15 @@ def load_member(
         raise Decline('It has no lesion contour. Name one in the column "mask".', "no_contour")
     known = {name: value for name, value in asdict(member.clinical).items() if value is not None}
     case = replace(case, contours=own, clinical=replace(case.clinical, **known))
-    return LoadedMember(case, reference, second, _patient(member.dicom) if member.dicom else None)
+    patient, scanner = _patient_and_scanner(member.dicom, route) if member.dicom else (None, "")
+    return LoadedMember(case, reference, second, patient, scanner)
 
 
 def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:
     """Return the lesion contours that the named mask files hold."""
     contours: list[Contour] = []
     for path in paths:
-        if _is_image_file(path):
+        if is_image_file(path):
             contours += file_lesions(path, case.volumes)
             continue
         uids = {header.sop_uid for header in read_paths([path]).headers}
@@ -77,12 +79,13 @@ def _drawn(paths: Sequence[Path], case: Case) -> tuple[Contour, ...]:
     return tuple(contours)
 
 
-def _is_image_file(path: Path) -> bool:
-    return path.name.lower().endswith(_IMAGE_FILES)
-
-
-def _patient(dicom: Path) -> str | None:
-    """Return a digest of the patient that a study's headers name, or None if they name none."""
-    header = read_paths([dicom]).headers[0]
+def _patient_and_scanner(dicom: Path, route: Route) -> tuple[str | None, str]:
+    """Return a digest of a study's patient, if its headers name one, and its scanner's model."""
+    files = read_paths([dicom])
+    header = next(
+        (one for one in files.headers if one.modality == route.modality), files.headers[0]
+    )
+    elements = open_instance(files.read(header.sop_uid)).elements
+    scanner = " ".join(filter(None, map(elements.text, ("Manufacturer", "ManufacturerModelName"))))
     who = f"{header.issuer}\0{header.patient_id}\0{header.patient_name}"
-    return hashlib.sha256(who.encode()).hexdigest() if header.patient_id else None
+    return hashlib.sha256(who.encode()).hexdigest() if header.patient_id else None, scanner

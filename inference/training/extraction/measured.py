@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import mode
 
 from inference.errors import InputError
@@ -14,9 +14,10 @@ from inference.pipeline import ModelInputs
 from inference.tabular.clinical import HEADINGS
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
 from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
+from inference.training.cohorts.outcome import NamedOutcome
 from inference.training.extraction.case import Extracted
 from inference.training.extraction.extract import CohortInputs
-from inference.training.extraction.table import AGREEMENT_COLUMNS, read_extraction
+from inference.training.extraction.table import VOLUME_COLUMNS, read_extraction
 
 _LEAST_FEATURES_THAT_IDENTIFY = 3
 
@@ -41,8 +42,13 @@ class MeasuredCohort:
     def inputs(self, member: Member, with_arrays: bool) -> ModelInputs:
         """Return a member's inputs for `predict`. Only a network needs the arrays loaded."""
         case = self.extracted(member)
-        inputs = case.inputs() if case and with_arrays else ModelInputs({})
+        inputs = case.inputs(with_arrays) if case else ModelInputs({})
         return replace(inputs, features=self.features[member.id])
+
+    def named_outcome(self) -> NamedOutcome:
+        """Return the names of the cohort's outcome, which must have been read."""
+        assert self.cohort.outcome
+        return self.cohort.outcome.named(is_measured_here=self.extraction is not None)
 
     def without(self, reason: Callable[[Member], str | None]) -> MeasuredCohort:
         """Return the cohort less each case for which `reason` gives a text."""
@@ -114,7 +120,14 @@ def with_inputs(
     recorded = read_extraction(cohort.table.path)
     if recorded:
         _check_method(cohort, recorded, route, bundle)
-    return _joined(cohort, _table_features(cohort, names), recorded)
+    if names is None and recorded:
+        # A model of the cohort's own columns could not be served.
+        given = list(
+            dict.fromkeys(name for case in recorded.cases.values() for name in case.features)
+        )
+        return _joined(cohort, _table_features(cohort, given), recorded)
+    wanted = None if names is None else [*names, *VOLUME_COLUMNS]
+    return _joined(cohort, _table_features(cohort, wanted), recorded)
 
 
 def _table_features(
@@ -123,11 +136,9 @@ def _table_features(
     """Read each case's features from the table, with its clinical variables among them."""
     if names is None:
         return read_features(cohort, feature_columns(cohort))
-    clinical = set(HEADINGS)
-    wanted = [name for name in (*names, "tmtv_ml", *AGREEMENT_COLUMNS) if name not in clinical]
-    features = read_features(cohort, wanted)
+    features = read_features(cohort, [name for name in names if name not in HEADINGS])
     for member in cohort.members:
-        known = asdict(member.clinical).items()
+        known = ((name, getattr(member.clinical, name)) for name in names if name in HEADINGS)
         features[member.id] |= {n: float(v) for n, v in known if isinstance(v, int | float)}
     return features
 

@@ -1,13 +1,14 @@
-"""Runs calls in spawned processes, so that a crash costs one call and no other."""
+"""Runs calls in other processes, so that a crash costs one call and no other."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing import get_context
 from typing import Any
+
+from joblib.externals.loky import ProcessPoolExecutor
 
 from inference.errors import Decline, InputError
 
@@ -38,11 +39,12 @@ def run_isolated(
                 yield place, reason
     finally:
         for executor in [*idle, *(executor for _, executor in running.values())]:
-            executor.shutdown(cancel_futures=True)
+            executor.shutdown(kill_workers=bool(running))
 
 
 def _executor() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"))
+    """Start one worker. Unlike Python's own, loky's does not run the user's script again."""
+    return ProcessPoolExecutor(1)
 
 
 def _attempt(function: Callable[..., None], *arguments: Any) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,14 @@ from inference.models.record import BundleTable
 from inference.tabular.clinical import HEADINGS
 from inference.tabular.tables import Value, write_table
 from inference.training.cohorts.cohort import Cohort
+from inference.training.extraction.case import Extracted
 from inference.training.extraction.extract import CohortInputs, read_cases
+from inference.training.extraction.thumbnails import COLUMNS, ROWS, Tile, contact_sheet
 
 RECORD_FILE = "extraction.toml"
 AGREEMENT_COLUMNS = ("reference_tmtv_ml", "dice")
 """Stand in the table, but are not features."""
+VOLUME_COLUMNS = ("tmtv_ml", *AGREEMENT_COLUMNS)
 
 
 class _Stored(BundleTable):
@@ -61,9 +65,8 @@ def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> lis
         case = extraction.cases[member.id]
         own = annotations[member.row] | {cohort.roles["id"]: member.id}
         agreement = dict(zip(AGREEMENT_COLUMNS, (case.reference_ml, case.dice), strict=True))
-        rows.append(
-            own | _headed(cohort, case.features) | (agreement if case.dice is not None else {})
-        )
+        agreement = agreement if case.dice is not None else {}
+        rows.append(own | _review_cells(cohort, case) | _headed(cohort, case.features) | agreement)
         if case.second_features is not None:
             second_rows.append(own | _headed(cohort, case.second_features))
     stored = _Stored(
@@ -83,6 +86,18 @@ def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> lis
     return list(tables)
 
 
+def write_thumbnails(table: Path, cohort: Cohort, extraction: CohortInputs) -> list[Path]:
+    """Draw every case beside the table, in the cohort's order, and return the sheets' paths."""
+    for stale in table.parent.glob(f"{glob.escape(table.stem)}.thumbnails-[0-9]*.png"):
+        stale.unlink()
+    tiles = [_tile(member.id, extraction) for member in cohort.members]
+    sheets = []
+    for page, first in enumerate(range(0, len(tiles), COLUMNS * ROWS), start=1):
+        sheets.append(table.with_name(f"{table.stem}.thumbnails-{page}.png"))
+        contact_sheet(tiles[first : first + COLUMNS * ROWS]).save(sheets[-1])
+    return sheets
+
+
 def read_extraction(table: Path) -> CohortInputs | None:
     """Read the record beside a table, or return None if `write_features` did not write it."""
     folder = cases_folder(table)
@@ -94,6 +109,27 @@ def read_extraction(table: Path) -> CohortInputs | None:
     except (ValidationError, OSError, SafetensorError) as error:
         raise InputError(f"{folder} is damaged or incomplete. Run `features` again.") from error
     return CohortInputs(stored.route, stored.preprocessing, cases, stored.failures)
+
+
+def _tile(case_id: str, extraction: CohortInputs) -> Tile:
+    """Return a case's place on the sheet: its picture and failed checks, or why it has none."""
+    if (case := extraction.cases.get(case_id)) is None:
+        return Tile(case_id, None, f"Left out. {extraction.failures[case_id]}")
+    title = case_id[:18] + ("" if case.mask_ml is None else f"  {case.mask_ml:.1f} mL")
+    picture = case.thumbnail if case.thumbnail.exists() else None
+    return Tile(title, picture, "; ".join(case.failed_checks or ()))
+
+
+def _review_cells(cohort: Cohort, case: Extracted) -> dict[str, Value]:
+    """Return the cells by which a case's quality is judged. The cohort's own columns stay."""
+    failed = " | ".join(f"{label}: {text}" for label, text in (case.failed_checks or {}).items())
+    cells: dict[str, Value] = {"failed_checks": failed, "scanner": case.scanner}
+    if case.tracer or case.liver_suv is not None:
+        cells |= {"liver_suv": case.liver_suv, "uptake_min": case.uptake_min}
+    return {
+        f"measured_{name}" if cohort.table.find(name) else name: value
+        for name, value in cells.items()
+    }
 
 
 def _headed(cohort: Cohort, features: Mapping[str, float]) -> dict[str, Value]:

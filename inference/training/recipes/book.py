@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from inference.case import Clinical
 from inference.errors import InputError
 from inference.models.bundle import Bundle
+from inference.models.logistic import FeatureTransform
 from inference.models.networks.graph import Input
 from inference.pipeline import ModelInputs, Route, Settings, all_routes
+from inference.training.recipes import frequency
 from inference.training.recipes.logistic import LogisticRecipe
 from inference.training.recipes.networks_options import NetworkRecipe
+from inference.training.recipes.selection import keep_all
 
 Recipe = LogisticRecipe | NetworkRecipe
 
@@ -39,6 +42,18 @@ class RecipeBook:
 
 
 NO_RECIPES = RecipeBook()
+GENERAL = "general"
+"""The name of the recipe that takes any route's features and any outcome."""
+
+
+def general_recipe(features: Sequence[str] = ()) -> LogisticRecipe:
+    """Return the recipe that fits the given features, or else selects among all of them."""
+    if features:
+        forms = dict.fromkeys(features, (FeatureTransform.NONE, None))
+        return LogisticRecipe(
+            GENERAL, keep_all, 20, forms, method="The features were chosen beforehand."
+        )
+    return LogisticRecipe(GENERAL, frequency.select_most_frequent, 5, method=frequency.METHOD)
 
 
 def find_recipe(name: str) -> tuple[Route, Recipe]:
@@ -46,7 +61,7 @@ def find_recipe(name: str) -> tuple[Route, Recipe]:
     known = [(route, one) for route in all_routes().values() for one in route.recipe_book().recipes]
     found = [(route, recipe) for route, recipe in known if recipe.name == name]
     if not found:
-        names = ", ".join(recipe.name for _, recipe in known)
+        names = ", ".join([*(recipe.name for _, recipe in known), GENERAL])
         raise InputError(f"There is no recipe {name}. There is: {names}.")
     if len(found) > 1:
         routes = " and ".join(route.name for route, _ in found)

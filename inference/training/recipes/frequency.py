@@ -15,7 +15,7 @@ from sklearn.linear_model import lasso_path
 
 from inference.training.recipes.samples import Samples
 from inference.training.recipes.selection import Selection
-from inference.training.stats.regression import fit_logistic, spread, standardised
+from inference.training.stats.regression import spread, standardised
 
 REPEATS = 10
 EVENTS_PER_VARIABLE = (10, 5, 15, 20)  # The first is the paper's choice.
@@ -28,6 +28,12 @@ MIN_VARIANCE = 0.01  # Of a feature scaled from 0 to 1, so that its unit doesn't
 SIGNIFICANCE = 0.05  # SelectKBest keeps the features that pass ANOVA at this level,
 K_BEST = (10, 500)  # but no fewer and no more than these.
 PENALTIES = np.geomspace(0.3, 0.01, 12)  # LASSO's, for standardised features and labels of 0 or 1
+
+METHOD = (
+    "Near-duplicate features were dropped. A variance threshold, ANOVA and LASSO then selected "
+    "features in each of 10 × 5 folds, and the most frequent were kept, one for every 10 cases of "
+    "the smaller class."
+)
 
 
 def select_most_frequent(samples: Samples, seed: int) -> Selection:
@@ -44,10 +50,7 @@ def select_most_frequent(samples: Samples, seed: int) -> Selection:
         for events in EVENTS_PER_VARIABLE
     } | {CONVENTIONAL: _SelectionRun(distinct).selected(penalty)}
     return Selection(
-        {
-            name: fit_logistic(samples.values, samples.labels, candidates[columns])
-            for name, columns in chosen.items()
-        },
+        {name: samples.fit(candidates[columns]) for name, columns in chosen.items()},
         {distinct.names[column]: float(count[column] / len(runs)) for column in ranking},
     )
 

@@ -10,14 +10,13 @@ import numpy as np
 from scipy.special import expit
 
 from inference.errors import InputError
-from inference.models.bundle import Bundle, Outcome, ProbabilityCalibration
+from inference.models.bundle import Bundle, ProbabilityCalibration
 from inference.models.card import Card
 from inference.models.logistic import FeatureTransform, Logistic, Term
-from inference.pipeline import Route
 from inference.training.recipes.samples import FOLDS, Samples
 from inference.training.recipes.selection import Selection
 from inference.training.stats.calibration import calibrate
-from inference.training.stats.regression import LogisticFit
+from inference.training.stats.regression import LogisticFit, coefficient_errors
 from inference.training.stats.roc import auc, operating_point, youden_threshold
 
 LEAST_PATIENTS = 7  # Of each class, so that each inner fold of each outer fold has one
@@ -37,6 +36,8 @@ class LogisticRecipe:
     repeats: int  # Of the outer folds
     forms: Forms = field(default_factory=dict)  # With none, it selects among all features.
     meaning_of_zero: str = "a feature whose logarithm is taken is 0"  # Why such a case is left out
+    recalibrates: bool = True  # On its out-of-fold scores, which show how much too sure it is
+    method: str = ""  # How it chooses features, as a sentence of a methods section
 
     def untransformed(self) -> LogisticRecipe:
         """Return the recipe with its features taken as they are."""
@@ -52,70 +53,81 @@ class OutOfFold:
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A logistic recipe's bundle, with its selection and its cross-validation."""
+class LogisticTraining:
+    """A logistic recipe's model, with its selection and its cross-validation."""
 
-    bundle: Bundle  # Not yet saved
+    model: Logistic
+    errors: tuple[float, ...]  # The standard error of each term's coefficient
+    calibration: ProbabilityCalibration
+    card: Card
+    threshold: float
     selection: Selection  # On all cases
     validation: Mapping[str, OutOfFold]  # For each of the selection's models
+    folds: tuple[np.ndarray, ...]  # The rows that each outer fold tested on
     probabilities: np.ndarray  # Of the recipe's model, out of fold, shaped as `log_odds`
+
+    def bundle(self, **fields: Any) -> Bundle:
+        """Return the model as a bundle. `fields` must give its name, route, outcome and source."""
+        own = {"logistic": self.model, "calibration": self.calibration, "card": self.card}
+        return Bundle.model_validate(own | {"threshold": self.threshold} | fields)
 
 
 def train_logistic(
-    route: Route,
     recipe: LogisticRecipe,
     samples: Samples,
     seed: int = 0,
     repeats: int | None = None,
     progress: Progress = lambda done, steps: None,
-    **about: Any,
-) -> Trained:
-    """Cross-validate a recipe and fit it to all samples. `about` sets fields of the bundle."""
+) -> LogisticTraining:
+    """Cross-validate a recipe, fit it to all samples, and set its calibration and threshold."""
     repeats = repeats or recipe.repeats
     samples.require_patients(LEAST_PATIENTS)
     samples, terms = _candidates(recipe, samples)
-    validation = _cross_validate(recipe, samples, seed, repeats, progress)
-    selection = recipe.select(samples, seed)
+    folds = list(samples.folds(seed, repeats))
+    validation = _cross_validate(recipe, samples, seed, folds, progress)
+    known = samples.known()
+    selection = recipe.select(known, seed)
 
     model, unseen = next(iter(selection.models.values())), next(iter(validation.values()))
-    labels = np.tile(samples.labels, repeats)
-    # A model of selected features is too sure of itself; its unseen cases show by how much.
-    calibration = (
-        ProbabilityCalibration(prevalence=labels.mean())
-        if recipe.forms
-        else calibrate(unseen.log_odds.ravel(), labels)
-    )
+    labels, weights = np.tile(samples.labels, repeats), np.tile(samples.weights, repeats)
+    if recipe.recalibrates:
+        calibration = calibrate(unseen.log_odds.ravel(), labels, weights)
+    else:
+        calibration = ProbabilityCalibration(prevalence=np.average(labels, weights=weights))
     probabilities = expit(calibration.slope * unseen.log_odds + calibration.intercept)
     card = Card(
         recipe=recipe.name,
         seed=seed,
         cases=len(samples.labels),
         events=int(samples.labels.sum()),
+        censored=len(samples.labels) - len(known.labels),
         cv_auc=float(np.nanmean(unseen.fold_aucs)),
         cv_auc_sd=float(np.nanstd(unseen.fold_aucs, ddof=1)),
         cv_method=f"{repeats} × {FOLDS} stratified folds",
     )
-    fields = {"calibration": calibration, "logistic": _logistic(model, terms)} | about
-    bundle = new_bundle(route, card, labels, probabilities.ravel(), **fields)
-    return Trained(bundle, selection, validation, probabilities)
+    threshold, card = with_threshold(card, labels, probabilities.ravel(), weights)
+    errors = coefficient_errors(model, known.values, known.labels, known.weights)
+    return LogisticTraining(
+        _logistic(model, terms),
+        tuple(errors.tolist()),
+        calibration,
+        card,
+        threshold,
+        selection,
+        validation,
+        tuple(test for _, test in folds),
+        probabilities,
+    )
 
 
-def new_bundle(
-    route: Route, card: Card, labels: np.ndarray, out_of_fold: np.ndarray, **fields: Any
-) -> Bundle:
-    """Make a bundle whose threshold is at Youden's index of the out-of-fold probabilities."""
-    point = operating_point(labels, out_of_fold, youden_threshold(labels, out_of_fold))
+def with_threshold(
+    card: Card, labels: np.ndarray, out_of_fold: np.ndarray, weights: np.ndarray
+) -> tuple[float, Card]:
+    """Return Youden's threshold, and the card with the sensitivity and specificity there."""
+    threshold = youden_threshold(labels, out_of_fold, weights)
+    point = operating_point(labels, out_of_fold, threshold, weights)
     rates = {"sensitivity": point.sensitivity.value, "specificity": point.specificity.value}
-    defaults = {
-        "name": card.recipe,
-        "route": route.name,
-        "source": f"Trained on {card.cases} cases",
-        "assumption": route.outcome.assumption if route.outcome else "",
-        "outcome": route.outcome and Outcome.of(route.outcome),
-        "threshold": point.threshold,
-        "card": card.model_copy(update=rates),
-    }
-    return Bundle.model_validate(defaults | fields)
+    return threshold, card.model_copy(update=rates)
 
 
 def _candidates(recipe: LogisticRecipe, samples: Samples) -> tuple[Samples, list[Term]]:
@@ -145,18 +157,24 @@ def _candidates(recipe: LogisticRecipe, samples: Samples) -> tuple[Samples, list
 
 
 def _cross_validate(
-    recipe: LogisticRecipe, samples: Samples, seed: int, repeats: int, progress: Progress
+    recipe: LogisticRecipe,
+    samples: Samples,
+    seed: int,
+    folds: Sequence[tuple[np.ndarray, np.ndarray]],
+    progress: Progress,
 ) -> dict[str, OutOfFold]:
     """Run the whole recipe in each outer fold, and return the results of each of its models."""
-    steps = repeats * FOLDS
+    steps, repeats = len(folds), len(folds) // FOLDS
     results: dict[str, OutOfFold] = {}
-    for step, (fit, test) in enumerate(samples.folds(seed, repeats)):
-        for name, model in recipe.select(samples.rows(fit), seed).models.items():
+    for step, (fit, test) in enumerate(folds):
+        for name, model in recipe.select(samples.rows(fit).known(), seed).models.items():
             if name not in results:
                 results[name] = OutOfFold(np.empty(steps), np.empty((repeats, len(samples.labels))))
             log_odds = model.log_odds(samples.values[test])
             results[name].log_odds[step // FOLDS, test] = log_odds
-            results[name].fold_aucs[step] = auc(samples.labels[test], log_odds)
+            results[name].fold_aucs[step] = auc(
+                samples.labels[test], log_odds, samples.weights[test]
+            )
         progress(step + 1, steps)
     return results
 

@@ -7,27 +7,29 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from inference.errors import InputError
 from inference.models.bundle import Bundle, ProbabilityCalibration, load_weights
 from inference.models.card import Card
 from inference.models.networks.graph import Network
-from inference.models.networks.module import device_named
+from inference.models.networks.module import device_named, with_cpu_fallback
 from inference.models.networks.serving import ServedNetwork
 from inference.pipeline import Route
 from inference.training.cohorts import splits
 from inference.training.cohorts.cohort import Member
-from inference.training.cohorts.splits import Members, labels_of
+from inference.training.cohorts.splits import Members, labels_of, weights_of
 from inference.training.extraction.extract import CohortInputs
-from inference.training.recipes.networks_fit import Arrays, Stage, Trainer, check_device
+from inference.training.recipes.logistic import with_threshold
+from inference.training.recipes.networks_fit import Arrays, Stage, Trainer
 from inference.training.recipes.networks_options import (
     NetworkOptions,
     NetworkRecipe,
     fine_tuning,
 )
 from inference.training.stats.calibration import calibrate
-from inference.training.stats.roc import auc, has_both_classes
+from inference.training.stats.roc import auc
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class TrainedNetwork:
     weights: Arrays
     calibration: ProbabilityCalibration
     card: Card
-    out_of_fold: Mapping[str, float]  # Of the cases that it was developed on: set thresholds here.
+    threshold: float
+    folds: tuple[tuple[str, ...], ...]  # The IDs that each fold validated on
+    out_of_fold: Mapping[str, float]  # Of the cases that it was developed on
     held_out: Mapping[str, float]  # Of the cases that had no part in it, as the bundle serves them
 
 
@@ -49,13 +53,15 @@ class _FoldRun:
     subset: int
     validated: Members
     log_odds: np.ndarray
+    case_weights: np.ndarray  # For censoring
 
     @property
     def loss(self) -> float:
         """Return the cross-entropy, with both classes weighing the same."""
         labels = labels_of(self.validated)
         losses = np.logaddexp(0, self.log_odds) - labels * self.log_odds
-        return float(np.mean([losses[labels == label].mean() for label in set(labels)]))
+        by_class = (self.case_weights * (labels == label) for label in (1, 0))
+        return float(np.mean([losses @ one / one.sum() for one in by_class if one.any()]))
 
 
 def train_network(
@@ -64,6 +70,7 @@ def train_network(
     members: Members,
     extraction: CohortInputs,
     options: NetworkOptions,
+    device: str,
     base: Bundle | None = None,
     progress: Callable[[int, int], object] = lambda epochs_done, epochs: None,
 ) -> TrainedNetwork:
@@ -80,24 +87,42 @@ def train_network(
     folds = splits.folds(developed, recipe.folds, options.seed)
     subsets = splits.subset_count(developed, recipe.subsets)
 
-    epochs, done = len(folds) * subsets * sum(stage.epochs for stage in stages), count(1)
+    case_weights = dict(zip((m.id for m in developed), weights_of(developed).tolist(), strict=True))
+    epochs = len(folds) * subsets * sum(stage.epochs for stage in stages)
     start = load_weights(base) if base else None
-    check_device(options.device or "auto")
-    device = device_named(options.device or "auto")
-    trainer = Trainer(network, start, stages, recipe, device, lambda: progress(next(done), epochs))
-    runs, best, weights = _cross_validate(trainer, folds, subsets, options.seed)
+
+    def train_on(device: torch.device) -> tuple[list[_FoldRun], _FoldRun, Arrays, np.ndarray]:
+        done = count(1)
+        trainer = Trainer(
+            network,
+            start,
+            stages,
+            recipe,
+            device,
+            lambda: progress(next(done), epochs),
+            case_weights,
+        )
+        runs, best, weights = _cross_validate(trainer, folds, subsets, options.seed)
+        return runs, best, weights, _log_odds(trainer, weights, tested)
+
+    runs, best, weights, held_out = with_cpu_fallback(train_on, device_named(device))
 
     peers = [run for run in runs if run.subset == best.subset]
     validated = [member for run in peers for member in run.validated]
     log_odds = np.concatenate([run.log_odds for run in peers])
-    calibration = calibrate(log_odds, labels_of(validated))
-    held_out = _log_odds(trainer, weights, tested)
+    labels, censoring = labels_of(validated), weights_of(validated)
+    calibration = calibrate(log_odds, labels, censoring)
+    out_of_fold = _probabilities(validated, log_odds, calibration)
+    card = _card(recipe, options.seed, developed, runs, base)
+    threshold, card = with_threshold(card, labels, np.array([*out_of_fold.values()]), censoring)
     return TrainedNetwork(
         network,
         weights,
         calibration,
-        _card(recipe, options.seed, developed, runs, tested, held_out, base),
-        out_of_fold=_probabilities(validated, log_odds, calibration),
+        card,
+        threshold,
+        folds=tuple(tuple(member.id for member in run.validated) for run in peers),
+        out_of_fold=out_of_fold,
         held_out=_probabilities(tested, held_out, calibration),
     )
 
@@ -109,11 +134,13 @@ def _cross_validate(
     random = np.random.default_rng(seed)
     runs: list[_FoldRun] = []
     for fitted, validated in folds:
+        fitted = [member for member in fitted if member.label is not None]
+        case_weights = np.array([trainer.case_weights[member.id] for member in validated])
         balanced = trainer.recipe.subsets > 0
         parts = splits.balanced_subsets(fitted, subsets, random) if balanced else [fitted]
         for subset, part in enumerate(parts):
             weights = trainer.fit(part, int(random.integers(2**63)))
-            run = _FoldRun(subset, validated, _log_odds(trainer, weights, validated))
+            run = _FoldRun(subset, validated, _log_odds(trainer, weights, validated), case_weights)
             if all(run.loss < earlier.loss for earlier in runs):
                 best, best_weights = run, weights
             runs.append(run)
@@ -194,13 +221,11 @@ def _card(
     seed: int,
     developed: Members,
     runs: Sequence[_FoldRun],
-    tested: Members,
-    held_out: np.ndarray,
     base: Bundle | None,
 ) -> Card:
-    """Return the card of a training, from its runs and its held-out cases."""
+    """Return the card of a training, from all its runs."""
     # Over all runs, not the selected one: that is the best of several, and so too good.
-    areas = [auc(labels_of(run.validated), run.log_odds) for run in runs]
+    areas = [auc(labels_of(run.validated), run.log_odds, run.case_weights) for run in runs]
     subsets = f" × {len(runs) // recipe.folds} balanced subsets" if recipe.subsets else ""
     first_stage = f"{recipe.lesion_epochs} epochs on lesions, then " if recipe.lesion_epochs else ""
     notes = [
@@ -216,9 +241,6 @@ def _card(
         cv_auc=float(np.nanmean(areas)),
         cv_auc_sd=float(np.nanstd(areas, ddof=1)),
         cv_method=f"{recipe.folds} stratified folds{subsets}",
-        held_out_auc=auc(labels_of(tested), held_out)
-        if has_both_classes(labels_of(tested))
-        else None,
-        held_out_cases=len(tested) or None,
+        censored=sum(member.label is None for member in developed),
         notes=tuple(notes),
     )

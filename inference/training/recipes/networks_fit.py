@@ -37,6 +37,7 @@ class Trainer:
     recipe: NetworkRecipe
     device: torch.device
     after_epoch: Callable[[], object]
+    case_weights: Mapping[str, float]  # For censoring, by case ID
 
     def fit(self, members: Sequence[Member], seed: int) -> dict[str, np.ndarray]:
         """Train, and return the last epoch's weights. No validation case decides when to stop."""
@@ -64,7 +65,8 @@ class Trainer:
                 chosen = [members[place] for place in places]
                 log_odds = module(*batch(self.network, [*map(stage.read, chosen)], self.device))
                 labels = torch.from_numpy(labels_of(chosen)).to(log_odds)
-                loss = nn.functional.binary_cross_entropy_with_logits(log_odds, labels)
+                weights = torch.tensor([self.case_weights[m.id] for m in chosen]).to(log_odds)
+                loss = nn.functional.binary_cross_entropy_with_logits(log_odds, labels, weights)
                 if not loss.isfinite():
                     raise InputError("Training diverged. Try a lower --learning-rate.")
                 optimiser.zero_grad()

@@ -20,7 +20,6 @@ class NetworkOptions:
     subsets: int | None = None  # The most balanced subsets; 0 trains on the classes as they are.
     batch_size: int | None = None
     learning_rate: float | None = None
-    device: str | None = None  # "cpu", "cuda" or "cuda:1"; None takes a GPU if there is one.
 
 
 @dataclass(frozen=True)

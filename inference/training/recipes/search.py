@@ -15,8 +15,7 @@ from sklearn.svm import SVC
 
 from inference.training.recipes.samples import Samples
 from inference.training.recipes.selection import Search
-from inference.training.stats.regression import fit_logistic, standardised
-from inference.training.stats.roc import auc
+from inference.training.stats.regression import standardised
 
 MAX_FEATURES = 20
 RFE_STEP = 0.05
@@ -33,6 +32,12 @@ NORMALISERS: Mapping[str, Callable[[np.ndarray], np.ndarray]] = {
     "z-score": standardised,
     "mean": lambda values: (values - values.mean(axis=0)) / _span(values),
 }
+
+
+def unit_length(values: np.ndarray) -> np.ndarray:
+    """Scale each column to a Euclidean length of 1, as FAE does before either selector."""
+    lengths = np.linalg.norm(values, axis=0)
+    return values / np.where(lengths > 0, lengths, 1.0)
 
 
 def rfe(values: np.ndarray, labels: np.ndarray, most: int) -> list[np.ndarray]:
@@ -73,21 +78,18 @@ def search_selectors(samples: Samples, columns: np.ndarray, seed: int) -> Search
     most = min(MAX_FEATURES, len(columns))
 
     def choices(part: Samples, normaliser: str, selector: str) -> list[np.ndarray]:
-        normalised = NORMALISERS[normaliser](part.values[:, columns])
+        normalised = unit_length(NORMALISERS[normaliser](part.values[:, columns]))
         return [columns[kept] for kept in SELECTORS[selector](normalised, part.labels, most)]
 
-    def fold_aucs(fit: Samples, test: Samples, *steps: str) -> list[float]:
-        models = (fit_logistic(fit.values, fit.labels, kept) for kept in choices(fit, *steps))
-        return [auc(test.labels, model.log_odds(test.values)) for model in models]
+    def fold_aucs(training: Samples, test: Samples, *steps: str) -> list[float]:
+        models = (training.fit(kept) for kept in choices(training, *steps))
+        return [test.auc(model.log_odds(test.values)) for model in models]
 
     folds = [(samples.rows(fit), samples.rows(test)) for fit, test in samples.folds(seed)]
     aucs: dict[tuple[str, str], np.ndarray] = {}
     for normaliser, selector in product(NORMALISERS, SELECTORS):
-        if normaliser == "mean":  # It is min-max but for a shift, which no later step can see.
-            aucs[normaliser, selector] = aucs["min-max", selector]
-        else:
-            by_fold = [fold_aucs(fit, test, normaliser, selector) for fit, test in folds]
-            aucs[normaliser, selector] = np.nanmean(by_fold, axis=0)
+        by_fold = [fold_aucs(fit, test, normaliser, selector) for fit, test in folds]
+        aucs[normaliser, selector] = np.nanmean(by_fold, axis=0)
     best = max(aucs, key=lambda steps: aucs[steps].max())
     kept = choices(samples, *best)[int(aucs[best].argmax())]
-    return Search(aucs, *best, fit_logistic(samples.values, samples.labels, kept))
+    return Search(aucs, *best, samples.fit(kept))

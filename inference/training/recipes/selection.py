@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.training.recipes.samples import Samples
-from inference.training.stats.regression import LogisticFit, fit_logistic
+from inference.training.stats.regression import LogisticFit
 
 
 @dataclass(frozen=True)
@@ -33,4 +33,4 @@ class Selection:
 def keep_all(samples: Samples, seed: int) -> Selection:
     """Fit one model of all the features, with no selection."""
     columns = np.arange(len(samples.names))
-    return Selection({"Model": fit_logistic(samples.values, samples.labels, columns)})
+    return Selection({"Model": samples.fit(columns)})

@@ -1,4 +1,4 @@
-"""From a measured cohort to a bundle, by any recipe."""
+"""Takes a measured cohort to a bundle, by any recipe."""
 
 from __future__ import annotations
 
@@ -10,25 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from inference.errors import InputError
+from inference.errors import Decline, InputError
 from inference.models.bundle import Bundle
 from inference.models.logistic import FeatureTransform
-from inference.models.predict import predict
-from inference.pipeline import Route, all_routes
+from inference.models.predict import check_like_training, predict
+from inference.pipeline import Route
 from inference.training.cohorts.cohort import Member
-from inference.training.cohorts.splits import hold_out, labels_of, linked
+from inference.training.cohorts.follow_up import duration_text
+from inference.training.cohorts.outcome import TimedOutcome
+from inference.training.cohorts.splits import Members, hold_out, labels_of, linked, weights_of
 from inference.training.extraction.measured import MeasuredCohort
+from inference.training.recipes.book import Recipe
 from inference.training.recipes.logistic import (
     LogisticRecipe,
+    LogisticTraining,
     Progress,
-    Trained,
-    new_bundle,
     train_logistic,
 )
 from inference.training.recipes.networks_options import NetworkOptions, NetworkRecipe
 from inference.training.recipes.samples import Samples
-from inference.training.stats.roc import auc, has_both_classes
-from inference.training.validation.prognosis import index_groups, matched_cutoff
+from inference.training.stats.roc import group_auc
 
 MOST_MISSING = 0.1
 """A case that lacks more of the features is left out. Otherwise it is the features that go."""
@@ -38,12 +39,18 @@ MOST_MISSING = 0.1
 class Training:
     """A trained bundle, with the cohort and the predictions that its report shows."""
 
+    recipe: Recipe
     bundle: Bundle  # Not yet saved
     measured: MeasuredCohort
+    folds: Sequence[Sequence[str]]  # The IDs that each outer fold tested on
     out_of_fold: Mapping[str, float]  # Probabilities by case ID; of repeats, the mean
     held_out: Mapping[str, float]
     weights: Mapping[str, np.ndarray] | None = None  # A network's
-    logistic: Trained | None = None
+    logistic: LogisticTraining | None = None
+
+    def among(self, values: Mapping[str, float]) -> list[Member]:
+        """Return the members that `values` has an entry for, in the cohort's order."""
+        return [member for member in self.measured.members if member.id in values]
 
 
 def fit_logistic_recipe(
@@ -62,20 +69,29 @@ def fit_logistic_recipe(
     members = linked(measured.members, lambda member: [measured.values_digest(member, names)])
     measured = replace(measured, members=tuple(members))
     developed, tested = hold_out(measured.members, by_default=False, seed=seed)
+    _require_follow_up(measured, developed)
     values = np.array([[measured.features[m.id][name] for name in names] for m in developed])
-    samples = Samples(names, values, labels_of(developed), np.array([m.patient for m in developed]))
-    trained = train_logistic(route, recipe, samples, seed, repeats, progress)
-    means = trained.probabilities.mean(axis=0).tolist()
-    training = Training(
-        trained.bundle,
-        measured,
-        out_of_fold={member.id: mean for member, mean in zip(developed, means, strict=True)},
-        held_out={m.id: predict(trained.bundle, measured.inputs(m, False)).value for m in tested},
-        logistic=trained,
-    )
+    patients = np.array([member.patient for member in developed])
+    samples = Samples(names, values, labels_of(developed), patients, weights_of(developed))
+    trained = train_logistic(recipe, samples, seed, repeats, progress)
+
     unused = [] if recipe.forms else sorted(offered - set(names))
     notes = [f"Features left out, as some cases lack them: {_some(unused)}."] if unused else []
-    return _finished(training, developed, about, notes)
+    bundle = trained.bundle(**_cohort_fields(route, measured, developed, about))
+    bundle = _with_cohort_card(bundle, measured, developed, notes)
+    measured = _without_far_cases(bundle, measured, tested)
+    tested = [member for member in measured.members if member.held_out]
+    means = trained.probabilities.mean(axis=0).tolist()
+    training = Training(
+        recipe,
+        bundle,
+        measured,
+        folds=[[developed[row].id for row in fold] for fold in trained.folds],
+        out_of_fold={member.id: mean for member, mean in zip(developed, means, strict=True)},
+        held_out={m.id: predict(bundle, measured.inputs(m, False)).value for m in tested},
+        logistic=trained,
+    )
+    return _with_held_out_auc(training)
 
 
 def fit_network_recipe(
@@ -83,12 +99,13 @@ def fit_network_recipe(
     recipe: NetworkRecipe,
     measured: MeasuredCohort,
     options: NetworkOptions,
+    device: str,
     base: Bundle | None,
     progress: Progress,
     **about: Any,
 ) -> Training:
     """Train a network on a cohort's images. `about` sets fields of the bundle."""
-    if measured.extraction is None:
+    if (extraction := measured.extraction) is None:
         raise InputError(
             f"The recipe {recipe.name} needs images: give a cohort file that names them, or a "
             "table that `features` wrote, with its .cases folder."
@@ -97,24 +114,43 @@ def fit_network_recipe(
 
     measured = measured.without(lambda m: None if measured.extracted(m) else "it has no images")
     measured.require_cases()
-    assert measured.extraction
+    _require_follow_up(measured, [member for member in measured.members if not member.held_out])
     trained = train_network(
-        route, recipe, measured.members, measured.extraction, options, base, progress
+        route, recipe, measured.members, extraction, options, device, base, progress
     )
-    validated = [member for member in measured.members if member.id in trained.out_of_fold]
-    bundle = new_bundle(
-        route,
-        trained.card,
-        labels_of(validated),
-        np.array([trained.out_of_fold[member.id] for member in validated]),
+    developed = [member for member in measured.members if member.id not in trained.held_out]
+    fields = _cohort_fields(route, measured, developed, about)
+    if base:
+        fields |= {
+            "synthetic": fields["synthetic"] or base.synthetic,
+            "trained_on": base.trained_on,
+        }
+    bundle = Bundle(
         network=trained.network,
         calibration=trained.calibration,
-        synthetic=bool(base and base.synthetic),
-        trained_on=base.trained_on if base else (),
+        threshold=trained.threshold,
+        card=trained.card,
+        **fields,
     )
-    training = Training(bundle, measured, trained.out_of_fold, trained.held_out, trained.weights)
-    developed = [member for member in measured.members if member.id not in trained.held_out]
-    return _finished(training, developed, about)
+    bundle = _with_cohort_card(bundle, measured, developed)
+    tested = [member for member in measured.members if member.id in trained.held_out]
+    measured = _without_far_cases(bundle, measured, tested)
+    held_out = {m.id: trained.held_out[m.id] for m in measured.members if m.id in trained.held_out}
+    return _with_held_out_auc(
+        Training(
+            recipe, bundle, measured, trained.folds, trained.out_of_fold, held_out, trained.weights
+        )
+    )
+
+
+def _require_follow_up(measured: MeasuredCohort, developed: Members) -> None:
+    """Raise `InputError` if no case was followed until the horizon."""
+    outcome = measured.cohort.outcome
+    if isinstance(outcome, TimedOutcome) and developed and not weights_of(developed).any():
+        raise InputError(
+            f"No patient was followed for {duration_text(outcome.horizon_months)}, so the risk by "
+            "then is unknown. Check the unit of the times, or give a shorter --horizon."
+        )
 
 
 def _complete_cases(
@@ -156,50 +192,76 @@ def _known(measured: MeasuredCohort, member: Member) -> dict[str, float]:
     return {name: value for name, value in measured.features[member.id].items() if isfinite(value)}
 
 
-def _finished(
-    training: Training,
-    developed: Sequence[Member],
-    about: Mapping[str, Any],
-    notes: Sequence[str] = (),
-) -> Training:
-    """Complete the bundle with what it records of its cohort."""
-    bundle, measured = training.bundle, training.measured
-    tested = [member for member in measured.members if member.id in training.held_out]
-    labels, scores = labels_of(tested), np.array([training.held_out[m.id] for m in tested])
-    card: dict[str, Any] = {
-        "notes": (*bundle.card.notes, *notes),
-        "held_out_cases": len(tested) or None,
-        "held_out_auc": auc(labels, scores) if has_both_classes(labels) else None,
+def _cohort_fields(
+    route: Route, measured: MeasuredCohort, developed: Members, about: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the fields of a bundle that come from its cohort: outcome, tracer and settings."""
+    named = measured.named_outcome()
+    fields: dict[str, Any] = {
+        "route": route.name,
+        "source": f"Trained on {len(developed)} cases",
+        "outcome": named.outcome,
+        "assumption": named.assumption,
+        **about,
     }
-    fields = dict(about) | {
-        "trained_on": (*bundle.trained_on, measured.hashes(developed, bundle)),
-        "high_risk_cutoff": _high_risk_cutoff(training),
-    }
-    if extraction := measured.extraction:
-        card["masks"] = extraction.masks
-        fields |= {
-            "tracer": extraction.tracer,
-            "synthetic": bundle.synthetic or extraction.synthetic,
-            "preprocessing": extraction.preprocessing,
+    if not (extraction := measured.extraction):
+        stated = {member.tracer for member in developed if member.tracer}
+        if len(stated) > 1:
+            raise InputError(
+                f"The cohort mixes {' and '.join(sorted(stated))}. A model takes one tracer."
+            )
+        return fields | {
+            "tracer": next(iter([*stated, *route.tracers]), None)
+            if route.modality == "PT"
+            else None
         }
-    else:
-        card["notes"] += (
+    volumes = [
+        ml for member in developed if (ml := measured.inputs(member, False).mask_ml) is not None
+    ]
+    return fields | {
+        "tracer": extraction.tracer,
+        "synthetic": extraction.synthetic,
+        "preprocessing": extraction.preprocessing,
+        "mask_range_ml": (min(volumes), max(volumes)) if volumes else None,
+    }
+
+
+def _with_cohort_card(
+    bundle: Bundle, measured: MeasuredCohort, developed: Members, notes: Sequence[str] = ()
+) -> Bundle:
+    """Return the bundle with the hashes of its training cases, and its notes on their source."""
+    if measured.extraction is None:
+        notes = (
+            *notes,
             "Its features were measured elsewhere. Validate it on images before you serve it: "
             "the node's settings may give other values.",
         )
-        fields["tracer"] = next(iter(all_routes()[bundle.route].tracers), None)
-    fields["card"] = bundle.card.model_copy(update=card)
-    return replace(training, bundle=Bundle.model_validate(dict(bundle) | fields))
+    masks = measured.extraction.masks if measured.extraction else None
+    card = bundle.card.model_copy(update={"notes": (*bundle.card.notes, *notes), "masks": masks})
+    trained_on = (*bundle.trained_on, measured.hashes(developed, bundle))
+    return bundle.model_copy(update={"card": card, "trained_on": trained_on})
 
 
-def _high_risk_cutoff(training: Training) -> float | None:
-    """Return the cut-off at which as many cases are high risk as by the route's index."""
-    index = all_routes()[training.bundle.route].recipe_book().index
-    if index is None:
-        return None
-    groups = index_groups(index, training.measured)
-    pairs = [(value, groups[id]) for id, value in training.out_of_fold.items() if id in groups]
-    if 2 * len(pairs) < len(training.out_of_fold):
-        return None
-    probabilities, ranks = np.array(pairs).T
-    return matched_cutoff(probabilities, ranks >= index.groups[-1])
+def _without_far_cases(bundle: Bundle, measured: MeasuredCohort, tested: Members) -> MeasuredCohort:
+    """Leave out the held-out cases that serving would give no answer for."""
+    reasons = {}
+    for member in tested:
+        try:
+            check_like_training(bundle, measured.inputs(member, False))
+        except Decline as reason:
+            reasons[member.id] = str(reason)
+    return measured.without(lambda member: reasons.get(member.id))
+
+
+def _with_held_out_auc(training: Training) -> Training:
+    """Return the training with its held-out result on the bundle's card."""
+    tested = training.among(training.held_out)
+    scores = np.array([training.held_out[member.id] for member in tested])
+    area = group_auc(labels_of(tested), scores, weights_of(tested))
+    result = {
+        "held_out_cases": len(tested) or None,
+        "held_out_auc": area.value if isfinite(area.value) else None,
+        "held_out_auc_se": area.standard_error if isfinite(area.standard_error) else None,
+    }
+    card = training.bundle.card.model_copy(update=result)
+    return replace(training, bundle=training.bundle.model_copy(update={"card": card}))

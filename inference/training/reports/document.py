@@ -65,11 +65,16 @@ class Plot:
 
 @dataclass(frozen=True)
 class Section:
-    """A heading with its text, tables and plots. It is left out unless it has a plot or a row."""
+    """A heading with its text, tables and plots."""
 
     title: str
     text: str
     parts: Sequence[ReportTable | Plot]
+
+    @property
+    def is_shown(self) -> bool:
+        """Return whether it has a plot or a row, or is a section of text alone."""
+        return bool(self.filled or (self.text and not self.parts))
 
     @property
     def filled(self) -> list[ReportTable | Plot]:
@@ -170,7 +175,7 @@ def _html(document: Document) -> str:
         lines.append('<p class="warning">DEMONSTRATION: trained on synthetic data.</p>')
     lines += (_element("p", line) for line in document.summary)
     for section in document.sections:
-        if section.filled:
+        if section.is_shown:
             lines += [_element("h2", section.title), _element("p", section.text)]
             lines += map(_part, section.filled)
     lines.append("<footer>dicom-node. Research use; not a medical device.</footer></html>\n")

@@ -1,4 +1,4 @@
-"""The papers' figures, as SVG."""
+"""Draws the figures of the reports as SVG."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 
-from inference.training.cohorts.outcome import HORIZON_MONTHS
 from inference.training.stats import roc
 from inference.training.stats.agreement import BlandAltman
 from inference.training.stats.calibration import CalibrationStatistics
 from inference.training.stats.survival import KaplanMeier
+from inference.training.validation.performance import DecisionCurve, Scored
 
 # Okabe and Ito's, which colour-blind readers can tell apart
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#888888")
@@ -72,12 +72,12 @@ def _unit_square(axes: Axes, across: str, up: str) -> None:
 
 
 @_as_svg
-def roc_curves(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
+def roc_curves(axes: Axes, curves: Mapping[str, Scored]) -> None:
     """Draw the ROC curve of each named predictor. A yes-or-no call is one point."""
     _unit_square(axes, "1 − specificity", "Sensitivity")
-    for name, (labels, scores) in curves.items():
-        _, sensitivity, specificity = roc.curve(labels, scores)
-        label = f"{_name(name)}: AUC {roc.auc(labels, scores):.2f}"
+    for name, scored in curves.items():
+        _, sensitivity, specificity = roc.curve(scored.labels, scored.scores, scored.weights)
+        label = f"{_name(name)}: AUC {scored.auc().value:.2f}"
         if len(sensitivity) == 3:
             axes.plot(1 - specificity[1], sensitivity[1], "o", label=label)
         else:
@@ -86,7 +86,8 @@ def roc_curves(axes: Axes, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) 
 
 def _error_bars(estimates: Sequence[roc.Estimate]) -> np.ndarray:
     """Return each interval's reach below and above its value, as matplotlib takes them."""
-    return np.nan_to_num([(one.value - one.low, one.high - one.value) for one in estimates]).T
+    reach = [(one.value - one.low, one.high - one.value) for one in estimates]
+    return np.nan_to_num(reach).clip(0).T
 
 
 @_as_svg
@@ -104,6 +105,23 @@ def calibration(axes: Axes, models: Mapping[str, CalibrationStatistics]) -> None
             elinewidth=0.6,
             label=_name(name),
         )
+
+
+@_as_svg
+def decision_curves(axes: Axes, curves: Mapping[str, DecisionCurve]) -> None:
+    """Draw each model's net benefit, beside that of acting on all cases and on none."""
+    for name, curve in curves.items():
+        axes.plot(curve.thresholds, curve.net_benefit, label=_name(name))
+    first = next(iter(curves.values()))
+    axes.plot(first.thresholds, first.treat_all, color="#888888", label="Act on all")
+    axes.axhline(0, color="black", linewidth=0.8, label="Act on none")
+    top = max(0.05, *(max(curve.net_benefit) for curve in curves.values()), *first.treat_all)
+    axes.set(
+        xlabel="Threshold probability",
+        ylabel="Net benefit",
+        xlim=(0, 1),
+        ylim=(-top / 4, 1.1 * top),
+    )
 
 
 @_as_svg
@@ -131,10 +149,13 @@ def aucs_by_site(
 
 @_as_svg
 def kaplan_meier(
-    axes: Axes, groups: Mapping[str, tuple[KaplanMeier, KaplanMeier]], quantity: str
+    axes: Axes,
+    groups: Mapping[str, tuple[KaplanMeier, KaplanMeier]],
+    quantity: str,
+    horizon_months: float,
 ) -> None:
     """Draw each predictor's low-risk and high-risk curve."""
-    ticks = np.linspace(0, HORIZON_MONTHS, 5)
+    ticks = np.linspace(0, horizon_months, 5)
     for colour, (name, curves) in zip(cycle(_COLOURS), groups.items()):
         for risk, style, curve in zip(("low", "high"), ("-", "--"), curves, strict=True):
             at_risk = ", ".join(str(curve.still_at_risk(month)) for month in ticks)

@@ -1,9 +1,9 @@
-"""A training as the papers' tables and figures."""
+"""Turns a training into the tables and figures of its report."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import islice
 from typing import Any
 
@@ -12,9 +12,10 @@ from scipy.special import expit
 
 from inference.models.bundle import Bundle
 from inference.models.describe import describe
+from inference.models.evidence import cautions, cross_validated_auc
+from inference.pipeline import route_named
 from inference.tabular.tables import Value
-from inference.training.cohorts.splits import labels_of
-from inference.training.recipes.logistic import Trained
+from inference.training.recipes.logistic import LogisticTraining
 from inference.training.recipes.train import Training
 from inference.training.reports import plots
 from inference.training.reports.document import (
@@ -24,130 +25,243 @@ from inference.training.reports.document import (
     Section,
     as_json,
     exclusions,
+    interval,
     number,
     p_value,
 )
-from inference.training.reports.validation import (
+from inference.training.reports.methods import training_methods
+from inference.training.reports.participants import participants
+from inference.training.reports.sections import (
     auc_grid,
     calibration,
+    case_cells,
+    decision_curves,
     roc_plots,
+    sex_and_age,
     thresholds,
     weight_plots,
 )
 from inference.training.stats import roc
-from inference.training.validation.results import coefficients, performance
+from inference.training.validation.performance import (
+    Scored,
+    by_sex_and_age,
+    decision_curve,
+    performance,
+)
+from inference.training.validation.prognosis import index_groups
+from inference.training.validation.results import coefficients, term_name
 
 MOST_FREQUENT = 25
+OUT_OF_FOLD, HELD_OUT = "Out of fold", "Held out"
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """The cross-validated AUC of the recipe's model, or of one that it is compared with."""
+
+    model: str
+    features: int | None  # None for a network or a clinical index
+    cases: int
+    cv_auc: float
+    cv_auc_sd: float
+    p: float  # Against the recipe's model
+
+
+@dataclass(frozen=True)
+class _Coefficient:
+    """One term's calibrated effect on the log-odds."""
+
+    term: str
+    sd: float  # Of the term among the training cases
+    per_sd: roc.Estimate
 
 
 def training_document(training: Training, bundle: Bundle) -> Document:
     """Return the report of a training. `bundle` is the training's, as it was saved."""
-    parts = {"Out of fold": training.out_of_fold, "Held out": training.held_out}
-    curves = {name: _curve(training, values) for name, values in parts.items() if values}
-    performances = {
-        name: performance(*curve, bundle.threshold, is_probability=True)
-        for name, curve in curves.items()
+    measured = training.measured
+    parts = {OUT_OF_FOLD: training.out_of_fold, HELD_OUT: training.held_out}
+    scored = {name: Scored.of(measured.members, values) for name, values in parts.items() if values}
+    performances = {name: performance(one, bundle.cutoff, True) for name, one in scored.items()}
+    subgroups = {
+        name: by_sex_and_age(one, measured.members, bundle.cutoff, True)
+        for name, one in scored.items()
     }
-    comparison = _comparison(training)
+    decisions = {name: decision_curve(one) for name, one in scored.items()}
+    uses = {
+        "Development" if name == OUT_OF_FOLD else name: one.members for name, one in scored.items()
+    }
+    comparison, terms = _comparison(training, scored[OUT_OF_FOLD]), _coefficients(training)
+    methods = training_methods(training, bundle)
+    results = {
+        "out_of_fold": performances[OUT_OF_FOLD],
+        "held_out": performances.get(HELD_OUT),
+        "by_sex_and_age": subgroups[OUT_OF_FOLD],
+        "decision_curve": decisions[OUT_OF_FOLD],
+        "coefficients": terms,
+        "comparison": comparison,
+        "methods": methods,
+    }
     return Document(
         f"Training of {bundle.name}",
         [
-            "Out-of-fold figures are of cases that a fold's model had not seen. The threshold and "
+            measured.named_outcome().reading,
+            *cautions(bundle),
+            "Out-of-fold figures are of cases that a fold's model had not seen. The cut-off and "
             "any calibration were set on them, so only held-out cases or an outside cohort "
-            "can test those. Intervals are 95% confidence intervals."
+            "can test those. Intervals are 95% confidence intervals.",
         ],
         bundle.synthetic,
         [
             Section(
                 "The bundle", "", [ReportTable("Model card", ("Item", "Value"), describe(bundle))]
             ),
+            participants(
+                measured, uses, measured.excluded, bundle.inputs if bundle.logistic else ()
+            ),
             Section(
                 "Discrimination",
                 "The card's AUC is the mean over the folds, and is the one to quote. This one is "
                 "of each case's mean over the repeats, which is often a little higher.",
-                [auc_grid("AUC", performances), *roc_plots("ROC curves", curves)],
+                [auc_grid("AUC", performances), *roc_plots("ROC curves", scored)],
             ),
             _comparison_section(comparison),
             Section(
                 "Features",
-                "Of the final model, which is fitted on all training cases.",
-                [*weight_plots(bundle.name, coefficients(bundle)), *_selection(training.logistic)],
+                "These are of the final model, which is fitted on all training cases. Wald's "
+                "intervals are too narrow where features were selected.",
+                [
+                    _coefficient_table(terms),
+                    *weight_plots(bundle.name, coefficients(bundle)),
+                    *_selection(training.logistic),
+                ],
             ),
             thresholds(performances),
             calibration(performances),
-            exclusions(training.measured.excluded),
+            decision_curves(decisions),
+            sex_and_age(subgroups),
+            Section("Methods", methods, []),
+            exclusions(measured.excluded),
         ],
-        as_json(_results(training, bundle) | {"comparison": comparison}),
+        as_json(_facts(training, bundle) | results),
         _predictions(training, parts),
     )
 
 
-def _curve(training: Training, values: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the labels and predictions of the cases that `values` has."""
-    members = [member for member in training.measured.members if member.id in values]
-    return labels_of(members), np.array([values[member.id] for member in members])
-
-
-def _results(training: Training, bundle: Bundle) -> dict[str, Any]:
-    """Return the facts of a training that `results.json` holds."""
+def _facts(training: Training, bundle: Bundle) -> dict[str, Any]:
+    """Return what `results.json` says of the bundle itself."""
     facts = ("name", "route", "tracer", "synthetic", "threshold", "high_risk_cutoff", "checksum")
+    tested = cross_validated_auc(bundle.card)
     return {
         "bundle": str(bundle.path),
         **{name: getattr(bundle, name) for name in facts},
         "outcome": bundle.outcome.label,
+        "classes": bundle.classes,
         **bundle.card.model_dump(),
+        "cv_auc_interval": tested and (tested.low, tested.high),
         "inputs": bundle.inputs,
         "excluded": training.measured.excluded,
     }
 
 
-@dataclass(frozen=True)
-class _Compared:
-    """The cross-validated AUC of one of the models that a recipe compares."""
-
-    model: str
-    features: int
-    cv_auc: float
-    cv_auc_sd: float
-    p: float  # Against the recipe's model
-
-
-def _comparison(training: Training) -> list[_Compared]:
-    """Compare the recipe's model with the others that its selection fitted."""
-    if not training.logistic or len(training.logistic.validation) == 1:
+def _coefficients(training: Training) -> list[_Coefficient]:
+    """Return each term's coefficient with its interval, or nothing for a network."""
+    if (trained := training.logistic) is None:
         return []
-    labels, _ = _curve(training, training.out_of_fold)
-    results = training.logistic.validation
-    scores = {name: expit(result.log_odds).mean(axis=0) for name, result in results.items()}
-    ours = next(iter(scores))
-    return [
-        _Compared(
-            name,
-            len(training.logistic.selection.models[name].columns),
-            float(np.nanmean(result.fold_aucs)),
-            float(np.nanstd(result.fold_aucs, ddof=1)),
-            np.nan if name == ours else roc.delong_paired(labels, scores[name], scores[ours]).p,
+    found = []
+    for term, error in zip(trained.model.terms, trained.errors, strict=True):
+        ends = trained.calibration.slope * (
+            term.coefficient + roc.Z_95 * error * np.array([0, -1, 1])
         )
-        for name, result in results.items()
+        found.append(_Coefficient(term_name(term), term.scale, roc.Estimate(*ends.tolist())))
+    return found
+
+
+def _coefficient_table(terms: list[_Coefficient]) -> ReportTable:
+    """Return the table of coefficients and odds ratios."""
+    rows = [
+        (
+            one.term,
+            f"{one.sd:.4g}",
+            interval(one.per_sd),
+            interval(roc.Estimate(*np.exp(astuple(one.per_sd)))),
+            "{:.3g} ({:.3g} to {:.3g})".format(*(end / one.sd for end in astuple(one.per_sd))),
+        )
+        for one in terms
     ]
+    columns = (
+        "Term",
+        "SD",
+        "Coefficient for one SD",
+        "Odds ratio for one SD",
+        "Coefficient for one unit",
+    )
+    return ReportTable("Coefficients", columns, rows)
+
+
+def _comparison(training: Training, ours: Scored) -> list[_Compared]:
+    """Compare the recipe's model with the others that it fitted, and with any clinical index."""
+    card, trained = training.bundle.card, training.logistic
+    assert card.cv_auc is not None and card.cv_auc_sd is not None
+    name, features = next(iter(trained.validation)) if trained else "Model", None
+    if trained:
+        features = len(trained.model.terms)
+    compared = [_Compared(name, features, len(ours.members), card.cv_auc, card.cv_auc_sd, np.nan)]
+    if trained:
+        for name, result in islice(trained.validation.items(), 1, None):
+            other = Scored(ours.members, expit(result.log_odds).mean(axis=0))
+            features = len(trained.selection.models[name].columns)
+            compared.append(_against(ours, name, features, other, result.fold_aucs))
+    compared += _index_comparison(training)
+    return compared if len(compared) > 1 else []
+
+
+def _index_comparison(training: Training) -> Iterator[_Compared]:
+    """Yield the route's clinical index, with its AUC in the very folds that tested the model."""
+    index = route_named(training.bundle.route).recipe_book().index
+    groups = index_groups(index, training.measured) if index else {}
+    ours = Scored.of(training.among(groups), training.out_of_fold)
+    if index is None or not ours.has_auc:
+        return
+    ranks = Scored.of(ours.members, groups)
+    ids = np.array([member.id for member in ours.members])
+    tests = (np.isin(ids, fold) for fold in training.folds)
+    aucs = np.array([roc.auc(ranks.labels[t], ranks.scores[t], ranks.weights[t]) for t in tests])
+    if np.isfinite(aucs).sum() > 1:
+        yield _against(ours, index.name, None, ranks, aucs)
+
+
+def _against(
+    ours: Scored, name: str, features: int | None, other: Scored, fold_aucs: np.ndarray
+) -> _Compared:
+    """Return another predictor's cross-validated AUC, and its test against ours."""
+    test = roc.delong_paired(ours.labels, other.scores, ours.scores, ours.weights)
+    mean, sd = float(np.nanmean(fold_aucs)), float(np.nanstd(fold_aucs, ddof=1))
+    return _Compared(name, features, len(ours.members), mean, sd, test.p)
 
 
 def _comparison_section(comparison: list[_Compared]) -> Section:
     """Return the section with the table of compared models."""
-    columns = ("Model", "Features", "Cross-validated AUC", "SD", "P")
+    columns = ("Model", "Features", "Cases", "Cross-validated AUC", "SD", "P")
     rows = [
-        (one.model, one.features, number(one.cv_auc, 3), number(one.cv_auc_sd, 3), p_value(one.p))
+        (
+            one.model,
+            one.features or "–",
+            one.cases,
+            number(one.cv_auc, 3),
+            number(one.cv_auc_sd, 3),
+            p_value(one.p),
+        )
         for one in comparison
     ]
     return Section(
-        "The paper's comparison",
+        "Comparison",
         "The bundle holds the first model. P is of DeLong's paired test against it, on the "
         "out-of-fold probabilities; the folds share training cases, so take it as a guide.",
         [ReportTable("Models compared", columns, rows)],
     )
 
 
-def _selection(trained: Trained | None) -> Iterator[ReportTable | Plot]:
+def _selection(trained: LogisticTraining | None) -> Iterator[ReportTable | Plot]:
     """Yield the tables and plots that show how the features were selected."""
     selection = trained.selection if trained else None
     if selection and selection.frequency:
@@ -169,7 +283,7 @@ def _predictions(
 ) -> list[dict[str, Value]]:
     """Return a row of `predictions.csv` for each case."""
     return [
-        {"id": m.id, "site": m.site, "label": m.label, "part": part, "predicted": values[m.id]}
+        case_cells(m) | {"part": part, "predicted": values[m.id]}
         for m in training.measured.members
         for part, values in parts.items()
         if m.id in values

@@ -1,15 +1,13 @@
-"""A validation as tables and figures."""
+"""Turns a validation into the tables and figures of its report."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
+from collections.abc import Sequence
 from math import isnan
-
-import numpy as np
 
 from inference.models.evidence import auc_text
 from inference.tabular.tables import Value
+from inference.training.cohorts.follow_up import duration_text
 from inference.training.cohorts.splits import labels_of
 from inference.training.reports import plots
 from inference.training.reports.document import (
@@ -23,14 +21,27 @@ from inference.training.reports.document import (
     number,
     p_value,
 )
+from inference.training.reports.methods import validation_methods
+from inference.training.reports.participants import participants
+from inference.training.reports.sections import (
+    auc_grid,
+    calibration,
+    case_cells,
+    decision_curves,
+    operating_points,
+    roc_plots,
+    sex_and_age,
+    thresholds,
+    weight_plots,
+)
 from inference.training.stats import roc
 from inference.training.stats.survival import KaplanMeier
 from inference.training.validation.embedding import embed
+from inference.training.validation.performance import sites_of
 from inference.training.validation.predictors import Panel, PredictorKind
 from inference.training.validation.prognosis import RiskGroups
-from inference.training.validation.results import Comparison, Performance, Validation, sites_of
+from inference.training.validation.results import Comparison, Validation, scored_by_death
 
-MOST_WEIGHTS = 40
 _ENDPOINTS = {"progression": "Free of progression", "survival": "Overall survival"}
 
 
@@ -38,111 +49,38 @@ def validation_document(panel: Panel, validation: Validation) -> Document:
     """Return the report of a validation."""
     models = [result for result in validation.predictors if result.kind is PredictorKind.MODEL]
     overall = {result.name: result.overall for result in validation.predictors}
+    bundles = [one.bundle for one in panel.of_kind(PredictorKind.MODEL) if one.bundle]
+    inputs = dict.fromkeys(name for one in bundles if one.logistic for name in one.inputs)
+    methods = validation_methods(bundles, panel.measured[0], validation.cases)
+    censored = f", and {validation.censored} censored" if validation.censored else ""
     return Document(
         f"Validation of {', '.join(model.name for model in models)}",
         [
-            f"{validation.cases} cases, {validation.events} of them with {validation.outcome}. "
-            f"Left out: {len({case.row for case in validation.excluded})}. "
+            f"{validation.cases} cases, {validation.events} of them with {validation.outcome}"
+            f"{censored}. Left out: {len({case.row for case in validation.excluded})}. "
             "Intervals are 95% confidence intervals.",
             *validation.notes,
         ],
         validation.demonstration,
         [
+            participants(
+                panel.measured[0], {"Analysed": panel.members}, validation.excluded, [*inputs]
+            ),
             _discrimination(panel, validation),
             thresholds(overall),
             calibration({model.name: model.overall for model in models}),
+            decision_curves({model.name: model.decision_curve for model in models}),
+            sex_and_age({one.name: one.by_sex_and_age for one in validation.predictors}),
             _sites(panel, validation),
-            _survival(
-                validation.survival, [one.name for one in panel.of_kind(PredictorKind.INDEX)]
-            ),
+            _survival(panel, validation),
             _agreement(validation),
             _inputs(panel, validation),
             _bundles(panel),
+            Section("Methods", methods, []),
             exclusions(validation.excluded),
         ],
-        as_json(validation),
+        as_json(validation) | {"methods": methods},
         _predictions(panel),
-    )
-
-
-def auc_grid(title: str, performances: Mapping[str, Performance]) -> ReportTable:
-    """Return a table of AUCs with their intervals."""
-    rows = [
-        (name, one.cases, one.events, interval(one.auc, 3)) for name, one in performances.items()
-    ]
-    return ReportTable(title, ("Predictor", "Cases", "Positive", "AUC"), rows)
-
-
-def roc_plots(title: str, curves: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> list[Plot]:
-    """Return the plot of the ROC curves that are defined, if any is."""
-    defined = {name: pair for name, pair in curves.items() if roc.has_both_classes(pair[0])}
-    return [Plot(title, plots.roc_curves(defined))] if defined else []
-
-
-def weight_plots(model: str, coefficients: Mapping[str, float] | None) -> list[Plot]:
-    """Return the plot of a model's largest coefficients, if it has any."""
-    if not coefficients:
-        return []
-    largest = sorted(coefficients.items(), key=lambda term: -abs(term[1]))[:MOST_WEIGHTS]
-    quantity = "Log-odds for each unit of the term (one SD, in a trained model)"
-    return [Plot(f"Feature weights of {model}", plots.bars(dict(largest), quantity))]
-
-
-def _operating_points(
-    title: str, points: Iterable[tuple[str, roc.OperatingPoint | None]]
-) -> ReportTable:
-    """Return a table of accuracy, sensitivity, specificity and predictive values."""
-    columns = ("Predictor", "Threshold", "Accuracy", "Sensitivity", "Specificity", "PPV", "NPV")
-    rows = [
-        (
-            name,
-            f"{point.threshold:.3g}",
-            *map(interval, (point.accuracy, point.sensitivity, point.specificity)),
-            *map(interval, (point.ppv, point.npv)),
-        )
-        for name, point in points
-        if point
-    ]
-    return ReportTable(title, columns, rows)
-
-
-def thresholds(performances: Mapping[str, Performance]) -> Section:
-    """Return the section on accuracy at each predictor's own threshold and at Youden's."""
-    own = ((name, one.at_own_threshold) for name, one in performances.items())
-    youden = ((name, one.at_youden_threshold) for name, one in performances.items())
-    return Section(
-        "Accuracy",
-        "A model's own threshold was fixed in its training. Youden's is the best for these "
-        "very cases, so it flatters. Predictive values hold for this cohort's prevalence.",
-        [
-            _operating_points("At its own threshold", own),
-            _operating_points("At Youden's threshold", youden),
-        ],
-    )
-
-
-def calibration(performances: Mapping[str, Performance]) -> Section:
-    """Return the section that compares predicted with observed risk."""
-    models = {name: one.calibration for name, one in performances.items() if one.calibration}
-    columns = ("Model", "Slope", "Intercept", "Mean error", "Brier score", "Predicted", "Observed")
-    rows = [
-        (
-            name,
-            interval(one.slope),
-            interval(one.intercept),
-            *(number(v, 3) for v in (one.mean_error, one.brier, one.mean_predicted, one.observed)),
-        )
-        for name, one in models.items()
-    ]
-    return Section(
-        "Calibration",
-        "A slope under 1 means that the model is too sure of itself, and an intercept under 0 that "
-        "its probabilities are too high. The mean error is between predicted and observed, over "
-        "the plotted groups.",
-        [
-            ReportTable("Predicted and observed", columns, rows),
-            Plot("Calibration plot", plots.calibration(models)),
-        ],
     )
 
 
@@ -157,9 +95,7 @@ def _comparisons(title: str, comparisons: Sequence[Comparison]) -> ReportTable:
 
 def _discrimination(panel: Panel, validation: Validation) -> Section:
     """Return the section with AUCs, ROC curves and paired tests."""
-    curves = {
-        one.name: (panel.labels[one.known], one.scores[one.known]) for one in panel.predictors
-    }
+    curves = {one.name: panel.scored(one) for one in panel.predictors}
     return Section(
         "Discrimination",
         "Intervals and two-sided tests are DeLong's, not corrected for their number.",
@@ -167,13 +103,14 @@ def _discrimination(panel: Panel, validation: Validation) -> Section:
             auc_grid("AUC", {result.name: result.overall for result in validation.predictors}),
             *roc_plots("ROC curves", curves),
             _comparisons("Paired DeLong tests", validation.paired),
+            _comparisons("Held-out against external AUC", validation.against_held_out),
         ],
     )
 
 
 def _sites(panel: Panel, validation: Validation) -> Section:
     """Return the section that gives the results of each site."""
-    sites = list(sites_of(panel))
+    sites = sorted(set(sites_of(panel.members).values()))
     each = {
         f"{result.name} at {site}": result.by_site[site]
         for site in sites
@@ -192,20 +129,22 @@ def _sites(panel: Panel, validation: Validation) -> Section:
             *([Plot("AUC by site", plots.aucs_by_site(sites, aucs))] if sites else []),
             auc_grid("AUC by site", each),
             _comparisons("Independent DeLong tests", validation.between_sites),
-            _operating_points("At its own threshold, by site", own),
+            operating_points("At its own threshold, by site", own),
         ],
     )
 
 
-def _survival(results: Sequence[RiskGroups], indices: Sequence[str]) -> Section:
-    """Return the section with the Kaplan-Meier curves of the risk groups."""
+def _survival(panel: Panel, validation: Validation) -> Section:
+    """Return the section with the risk groups' Kaplan-Meier curves, and the ROC for death."""
+    horizon, within = validation.horizon_months, duration_text(validation.horizon_months)
+    indices = [one.name for one in panel.of_kind(PredictorKind.INDEX)]
     columns = (
-        *("Predictor", "Cut-off", "From", "Low risk: events", "Low risk: at two years"),
-        *("High risk: events", "High risk: at two years", "Log-rank P"),
+        *("Predictor", "Cut-off", "From", "Low risk: events", f"Low risk: at {within}"),
+        *("High risk: events", f"High risk: at {within}", "Log-rank P"),
     )
     parts: list[ReportTable | Plot] = []
     for endpoint, quantity in _ENDPOINTS.items():
-        found = [groups for groups in results if groups.endpoint == endpoint]
+        found = [groups for groups in validation.survival if groups.endpoint == endpoint]
         parts.append(ReportTable(quantity, columns, [_survival_row(groups) for groups in found]))
         # Each model is drawn beside the index, with matched groups where there are any.
         curves: dict[str, tuple[KaplanMeier, KaplanMeier]] = {}
@@ -213,11 +152,17 @@ def _survival(results: Sequence[RiskGroups], indices: Sequence[str]) -> Section:
             curves.setdefault(groups.predictor, (groups.low_risk.curve, groups.high_risk.curve))
         index = {name: curves.pop(name) for name in indices if name in curves}
         parts += (
-            Plot(f"{quantity}: {name}", plots.kaplan_meier({name: pair} | index, quantity))
+            Plot(f"{quantity}: {name}", plots.kaplan_meier({name: pair} | index, quantity, horizon))
             for name, pair in curves.items()
         )
+    deaths = {
+        one.name: one.overall_survival for one in validation.predictors if one.overall_survival
+    }
+    scored = {one.name: scored_by_death(panel.scored(one), horizon) for one in panel.predictors}
+    parts.append(auc_grid(f"AUC for overall survival at {within}", deaths))
+    parts += roc_plots(f"ROC curves for overall survival at {within}", scored)
     return Section(
-        "Two-year survival",
+        f"Survival to {within}",
         "Kaplan-Meier estimates, of the same cases as above. A model's curves are of the groups "
         "that match the clinical index's in size, where that is known.",
         parts,
@@ -264,11 +209,7 @@ def _agreement(validation: Validation) -> Section:
 
 def _inputs(panel: Panel, validation: Validation) -> Section:
     """Return the section with each model's t-SNE plot and feature weights."""
-    site_of = {
-        member.id: site
-        for site, inside in sites_of(panel).items()
-        for member in compress(panel.members, inside)
-    }
+    site_of = sites_of(panel.members)
     parts = []
     for model, measured in zip(panel.of_kind(PredictorKind.MODEL), panel.measured, strict=True):
         if model.bundle and (embedded := embed(model.bundle, measured)):
@@ -295,9 +236,7 @@ def _bundles(panel: Panel) -> Section:
 
 def _predictions(panel: Panel) -> list[dict[str, Value]]:
     """Return a row of `predictions.csv` for each case."""
-    rows: list[dict[str, Value]] = [
-        {"id": member.id, "site": member.site, "label": member.label} for member in panel.members
-    ]
+    rows: list[dict[str, Value]] = [case_cells(member) for member in panel.members]
     for predictor in panel.predictors:
         prefix = {PredictorKind.INDEX: "group_"}.get(
             predictor.kind, "predicted_" if predictor.bundle else ""

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import logit
 
 from inference.models.bundle import ProbabilityCalibration
-from inference.training.stats.regression import newton
-from inference.training.stats.roc import Z_95, Estimate, has_both_classes, proportion
+from inference.training.stats.regression import fit_with_errors, newton
+from inference.training.stats.roc import Z_95, Estimate, Weights, has_both_classes, weighted_share
 
 LEAST_SLOPE = 1e-3
 """A model that ranks no better than chance gives the prevalence."""
@@ -39,58 +39,71 @@ class CalibrationStatistics:
     groups: tuple[RiskGroup, ...]
 
 
-def assess(labels: np.ndarray, probabilities: np.ndarray) -> CalibrationStatistics:
-    """Return the calibration statistics of predicted probabilities."""
+def assess(
+    labels: np.ndarray, probabilities: np.ndarray, weights: Weights = None
+) -> CalibrationStatistics:
+    """Return the calibration statistics of predicted probabilities. Some case must be known."""
+    weights = np.ones(len(labels)) if weights is None else weights
     log_odds = logit(np.clip(probabilities, 1e-12, 1 - 1e-12))
     ones = np.ones((len(labels), 1))
     slope = intercept = Estimate(np.nan, np.nan, np.nan)
-    if has_both_classes(labels):
-        intercept = _last_coefficient(*newton(ones, labels, offset=log_odds))
-        cases, controls = log_odds[labels == 1], log_odds[labels == 0]
+    if has_both_classes(labels, weights):
+        intercept = _last_coefficient(*fit_with_errors(ones, labels, weights, offset=log_odds))
+        cases, controls = log_odds[labels == 1], log_odds[(labels == 0) & (weights > 0)]
         if cases.min() < controls.max() and controls.min() < cases.max():  # Else it is infinite.
-            slope = _last_coefficient(*newton(np.column_stack([ones, log_odds]), labels))
-    groups = _groups(labels, probabilities)
-    errors = [group.cases * abs(group.predicted - group.observed.value) for group in groups]
+            design = np.column_stack([ones, log_odds])
+            slope = _last_coefficient(*fit_with_errors(design, labels, weights))
+    groups = _groups(labels, probabilities, weights)
+    errors = [abs(group.predicted - group.observed.value) for group in groups]
     return CalibrationStatistics(
         slope,
         intercept,
-        brier=float(np.mean((probabilities - labels) ** 2)),
-        mean_error=sum(errors) / len(labels),
+        brier=float(np.average((probabilities - labels) ** 2, weights=weights)),
+        mean_error=float(np.average(errors, weights=[group.cases for group in groups])),
         mean_predicted=float(probabilities.mean()),
-        observed=float(labels.mean()),
+        observed=float(np.average(labels, weights=weights)),
         groups=groups,
     )
 
 
-def _last_coefficient(weights: np.ndarray, information: np.ndarray) -> Estimate:
+def _last_coefficient(coefficients: np.ndarray, errors: np.ndarray) -> Estimate:
     """Return the last coefficient of a fit with its Wald interval."""
-    value, margin = float(weights[-1]), Z_95 * float(np.linalg.inv(information)[-1, -1]) ** 0.5
+    value, margin = float(coefficients[-1]), Z_95 * float(errors[-1])
     return Estimate(value, value - margin, value + margin)
 
 
-def _groups(labels: np.ndarray, probabilities: np.ndarray) -> tuple[RiskGroup, ...]:
+def _groups(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> tuple[RiskGroup, ...]:
     """Group the cases by quantile of predicted risk. Equal predictions share a group."""
-    count = int(np.clip(len(labels) // CASES_PER_GROUP, 2, MAX_GROUPS))
+    count = int(np.clip(np.count_nonzero(weights) // CASES_PER_GROUP, 2, MAX_GROUPS))
     places = np.quantile(probabilities, np.arange(1, count) / count).searchsorted(probabilities)
-    members = [places == place for place in np.unique(places)]
+    members = [places == place for place in np.unique(places[weights > 0])]
     return tuple(
         RiskGroup(
             int(inside.sum()),
             float(probabilities[inside].mean()),
-            proportion(int(labels[inside].sum()), int((1 - labels[inside]).sum())),
+            weighted_share(labels == 1, weights * inside),
         )
         for inside in members
     )
 
 
-def calibrate(log_odds: np.ndarray, labels: np.ndarray) -> ProbabilityCalibration:
+def calibrate(
+    log_odds: np.ndarray, labels: np.ndarray, weights: Weights = None
+) -> ProbabilityCalibration:
     """Fit Platt's slope, then the intercept at which the mean probability is the prevalence."""
-    events, others = labels.sum(), len(labels) - labels.sum()
+    weights = np.ones(len(labels)) if weights is None else weights
+    events, others = labels.sum(), np.count_nonzero(weights) - labels.sum()
     # Platt's targets keep the slope finite where the classes are separable.
     targets = np.where(labels, (events + 1) / (events + 2), 1 / (others + 2))
     centred, ones = log_odds - log_odds.mean(), np.ones((len(labels), 1))
     spread = float(centred.std()) or 1.0
-    fitted = newton(np.column_stack([ones, centred / spread]), targets)[0][1]
+    fitted = newton(np.column_stack([ones, centred / spread]), targets, weights)[0][1]
     slope = max(fitted, LEAST_SLOPE) / spread
-    intercept = newton(ones, labels, offset=slope * centred)[0][0] - slope * log_odds.mean()
-    return ProbabilityCalibration(slope=slope, intercept=intercept, prevalence=labels.mean())
+    level = newton(ones, labels, weights, offset=slope * centred)[0][0]
+    return ProbabilityCalibration(
+        slope=slope,
+        intercept=level - slope * log_odds.mean(),
+        prevalence=np.average(labels, weights=weights),
+    )

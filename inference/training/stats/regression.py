@@ -28,14 +28,45 @@ class LogisticFit:
         return self.intercept + standard @ self.coefficients
 
 
-def fit_logistic(values: np.ndarray, labels: np.ndarray, columns: np.ndarray) -> LogisticFit:
+def fit_logistic(
+    values: np.ndarray, labels: np.ndarray, columns: np.ndarray, weights: np.ndarray | float = 1.0
+) -> LogisticFit:
     """Fit a logistic model to some columns of `values`, with a weak prior on its coefficients."""
     chosen = values[:, columns]
     centres, scales = chosen.mean(axis=0), spread(chosen)
     design = np.column_stack([np.ones(len(labels)), (chosen - centres) / scales])
-    penalty = np.array([0.0] + [PRIOR_SD**-2] * len(columns))
-    weights, _ = newton(design, labels, penalty)
-    return LogisticFit(np.asarray(columns), centres, scales, weights[1:], float(weights[0]))
+    fitted, _ = newton(design, labels, weights, _penalty(len(columns)))
+    return LogisticFit(np.asarray(columns), centres, scales, fitted[1:], float(fitted[0]))
+
+
+def coefficient_errors(
+    model: LogisticFit, values: np.ndarray, labels: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the standard error of each coefficient of a model that was fitted to these cases."""
+    standard = (values[:, model.columns] - model.centres) / model.scales
+    design = np.column_stack([np.ones(len(labels)), standard])
+    return fit_with_errors(design, labels, weights, _penalty(len(model.columns)))[1][1:]
+
+
+def fit_with_errors(
+    design: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    penalty: np.ndarray | float = 0.0,
+    offset: np.ndarray | float = 0.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the coefficients and their standard errors, which are robust ones under censoring."""
+    coefficients, information = newton(design, labels, weights, penalty, offset)
+    covariance = np.linalg.inv(information)
+    if (weights != 1).any():  # A case that weighs 2 tells less than two cases do.
+        scores = design.T * weights * (labels - expit(design @ coefficients + offset))
+        covariance = covariance @ scores @ scores.T @ covariance
+    return coefficients, np.sqrt(np.diag(covariance))
+
+
+def _penalty(features: int) -> np.ndarray:
+    """Return the prior's precision for the intercept, which is free, and for each coefficient."""
+    return np.array([0.0] + [PRIOR_SD**-2] * features)
 
 
 def spread(values: np.ndarray) -> np.ndarray:
@@ -51,26 +82,28 @@ def standardised(values: np.ndarray) -> np.ndarray:
 def newton(
     design: np.ndarray,
     labels: np.ndarray,
+    weights: np.ndarray | float = 1.0,
     penalty: np.ndarray | float = 0.0,
     offset: np.ndarray | float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the coefficients of the highest penalised likelihood, and the information there."""
 
-    def loss(weights: np.ndarray) -> float:
-        log_odds = design @ weights + offset
-        deviance = np.sum(np.logaddexp(0, log_odds) - labels * log_odds)
-        return float(deviance + np.sum(penalty * weights**2) / 2)
+    def loss(coefficients: np.ndarray) -> float:
+        log_odds = design @ coefficients + offset
+        deviance = np.sum(weights * (np.logaddexp(0, log_odds) - labels * log_odds))
+        return float(deviance + np.sum(penalty * coefficients**2) / 2)
 
-    weights = np.zeros(design.shape[1])
-    ridge = np.eye(len(weights)) * (penalty + 1e-12)
-    lowest = loss(weights)
+    coefficients = np.zeros(design.shape[1])
+    ridge = np.eye(len(coefficients)) * (penalty + 1e-12)
+    lowest = loss(coefficients)
     for _ in range(100):
-        fitted = expit(design @ weights + offset)
-        information = (design.T * (fitted * (1 - fitted))) @ design + ridge
-        step = np.linalg.solve(information, design.T @ (labels - fitted) - penalty * weights)
+        fitted = expit(design @ coefficients + offset)
+        information = (design.T * (weights * fitted * (1 - fitted))) @ design + ridge
+        gradient = design.T @ (weights * (labels - fitted)) - penalty * coefficients
+        step = np.linalg.solve(information, gradient)
         if np.abs(step).max() < 1e-9:
             break
-        while (reached := loss(weights + step)) > lowest + 1e-9:
+        while (reached := loss(coefficients + step)) > lowest + 1e-9:
             step /= 2
-        weights, lowest = weights + step, reached
-    return weights, information
+        coefficients, lowest = coefficients + step, reached
+    return coefficients, information

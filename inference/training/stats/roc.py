@@ -1,14 +1,20 @@
-"""ROC analysis, with the conventions of R's pROC. Higher scores stand for the positive class."""
+"""ROC analysis, with the conventions of R's pROC. Higher scores stand for the positive class.
+
+Functions take `weights` from `censoring_weights`. Without them, every case weighs 1. Intervals
+treat the weights as known, which makes them a little wide (Blanche, Stat Med 2013;32:5381).
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 Z_95 = float(stats.norm.ppf(0.975))
+
+Weights = np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -53,67 +59,110 @@ class OperatingPoint:
     npv: Estimate
 
 
-def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return for each score the share of `others` below it. A tie counts half."""
-    others = np.sort(others)
-    return (others.searchsorted(scores, "left") + others.searchsorted(scores, "right")) / (
-        2 * len(others)
+@dataclass(frozen=True)
+class GroupAuc:
+    """The AUC in one group of cases, with all that an independent test needs of it."""
+
+    value: float
+    standard_error: float
+    cases: int
+
+
+class _Class(NamedTuple):
+    """A value for each known case of one class, with the cases' weights."""
+
+    values: np.ndarray
+    weights: np.ndarray
+
+    def mean(self) -> float:
+        return float(self.values @ self.weights / self.weights.sum())
+
+    def share_below(self, scores: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
+        """Return for each score the share of the class below it. "right" counts ties too."""
+        order = np.argsort(self.values)
+        below = np.append(0, np.cumsum(self.weights[order]))
+        return below[self.values[order].searchsorted(scores, side)] / below[-1]
+
+    def placements(self, scores: np.ndarray) -> np.ndarray:
+        """Return for each score the share of the class below it. A tie counts half."""
+        return (self.share_below(scores, "left") + self.share_below(scores, "right")) / 2
+
+
+def _classes(labels: np.ndarray, scores: np.ndarray, weights: Weights) -> tuple[_Class, _Class]:
+    """Return the scores of the positive and of the negative cases, without the censored ones."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    cases, controls = ((labels == label) & (weights > 0) for label in (1, 0))
+    return _Class(scores[cases], weights[cases]), _Class(scores[controls], weights[controls])
+
+
+def _components(labels: np.ndarray, scores: np.ndarray, weights: Weights) -> tuple[_Class, _Class]:
+    """Return DeLong's structural components (Biometrics 1988;44:837), whose mean is the AUC."""
+    cases, controls = _classes(labels, scores, weights)
+    return (
+        _Class(controls.placements(cases.values), cases.weights),
+        _Class(1 - cases.placements(controls.values), controls.weights),
     )
 
 
-def _components(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return DeLong's structural components (Biometrics 1988;44:837), whose mean is the AUC."""
-    cases, controls = scores[labels == 1], scores[labels == 0]
-    return _placements(cases, controls), 1 - _placements(controls, cases)
-
-
-def _variance(*components: np.ndarray) -> float:
+def _variance(*components: _Class) -> float:
     """Return the variance of an AUC from its structural components."""
-    if min(map(len, components)) < 2:
-        return np.nan
-    return float(sum(part.var(ddof=1) / len(part) for part in components))
+    variance = 0.0
+    for part in components:
+        if (count := len(part.values)) < 2:
+            return np.nan
+        terms = part.weights * (part.values - part.mean()) / part.weights.sum()
+        variance += float(terms @ terms) * count / (count - 1)
+    return variance
 
 
-def has_both_classes(labels: np.ndarray) -> bool:
-    """Return whether there is a positive and a negative case."""
-    return bool(0 < labels.sum() < len(labels))
+def has_both_classes(labels: np.ndarray, weights: Weights = None) -> bool:
+    """Return whether there is a known positive and a known negative case."""
+    known = labels if weights is None else labels[weights > 0]
+    return bool(0 < known.sum() < len(known))
 
 
-def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+def auc(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """Return the area under the ROC curve, or NaN if a class is missing."""
-    if not has_both_classes(labels):
+    if not has_both_classes(labels, weights):
         return np.nan
-    return float(_placements(scores[labels == 1], scores[labels == 0]).mean())
+    cases, controls = _classes(labels, scores, weights)
+    return min(_Class(controls.placements(cases.values), cases.weights).mean(), 1.0)
 
 
-def auc_interval(labels: np.ndarray, scores: np.ndarray) -> Estimate:
+def group_auc(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> GroupAuc:
+    """Return the AUC with DeLong's standard error."""
+    area = auc(labels, scores, weights)
+    variance = area if np.isnan(area) else _variance(*_components(labels, scores, weights))
+    return GroupAuc(area, float(np.sqrt(variance)), len(labels))
+
+
+def auc_interval(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> Estimate:
     """Return the AUC with DeLong's interval."""
-    area = auc(labels, scores)
-    if np.isnan(area):
-        return Estimate(area, area, area)
-    margin = Z_95 * np.sqrt(_variance(*_components(labels, scores)))
-    low, high = np.clip([area - margin, area + margin], 0, 1)
-    return Estimate(area, float(low), float(high))
+    area = group_auc(labels, scores, weights)
+    low, high = np.clip(area.value + Z_95 * area.standard_error * np.array([-1, 1]), 0, 1)
+    return Estimate(area.value, float(low), float(high))
 
 
-def delong_paired(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> Difference:
+def delong_paired(
+    labels: np.ndarray, first: np.ndarray, second: np.ndarray, weights: Weights = None
+) -> Difference:
     """Test the AUCs of two scores of the same cases against each other."""
-    pairs = zip(_components(labels, first), _components(labels, second), strict=True)
-    variance = _variance(*(one - other for one, other in pairs))
-    difference = auc(labels, first) - auc(labels, second)
+    pairs = zip(
+        _components(labels, first, weights), _components(labels, second, weights), strict=True
+    )
+    variance = _variance(*(_Class(one.values - other.values, one.weights) for one, other in pairs))
+    difference = auc(labels, first, weights) - auc(labels, second, weights)
     z = _standardised(difference, variance)
     return Difference(difference, z, float(2 * stats.norm.sf(abs(z))))
 
 
-def delong_independent(
-    first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray]
-) -> Difference:
+def delong_independent(first: GroupAuc, second: GroupAuc) -> Difference:
     """Test the AUCs of two groups of cases against each other, with Welch's correction."""
-    variances = [_variance(*_components(*group)) for group in (first, second)]
-    difference = auc(*first) - auc(*second)
-    t = _standardised(difference, sum(variances))
-    parts = variances[0] ** 2 / (len(first[0]) - 1) + variances[1] ** 2 / (len(second[0]) - 1)
-    freedom = sum(variances) ** 2 / parts if parts else np.inf
+    variance = first.standard_error**2 + second.standard_error**2
+    difference = first.value - second.value
+    t = _standardised(difference, variance)
+    parts = sum(group.standard_error**4 / (group.cases - 1) for group in (first, second))
+    freedom = variance**2 / parts if parts else np.inf
     return Difference(difference, t, float(2 * stats.t.sf(abs(t), freedom)))
 
 
@@ -124,47 +173,67 @@ def _standardised(difference: float, variance: float) -> float:
     return float(difference / np.sqrt(variance))
 
 
-def curve(labels: np.ndarray, scores: np.ndarray) -> Curve:
+def curve(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> Curve:
     """Return the ROC curve, with a point between each pair of neighbouring scores."""
-    distinct = np.unique(scores)
-    cases, controls = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
+    cases, controls = _classes(labels, scores, weights)
+    distinct = np.union1d(cases.values, controls.values)
     cuts = np.append(distinct, np.inf)
     return Curve(
         np.concatenate([[-np.inf], (distinct[1:] + distinct[:-1]) / 2, [np.inf]]),
-        1 - cases.searchsorted(cuts) / len(cases),
-        controls.searchsorted(cuts) / len(controls),
+        1 - cases.share_below(cuts, "left"),
+        controls.share_below(cuts, "left"),
     )
 
 
-def youden_threshold(labels: np.ndarray, scores: np.ndarray) -> float:
+def youden_threshold(labels: np.ndarray, scores: np.ndarray, weights: Weights = None) -> float:
     """Return the threshold with the highest sensitivity plus specificity; of ties, the lowest."""
-    thresholds, sensitivity, specificity = curve(labels, scores)
+    thresholds, sensitivity, specificity = curve(labels, scores, weights)
     best = np.argmax(np.round(sensitivity + specificity, 12))
     return float(max(thresholds[best], scores.min()))
 
 
-def operating_point(labels: np.ndarray, scores: np.ndarray, threshold: float) -> OperatingPoint:
-    """Return the counts and rates that a threshold gives."""
-    cells = np.bincount(2 * labels + (scores >= threshold), minlength=4)
+def operating_point(
+    labels: np.ndarray, scores: np.ndarray, threshold: float, weights: Weights = None
+) -> OperatingPoint:
+    """Return the counts of known cases, and the weighted rates, that a threshold gives."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    positive, called = labels == 1, scores >= threshold
+    cells = np.bincount((2 * labels + called)[weights > 0], minlength=4)
     true_negatives, false_positives, false_negatives, true_positives = map(int, cells)
+    right = positive == called
     return OperatingPoint(
         threshold,
         true_positives,
         false_positives,
         false_negatives,
         true_negatives,
-        accuracy=proportion(true_positives + true_negatives, false_positives + false_negatives),
-        sensitivity=proportion(true_positives, false_negatives),
-        specificity=proportion(true_negatives, false_positives),
-        ppv=proportion(true_positives, false_positives),
-        npv=proportion(true_negatives, false_negatives),
+        accuracy=weighted_share(right, weights),
+        sensitivity=weighted_share(right, weights * positive),
+        specificity=weighted_share(right, weights * ~positive),
+        ppv=weighted_share(right, weights * called),
+        npv=weighted_share(right, weights * ~called),
     )
 
 
-def proportion(hits: int, misses: int) -> Estimate:
+def net_benefit(
+    labels: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the net benefit at each threshold (Vickers, Med Decis Making 2006;26:565)."""
+    called = scores >= thresholds[:, None]
+    hits, false_alarms = called @ (weights * labels), called @ (weights * (1 - labels))
+    return (hits - false_alarms * thresholds / (1 - thresholds)) / len(labels)
+
+
+def weighted_share(is_hit: np.ndarray, weights: np.ndarray) -> Estimate:
+    """Return the weighted share of hits, with the interval of the effective number of cases."""
+    worth = weights.sum() / (weights @ weights) if weights.any() else 0.0  # Kish's, for each case
+    return proportion(worth * weights[is_hit].sum(), worth * weights[~is_hit].sum())
+
+
+def proportion(hits: float, misses: float) -> Estimate:
     """Return the share of hits with its Clopper-Pearson interval."""
     if not hits + misses:
         return Estimate(np.nan, np.nan, np.nan)
     low = stats.beta.ppf(0.025, hits, misses + 1) if hits else 0.0
     high = stats.beta.ppf(0.975, hits + 1, misses) if misses else 1.0
-    return Estimate(hits / (hits + misses), float(low), float(high))
+    return Estimate(float(hits / (hits + misses)), float(low), float(high))

@@ -1,4 +1,4 @@
-"""Kaplan-Meier curves and the log-rank test, with the conventions of R's survival."""
+"""Kaplan-Meier curves, censoring weights and the log-rank test, as R's survival has them."""
 
 from __future__ import annotations
 
@@ -57,6 +57,25 @@ def kaplan_meier(times: np.ndarray, happened: np.ndarray) -> KaplanMeier:
     return KaplanMeier(
         steps, at_risk, events, survival, survival / margin, np.minimum(survival * margin, 1)
     )
+
+
+def censoring_weights(times: np.ndarray, censored: np.ndarray) -> np.ndarray:
+    """Return the weights with which the cases of known outcome stand in for the censored ones.
+
+    `times` end at the horizon. A known case weighs the inverse of the Kaplan-Meier chance of being
+    followed for as long as it was (Graf, Stat Med 1999;18:2529), and a censored one weighs 0. If
+    the longest follow-up is censored, the outcome at the horizon is unknown, and all weigh 0.
+    """
+    if not censored.any():
+        return np.ones(len(times))
+    steps = np.unique(times)
+    at_risk, lost = _counts(steps, times, censored)
+    # At one time, outcomes come before censoring. The weighted risk is then Kaplan-Meier's.
+    ended = _counts(steps, times, ~censored)[1]
+    followed = np.cumprod(1 - lost / np.maximum(at_risk - ended, 1))
+    if followed[-1] == 0:
+        return np.zeros(len(times))
+    return ~censored / np.append(1, followed)[steps.searchsorted(times)]
 
 
 def log_rank(times: np.ndarray, happened: np.ndarray, in_group: np.ndarray) -> LogRank:

@@ -14,10 +14,10 @@ from inference.errors import Decline, InputError
 from inference.models.bundle import Bundle
 from inference.models.predict import predict
 from inference.pipeline import ModelInputs, route_named
-from inference.training.cohorts.answers import is_sign
+from inference.training.cohorts.calls import is_sign
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
-from inference.training.cohorts.splits import labels_of
 from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
+from inference.training.validation.performance import Scored
 from inference.training.validation.prognosis import index_groups
 
 
@@ -56,11 +56,11 @@ class Panel:
     measured: tuple[MeasuredCohort, ...]  # For each bundle
     excluded: tuple[Exclusion, ...]  # From all bundles' results, or from a named one's
     is_split: bool  # These are the test rows of a cohort that has training rows too.
+    is_outside: bool  # No row of the cohort had a part in any bundle's training.
 
-    @property
-    def labels(self) -> np.ndarray:
-        """Return each member's label."""
-        return labels_of(self.members)
+    def scored(self, predictor: Predictor, among: np.ndarray | bool = True) -> Scored:
+        """Return the members that a predictor has a score for, with those scores."""
+        return Scored(self.members, predictor.scores).among(predictor.known & among)
 
     def of_kind(self, *kinds: PredictorKind) -> list[Predictor]:
         """Return the predictors of these kinds."""
@@ -76,18 +76,22 @@ def score_cohort(
     """
     names = _names(bundles)
     is_split = any(member.held_out for member in cohort.members)
+    has_training_rows = is_split and not all(member.held_out for member in cohort.members)
     if is_split:
         cohort = replace(cohort, members=tuple(m for m in cohort.members if m.held_out))
     measured = [with_inputs(cohort, b.route, measure, b.inputs, b) for b in bundles]
+    counts = [len(cases.members) for cases in measured]
     measured = _unseen(bundles, measured, skip_seen)
+    is_outside = not has_training_rows and counts == [len(cases.members) for cases in measured]
     answers: list[dict[str, float]] = []
     for place, bundle in enumerate(bundles):
         measured[place], values = _answers(bundle, measured[place])
         answers.append(values)
 
-    members = tuple(m for m in cohort.members if any(m.id in values for values in answers))
+    answered = {member.row: member for cases in measured for member in cases.members}
+    members = tuple(answered[row] for row in sorted(answered))
     predictors = [
-        Predictor(name, PredictorKind.MODEL, _scores(members, values), bundle.threshold, bundle)
+        Predictor(name, PredictorKind.MODEL, _scores(members, values), bundle.cutoff, bundle)
         for name, bundle, values in zip(names, bundles, answers, strict=True)
     ]
     predictors += map(partial(_on_second_contours, members), predictors[:], measured)
@@ -97,7 +101,8 @@ def score_cohort(
         tuple(predictor for predictor in predictors if predictor.known.any()),
         tuple(measured),
         _exclusions(names, measured),
-        is_split,
+        has_training_rows,
+        is_outside,
     )
 
 

@@ -1,4 +1,4 @@
-"""Risk groups and their two-year survival, as in doi 10.2967/jnumed.124.268191."""
+"""Risk groups and their survival up to a horizon, as in doi 10.2967/jnumed.124.268191."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from inference.tabular.cells import parse_count
-from inference.training.cohorts.outcome import HORIZON_MONTHS, TimeToEvent
+from inference.training.cohorts.follow_up import TimeToEvent
 from inference.training.extraction.measured import MeasuredCohort
 from inference.training.recipes.book import ClinicalIndex
 from inference.training.stats.roc import Estimate, has_both_classes
@@ -21,7 +21,7 @@ class Group:
 
     cases: int
     events: int
-    event_free: Estimate  # At two years
+    event_free: Estimate  # At the horizon
     curve: KaplanMeier = field(repr=False)
 
 
@@ -68,18 +68,23 @@ def risk_groups(
     outcomes: Sequence[TimeToEvent],
     scores: np.ndarray,
     cutoff: float,
+    horizon_months: float,
 ) -> RiskGroups | None:
     """Compare survival above and below a cut-off, or return None if a group is empty."""
-    months = np.array([outcome.months for outcome in outcomes])
     high = scores >= cutoff
     if not has_both_classes(high):
         return None
-    happened = np.array([outcome.happened for outcome in outcomes]) & (months <= HORIZON_MONTHS)
-    months = np.minimum(months, HORIZON_MONTHS)
+    cut = [outcome.until(horizon_months) for outcome in outcomes]
+    months, happened = (
+        np.array([one.months for one in cut]),
+        np.array([one.happened for one in cut]),
+    )
 
     def group(inside: np.ndarray) -> Group:
         curve = kaplan_meier(months[inside], happened[inside])
-        return Group(int(inside.sum()), int(curve.events.sum()), curve.at(HORIZON_MONTHS), curve)
+        is_known = curve.times[-1] == horizon_months or curve.survival[-1] == 0
+        event_free = curve.at(horizon_months) if is_known else Estimate(np.nan, np.nan, np.nan)
+        return Group(int(inside.sum()), int(curve.events.sum()), event_free, curve)
 
     test = log_rank(months, happened, high)
     return RiskGroups(endpoint, predictor, rule, cutoff, group(~high), group(high), test)

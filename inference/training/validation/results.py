@@ -1,19 +1,19 @@
-"""The four papers' statistics of a panel of predictors on an outside cohort."""
+"""Computes the statistics of a panel of predictors on an outside cohort."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, compress
 
 import numpy as np
 
-from inference.errors import InputError
 from inference.models.bundle import Bundle
 from inference.models.logistic import FeatureTransform, Term
 from inference.training.cohorts.cohort import Exclusion
-from inference.training.cohorts.outcome import TimeToEvent
-from inference.training.extraction.table import AGREEMENT_COLUMNS
+from inference.training.cohorts.follow_up import TimeToEvent
+from inference.training.cohorts.splits import labels_of
+from inference.training.extraction.table import VOLUME_COLUMNS
 from inference.training.stats import roc
 from inference.training.stats.agreement import (
     BlandAltman,
@@ -21,7 +21,16 @@ from inference.training.stats.agreement import (
     fleiss_kappa,
     intraclass_correlation,
 )
-from inference.training.stats.calibration import CalibrationStatistics, assess
+from inference.training.validation.performance import (
+    DecisionCurve,
+    Performance,
+    Scored,
+    by_group,
+    by_sex_and_age,
+    decision_curve,
+    performance,
+    sites_of,
+)
 from inference.training.validation.predictors import Panel, Predictor, PredictorKind
 from inference.training.validation.prognosis import (
     RiskGroups,
@@ -29,22 +38,9 @@ from inference.training.validation.prognosis import (
     risk_groups,
 )
 
-MAX_SITES = 50
-NO_SITE = "Not stated"
+USUAL_HORIZON_MONTHS = 24.0  # Of survival curves, when the outcome has no horizon of its own
 MATCHED = "matched in size to {}'s"
 OWN_CUTOFF = "its own"
-
-
-@dataclass(frozen=True)
-class Performance:
-    """How well one predictor does on one set of cases."""
-
-    cases: int
-    events: int
-    auc: roc.Estimate
-    at_own_threshold: roc.OperatingPoint | None
-    at_youden_threshold: roc.OperatingPoint | None  # Chosen on these cases, so it flatters.
-    calibration: CalibrationStatistics | None
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,9 @@ class PredictorResult:
     checksum: str | None  # A bundle's
     overall: Performance
     by_site: Mapping[str, Performance]
+    by_sex_and_age: Mapping[str, Performance]
+    decision_curve: DecisionCurve | None
+    overall_survival: Performance | None  # As a predictor of death within the horizon
     coefficients: Mapping[str, float] | None  # Of the log-odds, by term
 
 
@@ -108,10 +107,13 @@ class Validation:
     demonstration: bool
     cases: int
     events: int
+    censored: int
+    horizon_months: float  # Of the survival results
     notes: tuple[str, ...]
     predictors: tuple[PredictorResult, ...]
     paired: tuple[Comparison, ...]
     between_sites: tuple[Comparison, ...]
+    against_held_out: tuple[Comparison, ...]
     survival: tuple[RiskGroups, ...]
     readers: ReaderAgreement | None
     contours: tuple[ContourAgreement, ...]
@@ -122,17 +124,22 @@ class Validation:
 def validate(panel: Panel) -> Validation:
     """Compute every statistic that the panel's data allow."""
     bundles = [model.bundle for model in panel.of_kind(PredictorKind.MODEL) if model.bundle]
-    sites = sites_of(panel)
+    sites = sites_of(panel.members)
+    assert panel.measured[0].cohort.outcome
+    horizon = panel.measured[0].cohort.outcome.horizon_months or USUAL_HORIZON_MONTHS
     return Validation(
         outcome=bundles[0].outcome.label,
         demonstration=any(bundle.synthetic for bundle in bundles),
         cases=len(panel.members),
-        events=int(panel.labels.sum()),
+        events=int(labels_of(panel.members).sum()),
+        censored=sum(member.label is None for member in panel.members),
+        horizon_months=horizon,
         notes=tuple(_notes(panel)),
-        predictors=tuple(_result(one, panel.labels, sites) for one in panel.predictors),
+        predictors=tuple(_result(panel, one, sites, horizon) for one in panel.predictors),
         paired=tuple(_paired(panel)),
         between_sites=tuple(_between_sites(panel, sites)),
-        survival=tuple(filter(None, _survival(panel))),
+        against_held_out=tuple(_against_held_out(panel)),
+        survival=tuple(filter(None, _survival(panel, horizon))),
         readers=_readers(panel.of_kind(PredictorKind.READER)),
         contours=tuple(_contours(panel)),
         volumes=_volumes(panel),
@@ -140,17 +147,25 @@ def validate(panel: Panel) -> Validation:
     )
 
 
-def sites_of(panel: Panel) -> dict[str, np.ndarray]:
-    """Return which members belong to each site, or nothing unless there are several sites."""
-    spellings: dict[str, str] = {}
-    names = [spellings.setdefault(m.site.casefold(), m.site or NO_SITE) for m in panel.members]
-    if len(spellings) > MAX_SITES:
-        raise InputError(f"The cohort names {len(spellings)} sites. Merge them to {MAX_SITES}.")
-    return {site: np.array(names) == site for site in sorted(set(names)) if len(spellings) > 1}
+def scored_by_death(scored: Scored, horizon_months: float) -> Scored:
+    """Return the cases whose survival is known, with death within the horizon as their outcome."""
+    members = [
+        replace(m, label=m.survival.label(horizon_months), time=m.survival.until(horizon_months))
+        if m.survival
+        else m
+        for m in scored.members
+    ]
+    return Scored(members, scored.scores).among(np.array([bool(m.survival) for m in members]))
 
 
 def _notes(panel: Panel) -> Iterator[str]:
     """Yield what a reader must know before trusting the results."""
+    cases = panel.measured[0]
+    named, first = cases.named_outcome(), panel.predictors[0].bundle
+    yield named.reading
+    assert first
+    if named.outcome.event and named.outcome.label != first.outcome.label:
+        yield f"That is not quite what the model predicts, which is {first.outcome.label}."
     if panel.is_split:
         yield "Only the test rows of the cohort's split are used."
     if any(cases.extraction is None for cases in panel.measured):
@@ -161,42 +176,27 @@ def _notes(panel: Panel) -> Iterator[str]:
             yield f"{model.name} does not record its training cases: an overlap would go unseen."
         if not model.bundle.calibration:
             yield f"{model.name} is not calibrated: it gives a score, not a probability."
-    if not roc.has_both_classes(panel.labels):
-        yield "All cases are of one class, so there is no AUC."
-
-
-def performance(
-    labels: np.ndarray, scores: np.ndarray, threshold: float | None, is_probability: bool
-) -> Performance:
-    """Return the AUC, the accuracy at two thresholds and, of probabilities, the calibration."""
-    youden = roc.youden_threshold(labels, scores) if roc.has_both_classes(labels) else None
-    own, best = (
-        None if cut is None else roc.operating_point(labels, scores, cut)
-        for cut in (threshold, youden)
-    )
-    calibration = assess(labels, scores) if is_probability else None
-    area = roc.auc_interval(labels, scores)
-    return Performance(len(labels), int(labels.sum()), area, own, best, calibration)
+    if not panel.scored(panel.predictors[0]).has_auc:
+        yield "The cases of known outcome are not of both classes, so there is no AUC."
 
 
 def _result(
-    predictor: Predictor, labels: np.ndarray, sites: Mapping[str, np.ndarray]
+    panel: Panel, predictor: Predictor, sites: Mapping[str, str], horizon_months: float
 ) -> PredictorResult:
-    """Return one predictor's performance, overall and by site."""
-    bundle, known = predictor.bundle, predictor.known
-
-    def among(cases: np.ndarray) -> Performance:
-        return performance(
-            labels[cases], predictor.scores[cases], predictor.threshold, bool(bundle)
-        )
-
+    """Return one predictor's performance, overall and in each group of cases."""
+    bundle, scored, threshold = predictor.bundle, panel.scored(predictor), predictor.threshold
+    is_model = predictor.kind is PredictorKind.MODEL
+    deaths = scored_by_death(scored, horizon_months)
     return PredictorResult(
         predictor.name,
         predictor.kind,
         bundle.checksum if bundle else None,
-        among(known),
-        {site: among(known & inside) for site, inside in sites.items() if (known & inside).any()},
-        coefficients(bundle) if bundle and predictor.kind is PredictorKind.MODEL else None,
+        performance(scored, threshold, bool(bundle)),
+        by_group(scored, sites, threshold, bool(bundle)),
+        by_sex_and_age(scored, panel.members, threshold, bool(bundle)),
+        decision_curve(scored) if is_model and bundle and bundle.calibration else None,
+        performance(deaths, threshold, is_probability=False) if deaths.has_auc else None,
+        coefficients(bundle) if bundle and is_model else None,
     )
 
 
@@ -204,10 +204,10 @@ def coefficients(bundle: Bundle) -> dict[str, float]:
     """Return a logistic bundle's calibrated coefficients by term, or nothing for a network."""
     slope = bundle.calibration.slope if bundle.calibration else 1.0
     terms = bundle.logistic.terms if bundle.logistic else ()
-    return {_term_name(term): slope * term.coefficient for term in terms}
+    return {term_name(term): slope * term.coefficient for term in terms}
 
 
-def _term_name(term: Term) -> str:
+def term_name(term: Term) -> str:
     """Name a term by its feature and transform: "age_years (above 60)"."""
     form = "" if term.transform is FeatureTransform.NONE else term.transform.replace("_", " ")
     cutoff = "" if term.cutoff is None else f" {term.cutoff:g}"
@@ -218,27 +218,42 @@ def _paired(panel: Panel) -> Iterator[Comparison]:
     """Test each model against each later predictor, on the cases that both have."""
     for first, second in combinations(panel.predictors, 2):
         both = first.known & second.known
-        if first.kind is PredictorKind.MODEL and roc.has_both_classes(panel.labels[both]):
-            test = roc.delong_paired(panel.labels[both], first.scores[both], second.scores[both])
+        one, other = panel.scored(first, both), panel.scored(second, both)
+        if first.kind is PredictorKind.MODEL and one.has_auc:
+            test = roc.delong_paired(one.labels, one.scores, other.scores, one.weights)
             yield Comparison(first.name, second.name, int(both.sum()), test)
 
 
-def _between_sites(panel: Panel, sites: Mapping[str, np.ndarray]) -> Iterator[Comparison]:
+def _between_sites(panel: Panel, sites: Mapping[str, str]) -> Iterator[Comparison]:
     """Test each model's AUC at each site against its AUC at the other sites."""
-    names = list(sites)
+    names = sorted(set(sites.values()))
     for model in panel.of_kind(PredictorKind.MODEL):
         for site in names[:1] if len(names) == 2 else names:
-            parts = (model.known & sites[site], model.known & ~sites[site])
-            groups = [(panel.labels[part], model.scores[part]) for part in parts]
-            if all(roc.has_both_classes(labels) for labels, _ in groups):
+            inside = np.array([sites[member.id] == site for member in panel.members])
+            here, elsewhere = panel.scored(model, inside), panel.scored(model, ~inside)
+            if here.has_auc and elsewhere.has_auc:
                 rest = names[1] if len(names) == 2 else "the other sites"
-                test = roc.delong_independent(*groups)
+                test = roc.delong_independent(here.auc(), elsewhere.auc())
                 yield Comparison(
                     f"{model.name} at {site}", f"at {rest}", int(model.known.sum()), test
                 )
 
 
-def _survival(panel: Panel) -> Iterator[RiskGroups | None]:
+def _against_held_out(panel: Panel) -> Iterator[Comparison]:
+    """Test each model's AUC here against its AUC on the cases that its training held out."""
+    for model in panel.of_kind(PredictorKind.MODEL) if panel.is_outside else ():
+        assert model.bundle
+        card, here = model.bundle.card, panel.scored(model)
+        if card.held_out_auc is None or card.held_out_auc_se is None or not card.held_out_cases:
+            continue
+        if here.has_auc:
+            held_out = roc.GroupAuc(card.held_out_auc, card.held_out_auc_se, card.held_out_cases)
+            test = roc.delong_independent(held_out, here.auc())
+            cases = held_out.cases + len(here.members)
+            yield Comparison(f"{model.name}, held out in training", "this cohort", cases, test)
+
+
+def _survival(panel: Panel, horizon_months: float) -> Iterator[RiskGroups | None]:
     """Yield the risk groups of each cut-off, for progression and for survival."""
     endpoints = {
         "progression": [member.progression for member in panel.members],
@@ -249,7 +264,9 @@ def _survival(panel: Panel) -> Iterator[RiskGroups | None]:
         for predictor, rule, cases, cutoff in _cutoffs(panel, followed):
             chosen: list[TimeToEvent] = list(filter(None, compress(outcomes, cases)))
             scores = predictor.scores[cases]
-            yield risk_groups(endpoint, predictor.name, rule, chosen, scores, cutoff)
+            yield risk_groups(
+                endpoint, predictor.name, rule, chosen, scores, cutoff, horizon_months
+            )
 
 
 def _cutoffs(
@@ -266,13 +283,7 @@ def _cutoffs(
                 yield model, MATCHED.format(index.name), cases, cutoff
     for model in panel.of_kind(PredictorKind.MODEL):
         assert model.bundle
-        own = model.bundle.high_risk_cutoff
-        yield (
-            model,
-            OWN_CUTOFF,
-            followed & model.known,
-            model.bundle.threshold if own is None else own,
-        )
+        yield model, OWN_CUTOFF, followed & model.known, model.bundle.cutoff
 
 
 def _readers(readers: Sequence[Predictor]) -> ReaderAgreement | None:
@@ -299,7 +310,7 @@ def _volumes(panel: Panel) -> VolumeAgreement | None:
     for member in panel.members:
         case, table = measured.extracted(member), measured.features.get(member.id, {})
         if case is None:
-            rows.append([table.get(name) for name in ("tmtv_ml", *AGREEMENT_COLUMNS)])
+            rows.append([table.get(name) for name in VOLUME_COLUMNS])
         elif not case.mask_is_drawn:
             rows.append([case.mask_ml, case.reference_ml, case.dice])
     values = np.array(rows, dtype=float).reshape(-1, 3)

@@ -1,0 +1,350 @@
+"""Trains and validates models. The commands and the Python API both call these functions."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from dicom_node.config.model import Config
+from dicom_node.tasks.arguments import PathName, site_config
+from dicom_node.tasks.measuring import (
+    measure,
+    named_bundle,
+    progress_bar,
+    tell_exclusions,
+)
+from inference.errors import InputError
+from inference.models.bundle import (
+    NAME_PATTERN,
+    Bundle,
+    Event,
+    check_destination,
+    record_validations,
+    save_bundle,
+)
+from inference.models.card import ValidationRecord
+from inference.models.evidence import auc_text, cautions
+from inference.pipeline import Route, route_named
+from inference.training.cohorts.cohort import read_cohort
+from inference.training.cohorts.outcome import Question
+from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
+from inference.training.extraction.table import cases_folder, read_extraction
+from inference.training.recipes.book import GENERAL, Recipe, find_recipe, general_recipe
+from inference.training.recipes.logistic import LogisticRecipe
+from inference.training.recipes.networks_options import NetworkOptions, NetworkRecipe
+from inference.training.recipes.train import Training, fit_logistic_recipe, fit_network_recipe
+from inference.training.reports.document import check_folder, interval, write_document
+from inference.training.reports.training import training_document
+from inference.training.reports.validation import validation_document
+from inference.training.validation import results
+from inference.training.validation.predictors import Panel, PredictorKind, score_cohort
+
+MAX_SEED = 2**32 - 1
+MAX_REPEATS = 1000
+
+
+@dataclass(frozen=True)
+class ModelReport:
+    """What `train` or `validate` found. Each key of `results` can be read as an attribute."""
+
+    report: Path  # The HTML page
+    summary: str  # What the command prints
+    results: Mapping[str, Any] = field(repr=False)  # As in results.json
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("results", ()):
+            raise AttributeError(f"The results have no {name}.")
+        return self.results[name]
+
+    def __str__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        """Return the report in a frame, which keeps its styles from the notebook's own."""
+        page = escape(self.report.read_text("utf-8"))
+        style = "width:100%;height:45rem;border:0;background:#fff"
+        return f'<iframe sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+
+def train(
+    recipe: str,
+    table: PathName,
+    out: PathName,
+    *,
+    id: str | None = None,
+    label: str | None = None,
+    positive: str | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    horizon: float | None = None,
+    exclude_censored: bool = False,
+    outcome: str | None = None,
+    classes: tuple[str, str] | None = None,
+    assumption: str | None = None,
+    route: str | None = None,
+    features: Sequence[str] | str = (),
+    name: str | None = None,
+    version: str = "1",
+    seed: int = 0,
+    repeats: int | None = None,
+    untransformed: bool = False,
+    tracer: str | None = None,
+    workers: int | None = None,
+    fine_tune: PathName | None = None,
+    device: str | None = None,
+    config: PathName | None = None,
+    **schedule: Any,
+) -> ModelReport:
+    """Train and cross-validate a model, and write its bundle to the folder `out`.
+
+    The arguments are the options of `dicom-node train`. `schedule` takes those of a network, such
+    as `epochs`. Raises `InputError`.
+    """
+    table, folder, site = Path(table), Path(out).resolve(), site_config(config)
+    declaring, chosen = _recipe(recipe, route, features, table)
+    options = NetworkOptions(seed, **schedule)
+    _check_options(chosen, options, repeats, untransformed, device, fine_tune)
+    report_folder = folder.with_name(f"{folder.name}.report")
+    check_destination(folder)
+    check_folder(report_folder)
+    about = _identity(name, str(version), folder)
+    about["preprocessing"] = site.settings_for(declaring).pinned()
+    about |= {} if assumption is None else {"assumption": assumption}
+    base = named_bundle(fine_tune, site) if fine_tune else None
+
+    question = Question(
+        label,
+        _text(positive),
+        time,
+        event,
+        horizon,
+        outcome,
+        classes,
+        exclude_censored,
+        recipe == GENERAL,
+    )
+    measured = with_inputs(
+        read_cohort(table, declaring.name, id, question),
+        declaring.name,
+        _measurer(declaring.name, site, table, tracer, workers),
+        names=(list(chosen.forms) or None) if isinstance(chosen, LogisticRecipe) else [],
+        bundle=base,
+    )
+    tell_exclusions(measured.excluded)
+    with progress_bar() as bar:
+        task = bar.add_task("Training", total=None)
+
+        def progress(done: int, steps: int) -> None:
+            bar.update(task, completed=done, total=steps)
+
+        if isinstance(chosen, LogisticRecipe):
+            chosen = chosen.untransformed() if untransformed else chosen
+            training = fit_logistic_recipe(
+                declaring, chosen, measured, seed, repeats, progress, **about
+            )
+        else:
+            device = device or site.work.device
+            training = fit_network_recipe(
+                declaring, chosen, measured, options, device, base, progress, **about
+            )
+    tell_exclusions(case for case in training.measured.excluded if case not in measured.excluded)
+
+    bundle = save_bundle(training.bundle, folder, training.weights)
+    document = training_document(training, bundle)
+    report = write_document(document, report_folder)
+    lines = [*_training_summary(training, bundle), f"Bundle: {folder}", f"Report: {report}"]
+    return ModelReport(report, "\n".join(lines), document.results)
+
+
+def validate(
+    table: PathName,
+    *bundles: PathName,
+    out: PathName,
+    id: str | None = None,
+    label: str | None = None,
+    positive: str | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    horizon: float | None = None,
+    exclude_censored: bool = False,
+    skip_seen: bool = False,
+    tracer: str | None = None,
+    workers: int | None = None,
+    config: PathName | None = None,
+) -> ModelReport:
+    """Test bundles on cases that they were not trained on, and write the report into `out`.
+
+    Each bundle's folder keeps a record of the result, which then stands beside its answers. The
+    arguments are the options of `dicom-node validate`. Raises `InputError`.
+    """
+    table, site = Path(table), site_config(config)
+    if table.is_dir() or not bundles:
+        raise InputError("Name the cohort's file first, and then the bundles.")
+    check_folder(Path(out))
+    models = [named_bundle(name, site) for name in bundles]
+    route, outcome = models[0].route, models[0].outcome
+    question = Question(
+        label,
+        _text(positive),
+        time,
+        event,
+        horizon,
+        exclude_censored=exclude_censored,
+        model=outcome,
+    )
+    cohort = read_cohort(table, route, id, question)
+    panel = score_cohort(cohort, models, _measurer(route, site, table, tracer, workers), skip_seen)
+    tell_exclusions(panel.excluded)
+    found = results.validate(panel)
+    document = validation_document(panel, found)
+    report = write_document(document, Path(out))
+    lines = [
+        *["DEMONSTRATION: trained on synthetic data."] * found.demonstration,
+        *document.summary,
+        *(f"{one.name}: AUC {interval(one.overall.auc)}" for one in found.predictors),
+        *_record(panel, found),
+        f"Report: {report}",
+    ]
+    return ModelReport(report, "\n".join(lines), document.results)
+
+
+def _recipe(
+    name: str, route: str | None, features: Sequence[str] | str, table: Path
+) -> tuple[Route, Recipe]:
+    """Return the recipe and its route. The general recipe's is named, or is that of the table."""
+    if name != GENERAL:
+        declaring, recipe = find_recipe(name)
+        if features or route not in (None, declaring.name):
+            raise InputError(f"--route and --features are for the recipe {GENERAL}.")
+        return declaring, recipe
+    if route is None and (recorded := read_extraction(table)):
+        route = recorded.route
+    if route is None:
+        raise InputError("Name the route whose features the model takes, such as --route mr.")
+    names = features.split(",") if isinstance(features, str) else features
+    return route_named(route), general_recipe([one.strip() for one in names if one.strip()])
+
+
+def _check_options(
+    recipe: Recipe,
+    options: NetworkOptions,
+    repeats: int | None,
+    untransformed: bool,
+    device: str | None,
+    fine_tune: PathName | None,
+) -> None:
+    """Raise `InputError`, before any work is done, for an option that the recipe cannot take."""
+    if not 0 <= options.seed <= MAX_SEED or (
+        repeats is not None and not 0 < repeats <= MAX_REPEATS
+    ):
+        raise InputError(
+            f"--seed runs from 0 to {MAX_SEED}, and --repeats from 1 to {MAX_REPEATS}."
+        )
+    is_network = isinstance(recipe, NetworkRecipe)
+    if not is_network and (fine_tune or device or options != NetworkOptions(options.seed)):
+        raise InputError(f"The recipe {recipe.name} is no network, so it takes no network options.")
+    if (repeats and is_network) or (untransformed and not getattr(recipe, "forms", None)):
+        raise InputError("--repeats is for logistic recipes, and --untransformed for PET models.")
+    if isinstance(recipe, NetworkRecipe):
+        from inference.training.recipes.networks_fit import check_device  # It imports torch.
+
+        recipe.with_options(options)
+        check_device(device or "auto")
+
+
+def _identity(name: str | None, version: str, folder: Path) -> dict[str, Any]:
+    """Return the bundle's name and version. Raises `InputError` if one is not allowed."""
+    name = name or re.sub(r"[^A-Za-z0-9._]+", "-", folder.name)[:64].strip("._-")
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError("Give a --name of at most 64 letters, digits and inner dashes or dots.")
+    if not 0 < len(version) <= 64:
+        raise InputError("Give a --version of 1 to 64 characters.")
+    return {"name": name, "version": version}
+
+
+def _text(label: object) -> str | None:
+    """Return a label as a cell spells it, since a Python caller may well pass 2 for "2"."""
+    return None if label is None else str(label)
+
+
+def _measurer(
+    route: str, site: Config, table: Path, tracer: str | None, workers: int | None
+) -> Measure:
+    """Return the function that measures the cohort's images, keeping them beside its file."""
+    return lambda cohort, bundle: measure(
+        cohort, route, site, cases_folder(table), tracer, bundle, workers
+    )
+
+
+def _training_summary(training: Training, bundle: Bundle) -> Iterator[str]:
+    """Yield the lines that `train` prints of a bundle."""
+    card, (positive, negative) = bundle.card, bundle.classes
+    patients = len({member.patient for member in training.among(training.out_of_fold)})
+    censored = f", and {card.censored} censored" if card.censored else ""
+    if bundle.synthetic:
+        yield "DEMONSTRATION: it runs on synthetic patients only."
+    yield training.measured.named_outcome().reading
+    events = f"{card.events} with {bundle.outcome.label}"
+    yield f"{card.cases} cases of {patients} patients; {events}{censored}."
+    if bundle.logistic:
+        yield f"Features: {', '.join(bundle.inputs)}."
+    yield f"Cross-validated AUC {auc_text(bundle)}, over {card.cv_method}."
+    if card.held_out_auc is not None:
+        yield f"Held-out AUC {card.held_out_auc:.2f}."
+    yield (
+        f"Cut-off: {positive} from {bundle.cutoff:.3g}, otherwise {negative}. Sensitivity "
+        f"{card.sensitivity:.2f}, specificity {card.specificity:.2f}."
+    )
+    yield from card.notes
+    yield from (f"Caution: {caution}" for caution in cautions(bundle))
+
+
+def _record(panel: Panel, found: results.Validation) -> Iterator[str]:
+    """Record each result in its bundle's folder, and yield a line on whether that was done."""
+    ids = "\0".join(sorted(member.id for member in panel.measured[0].cohort.members))
+    digest = hashlib.sha256(ids.encode()).hexdigest()[:16]
+    models = panel.of_kind(PredictorKind.MODEL)
+    for model, measured, result in zip(models, panel.measured, found.predictors, strict=False):
+        bundle, overall = model.bundle, result.overall
+        assert bundle
+        is_phantom = (
+            bool(measured.extraction and measured.extraction.synthetic) and not bundle.synthetic
+        )
+        if (
+            not panel.is_outside
+            or is_phantom
+            or not _is_its_question(bundle, measured)
+            or not isfinite(overall.auc.value)
+        ):
+            yield f"This does not count as a validation of {model.name} on another cohort."
+            continue
+        record = ValidationRecord(
+            cohort=digest,
+            cases=overall.cases,
+            events=overall.events,
+            censored=overall.censored,
+            auc=overall.auc.value,
+        )
+        try:
+            record_validations(bundle, [record])
+            yield f"The result is recorded in {bundle.path}, and will stand beside its answers."
+        except InputError as error:
+            yield f"The result could not be recorded: {error}"
+
+
+def _is_its_question(bundle: Bundle, measured: MeasuredCohort) -> bool:
+    """Return whether the cohort's outcome is the model's own, and not death or a later time."""
+    own, tested = bundle.outcome, measured.named_outcome().outcome
+    if tested.horizon_months is None:
+        return True
+    declared = route_named(bundle.route).outcome
+    horizon = own.horizon_months or (declared and declared.horizon_months)
+    return tested.horizon_months == horizon and (tested.event is Event.DEATH) == (
+        own.event is Event.DEATH
+    )

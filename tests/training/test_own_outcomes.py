@@ -1,0 +1,115 @@
+"""The general recipe, and outcomes that are not those of a route."""
+
+from pathlib import Path
+
+import pytest
+
+from inference.errors import InputError
+from inference.models.bundle import load_bundle
+from tests.training.cohorts import censored_rows, command, radiomic_rows, results, save_rows
+
+QUICK = ("--out", "model", "--repeats", 1)
+
+
+def lipomas(seed, words=("lipoma", "liposarcoma")):
+    rows = radiomic_rows(seed, 30, ["t1"], features=3, shift=2.5)
+    return save_rows([row | {"label": words[row["label"]]} for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("words", "options", "names"),
+    [
+        ((0, 1), (), ("label = 1", "label = 1", "label = 0")),
+        (("lipoma", "WDLPS"), ("--positive", "WDLPS"), ("WDLPS", "WDLPS", "lipoma")),
+        (("lipoma", "myeloma"), ("--positive", "myeloma"), ("myeloma", "myeloma", "lipoma")),
+        ((0, 1), ("--outcome", "myeloma"), ("myeloma", "myeloma", "metastasis")),
+        (("mets", "MM"), (), ("myeloma", "myeloma", "metastasis")),
+    ],
+)
+def test_a_table_is_about_myeloma_only_if_it_or_the_user_says_so(words, options, names):
+    told = command("train", "spine-mr", lipomas(1, words), *QUICK, *options)
+    bundle = load_bundle(Path("model"))
+    assert (bundle.outcome.label, *bundle.classes) == names
+    assert ("myeloma" in told.partition("Bundle:")[0] + bundle.assumption) == ("myeloma" in names)
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        (("lipoma", "liposarcoma"), ("--outcome", "liposarcoma")),
+        (("lipoma", "liposarcoma"), ("--positive", "liposarcoma")),
+        ((0, 1), ("--classes", "liposarcoma", "lipoma")),
+        ((1, 0), ("--classes", "liposarcoma", "lipoma", "--positive", 0)),
+    ],
+)
+def test_the_general_recipe_trains_and_validates_with_the_users_names(words, options):
+    told = results("train", "general", lipomas(1, words), "--route", "mr", *QUICK, *options)
+    assert (told["route"], told["outcome"], told["classes"]) == (
+        "mr",
+        "liposarcoma",
+        ["liposarcoma", "lipoma"],
+    )
+    assert told["inputs"] == ["t1_original_glcm_F0"]
+    tested = results("validate", lipomas(2), "model", "--out", "report")
+    assert tested["predictors"][0]["overall"]["auc"]["value"] > 0.9
+
+
+def test_codes_that_were_reversed_in_training_must_be_explained_again():
+    command("train", "general", lipomas(1, (1, 0)), "--route", "mr", "--positive", 0, *QUICK)
+    with pytest.raises(InputError, match="may be either class"):
+        command("validate", lipomas(2, (0, 1)), "model", "--out", "report")
+
+
+def test_a_prognosis_of_the_sites_own_from_named_features():
+    rows = [
+        row | {"OS (months)": row.pop("PFS (months)"), "Died": row.pop("PFS event")}
+        for row in map(dict, censored_rows(1, 150)[0])
+    ]
+    table = save_rows([{k: v for k, v in row.items() if not k.startswith("PFS")} for row in rows])
+    general = (
+        "train",
+        "general",
+        table,
+        "--route",
+        "fdg",
+        "--features",
+        "tmtv_ml, age_years",
+        *QUICK,
+    )
+    with pytest.raises(InputError, match="--horizon"):
+        command(*general, "--event", "Died")
+    told = results(*general, "--outcome", "death", "--horizon", 36)
+    assert (told["outcome"], told["inputs"]) == ("death within 3 years", ["tmtv_ml", "age_years"])
+    assert told["censored"] > 0
+    assert load_bundle(Path("model")).assumption == ""
+
+
+def test_follow_up_is_never_selected_as_a_feature():
+    rows = [
+        {
+            "id": row["id"],
+            "Volume (mL)": f"{row['tmtv_ml']:.1f} mL",
+            "T (d)": 30 * row["PFS (months)"],
+            "E": row["PFS event"],
+        }
+        for row in censored_rows(2, 150)[0]
+    ]
+    options = (
+        "--route",
+        "mr",
+        "--time",
+        "T (d)",
+        "--event",
+        "E",
+        "--horizon",
+        12,
+        "--outcome",
+        "regrowth",
+    )
+    told = results("train", "general", save_rows(rows), *QUICK, *options)
+    assert (told["outcome"], told["inputs"]) == ("regrowth within 1 year", ["Volume (mL)"])
+
+
+def test_the_general_recipe_needs_a_route():
+    with pytest.raises(InputError, match="--route mr"):
+        command("train", "general", lipomas(1), *QUICK)
