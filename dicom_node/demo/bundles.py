@@ -20,6 +20,7 @@ PHANTOMS = {
     "lymphoma": "body",
     "spine-mr": "mr",
     "sinonasal-mr": "mr",
+    "pet": "body",
 }
 """The module that makes synthetic patients, for each route, in the order of the demo."""
 
