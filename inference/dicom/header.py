@@ -10,6 +10,7 @@ import xxhash
 from pydantic import TypeAdapter
 from pydicom import uid
 
+from inference.dicom.annotations import ANNOTATION_CLASSES, read_annotation_facts
 from inference.dicom.authorship import OUR_MODEL_NAME, Authorship, authorship_of
 from inference.dicom.elements import Buffer, Elements, depends_on, parse_date
 from inference.dicom.frames import Frame, frame_views, read_frame, tile_frames
@@ -105,8 +106,8 @@ class Header:
 
     @property
     def is_contour(self) -> bool:
-        """Whether it is a SEG or an RTSTRUCT."""
-        return self.sop_class_uid in CONTOUR_CLASSES
+        """Whether it is a SEG or an RTSTRUCT, or a presentation state or SR with marks in it."""
+        return self.contour is not None
 
     @property
     def is_outdated(self) -> bool:
@@ -162,6 +163,8 @@ def header_of(instance: Instance) -> Header:
         values.update(contour=contour, frame_of_reference_uid=frame_of_reference, series_size=1)
         values["authorship"] = authorship_of(instance)
         values["is_ours"] |= values["authorship"] is Authorship.OURS
+    elif sop_class in ANNOTATION_CLASSES and not values["is_ours"]:
+        values["contour"] = read_annotation_facts(elements)
     values["modality"] = modality or values["modality"]
     return Header(
         version=HEADER_VERSION,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _NATIVE_SYNTAXES = {
     uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
 }
+_DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 # Each decoder is named, so that the pixels do not depend on what else is installed.
 _PLUGINS: dict[str, str] = {
     uid.RLELossless: "pydicom",
@@ -72,6 +74,10 @@ def _whole_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.nda
         return _decoded_frames(instance, layout, numbers)
     row_bytes = layout.columns * layout.bits_allocated / 8
     expected = math.ceil(row_bytes * layout.rows * layout.number_of_frames)
+    # Against the standard, some writers start each frame of single bits on a byte of its own.
+    frame_bytes = math.ceil(row_bytes * layout.rows)
+    if expected + expected % 2 < frame_bytes * layout.number_of_frames <= instance.pixel_length:
+        expected = frame_bytes * layout.number_of_frames
     # Writers add some padding, but a spare row means that the size is wrong.
     if not 0 <= instance.pixel_length - expected < max(row_bytes, 4):
         raise _damaged("its length does not fit Rows, Columns, BitsAllocated and NumberOfFrames")
@@ -79,6 +85,8 @@ def _whole_frames(instance: Instance, numbers: Sequence[int]) -> Iterator[np.nda
     if len(data) < expected:
         raise _damaged("it is cut short")
     order = ">" if instance.elements.syntax is BIG_ENDIAN else "<"
+    if expected == frame_bytes * layout.number_of_frames:
+        return (_native_frame(data[n * frame_bytes :], layout, order, 0) for n in numbers)
     return (_native_frame(data, layout, order, number) for number in numbers)
 
 
@@ -129,7 +137,7 @@ def _decoded_frames(
 ) -> Iterator[np.ndarray]:
     """Yield the frames with these numbers from compressed pixel data."""
     is_12_bit_jpeg = instance.transfer_syntax == uid.JPEGExtended12Bit and layout.bits_stored > 8
-    if instance.transfer_syntax not in _PLUGINS:
+    if instance.transfer_syntax not in (*_PLUGINS, _DEFLATED_FRAMES):
         raise Decline(
             f"The transfer syntax {uid.UID(instance.transfer_syntax[:64], 0).name} cannot be "
             "decoded. Send the series uncompressed.",
@@ -140,11 +148,15 @@ def _decoded_frames(
         "number_of_frames": 1,
         "samples_per_pixel": 1,
         "photometric_interpretation": "MONOCHROME2",
-        "decoding_plugin": _PLUGINS[syntax],
+        "bits_allocated": max(layout.bits_allocated, 8),  # A decoder gives each bit a byte.
+        "decoding_plugin": _PLUGINS.get(syntax),
     }
     try:
         streams = list(generate_frames(data, number_of_frames=layout.number_of_frames))
         for number in numbers:
+            if syntax == _DEFLATED_FRAMES:
+                yield _inflate_frame(streams[number], layout)
+                continue
             stream = checked_stream(streams[number], syntax, layout.rows, layout.columns)
             if is_12_bit_jpeg:
                 yield _decode_12_bit_jpeg(stream, layout)
@@ -152,6 +164,14 @@ def _decoded_frames(
                 yield get_decoder(syntax).as_array(encapsulate([stream]), **options)[0]
     except Exception as error:  # Each decoder has exceptions of its own.
         raise _damaged(f"it cannot be decoded as {syntax.name}") from error
+
+
+def _inflate_frame(stream: bytes, layout: _Layout) -> np.ndarray:
+    """Decode a frame of Deflated Image Frame Compression, which is meant for segmentations."""
+    size = math.ceil(layout.rows * layout.columns * layout.bits_allocated / 8)
+    return _native_frame(
+        zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream, size), layout, "<", 0
+    )
 
 
 def _decode_12_bit_jpeg(stream: bytes, layout: _Layout) -> np.ndarray:

@@ -134,6 +134,7 @@ class ContourFacts:
     frame_of_reference_uids: tuple[str, ...]
     referenced_series_uids: tuple[str, ...]
     created: str  # ISO 8601, or ""
+    is_annotation: bool = False  # A presentation state or an SR. It counts only on request.
 
     def lesions(self, lesion_names: Sequence[str] = ()) -> tuple[Roi, ...]:
         """Return the ROIs that are lesions.
@@ -170,13 +171,13 @@ def read_seg_facts(elements: Elements) -> ContourFacts:
             code.text("CodeValue"),
             segment.text("SegmentAlgorithmType") == "AUTOMATIC",
         )
-        if roi.number:  # Zero is a label map's background.
+        if roi.number != (elements.integer("PixelPaddingValue") or 0):  # A label map's background
             rois.append(roi)
     return ContourFacts(
         tuple(rois),
-        _distinct_uids([elements], "FrameOfReferenceUID"),
-        _distinct_uids(elements.items("ReferencedSeriesSequence"), "SeriesInstanceUID"),
-        _latest_moment(elements, "Content"),
+        distinct_uids([elements], "FrameOfReferenceUID"),
+        distinct_uids(elements.items("ReferencedSeriesSequence"), "SeriesInstanceUID"),
+        latest_moment(elements, "Content"),
     )
 
 
@@ -210,19 +211,19 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
     )
     return ContourFacts(
         tuple(rois),
-        _distinct_uids(structures, "ReferencedFrameOfReferenceUID")
-        or _distinct_uids([*frames, elements], "FrameOfReferenceUID"),
-        _distinct_uids(series, "SeriesInstanceUID"),
-        _latest_moment(elements, "StructureSet"),
+        distinct_uids(structures, "ReferencedFrameOfReferenceUID")
+        or distinct_uids([*frames, elements], "FrameOfReferenceUID"),
+        distinct_uids(series, "SeriesInstanceUID"),
+        latest_moment(elements, "StructureSet"),
     )
 
 
-def _distinct_uids(items: Iterable[Elements], keyword: str) -> tuple[str, ...]:
+def distinct_uids(items: Iterable[Elements], keyword: str) -> tuple[str, ...]:
     """Return the values that the items have for a keyword, each once and in order."""
     return tuple(filter(None, dict.fromkeys(item.text(keyword) for item in items)))
 
 
-def _latest_moment(elements: Elements, own: str) -> str:
+def latest_moment(elements: Elements, own: str) -> str:
     """Return when an object was made, in ISO 8601. `own` starts its own date's keyword.
 
     The latest of its dates counts, since an editor may renew only some of those that it inherits.

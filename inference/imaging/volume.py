@@ -81,6 +81,12 @@ class Grid:
         affine[:3, :3] *= [r.step for r in ranges]
         return Grid(tuple(len(r) for r in ranges), affine)
 
+    def part(self, first: ArrayLike, shape: tuple[int, ...]) -> Grid:
+        """Return a block of this grid's voxels from the index `first` on, even beyond its edges."""
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_patient(first)
+        return Grid(shape, affine)
+
     def shifted(self, offset_mm: ArrayLike) -> Grid:
         """Return this grid, moved by an offset in patient coordinates."""
         affine = self.affine.copy()

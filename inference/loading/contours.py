@@ -1,28 +1,40 @@
-"""Reads the lesions of a case: from its SEG and RTSTRUCT objects, or from mask files."""
+"""Reads the lesions of a case: from its contour objects, or from mask files."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from inference.case import PET, Contour
+from inference.dicom.annotations import MOST_MARKS, Mark, marked_images, read_marks
 from inference.dicom.authorship import Authorship
+from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, read_header
-from inference.dicom.roi import Meaning, quoted
+from inference.dicom.instance import open_instance
+from inference.dicom.roi import ContourFacts, Meaning, quoted
 from inference.errors import Decline, InputError
 from inference.findings import Check
 from inference.imaging.contours.first_release import is_automatic_mask
 from inference.imaging.contours.layers import NEGLIGIBLE_SHARE
-from inference.imaging.contours.masks import PlacedRoi, is_drawn_on, lies_on, read_rois
+from inference.imaging.contours.masks import (
+    PlacedRoi,
+    is_drawn_on,
+    lies_on,
+    read_outlines,
+    read_rois,
+)
 from inference.imaging.contours.target import Target
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
 from inference.imaging.stations import joined_grid
 from inference.imaging.volume import Grid, Volume
 from inference.loading.identity import check_same_patient
-from inference.pipeline import all_routes
+from inference.loading.slabs import has_several_slabs
+from inference.pipeline import Need, Route, all_routes
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
@@ -39,74 +51,147 @@ def read_contours(
     """Return the lesions of a manifest's contour objects, and a failed check for each problem."""
     # Lesions are measured on the PET, also those drawn on the CT: a late CT changes no number.
     targets = {PET: images[PET]} if PET in images else images
-    takes_corrections = all_routes()[manifest.route].takes_corrections
-    found: list[Contour | str] = []
-    for one in manifest.contours:
+    route = all_routes()[manifest.route]
+    found: list[Contour | Check] = []
+    for *earlier, newest in _batches(manifest.contours, read):
         try:
-            found += _lesions(one, targets, read, identity, lesion_names, takes_corrections)
+            for one in (*earlier, newest):
+                check_same_patient(one.header, identity)
+            if newest.facts.is_annotation:
+                found += _outlined_lesions([*earlier, newest], targets, route)
+            else:
+                found += _lesions(newest, targets, lesion_names, route.takes_corrections)
         except Decline as why:
-            found.append(str(why))
+            found.append(_failed(str(why)))
     return (
         [contour for contour in found if isinstance(contour, Contour)],
-        [Check("Contour", False, problem) for problem in found if isinstance(problem, str)],
+        [check for check in found if isinstance(check, Check)],
     )
 
 
-def _lesions(
-    one: ContourObject,
-    images: Mapping[str, Image],
-    read: Read,
-    identity: Header,
-    lesion_names: Sequence[str],
-    takes_corrections: bool,
-) -> Iterator[Contour | str]:
-    """Yield an object's lesions, and a sentence on each ROI that might be one but is not used."""
-    data = read(one.sop_uid)
-    header = read_header(data)
-    check_same_patient(header, identity)
-    keys = [key for key, image in images.items() if lies_on(header, image.series.header)]
-    if header.contour is None or not keys:
+class _Received(NamedTuple):
+    """A contour object of the manifest, with its bytes and what they say."""
+
+    listed: ContourObject
+    data: Buffer
+    header: Header
+
+    @property
+    def facts(self) -> ContourFacts:
+        return self.header.contour or ContourFacts((), (), (), "")
+
+    def marks(self) -> Iterator[Mark]:
+        """Yield the graphics of a presentation state or an SR."""
+        return islice(read_marks(open_instance(self.data).elements), MOST_MARKS + 1)
+
+
+def _batches(objects: Sequence[ContourObject], read: Read) -> Iterator[list[_Received]]:
+    """Yield the objects that make one drawing together. Mostly that is each object alone.
+
+    Some viewers save a presentation state for each image. The newest for each image are one batch.
+    """
+    by_image: dict[object, _Received] = {}
+    for listed in objects:
+        data = read(listed.sop_uid)
+        one = _Received(listed, data, read_header(data))
+        if one.facts.is_annotation and len(marked := marked_images(one.marks())) == 1:
+            by_image.pop(image := marked.pop(), None)
+            by_image[image] = one
+        else:
+            yield [one]
+    if by_image:
+        yield list(by_image.values())
+
+
+def _failed(detail: str) -> Check:
+    return Check("Contour", False, detail)
+
+
+def _targets(headers: Sequence[Header], images: Mapping[str, Image]) -> dict[str, Target]:
+    """Return the images that contour objects lie on, by key. Raises `Decline` if there is none."""
+    targets = {
+        key: Target([one for part in image.parts for one in part.headers], image.volume.grid)
+        for key, image in images.items()
+        if any(lies_on(header, part.header) for header in headers for part in image.parts)
+    }
+    if not targets:
         raise Decline(
-            f"The {header.modality} is in another frame of reference than the images, so it is "
-            "not used. Draw it on these images.",
+            f"The {headers[0].modality} is in another frame of reference than the images, so it "
+            "is not used. Draw it on these images.",
             "other_frame_of_reference",
         )
-    lesions = header.contour.lesions(lesion_names)
+    return targets
+
+
+def _outlined_lesions(
+    batch: Sequence[_Received], images: Mapping[str, Image], route: Route
+) -> Iterator[Contour | Check]:
+    """Yield the lesions that presentation states or SRs outline, and checks on them."""
+    targets, newest = _targets([one.header for one in batch], images), batch[-1].listed
+    marks = (mark for one in batch for mark in one.marks())
+    outcomes = list(read_outlines(marks, list(targets.values())))
+    # Where a route finds its own lesions, a stray ruler or SUV circle is no cause for alarm.
+    is_harmless = route.contours is Need.OPTIONAL and not any(one.mask for one in outcomes)
+    for outcome in outcomes:
+        name, key = outcome.roi.label, list(targets)[outcome.target]
+        if outcome.mask is None:
+            yield Check("Contour", is_harmless, f"Not measured: {outcome.reason}.")
+            continue
+        yield Contour(name, outcome.mask, key, newest.requested, newest.sop_uid)
+        yield Check("Contour", True, f'"{name}" is {outcome.method}.')
+        yield from map(_failed, _warnings(outcome, checks_slices=False))
+
+
+def _lesions(
+    received: _Received,
+    images: Mapping[str, Image],
+    lesion_names: Sequence[str],
+    takes_corrections: bool,
+) -> Iterator[Contour | Check]:
+    """Yield the lesions of a SEG or RTSTRUCT, and a failed check on each doubtful or unused ROI."""
+    one, data, header = received
+    by_key = _targets([header], images)
+    keys, targets = list(by_key), list(by_key.values())
+    lesions = received.facts.lesions(lesion_names)
     lesion_numbers = {roi.number for roi in lesions}
-    targets = [Target(images[key].series.headers, images[key].volume.grid) for key in keys]
     if header.authorship is Authorship.PERHAPS_OURS and keys == [PET]:
         masks = {each.roi.label: each.mask for each in read_rois(data, targets)}
         if is_automatic_mask(masks, images[PET].volume):
             return
     within = _drawn_part(header, images[keys[0]])
-    is_correction = takes_corrections and header.contour.may_be_correction
-    wanted = header.contour.rois if is_correction else lesions
+    is_correction = takes_corrections and received.facts.may_be_correction
+    wanted = received.facts.rois if is_correction else lesions
     for outcome in read_rois(data, targets, wanted):
         name, key, mask = outcome.roi.label, keys[outcome.target], outcome.mask
         is_lesion = outcome.roi.number in lesion_numbers
         if outcome.is_blank and is_correction:  # A reader has erased the segment.
             corner = images[key].volume.grid.crop((slice(0, 1),) * 3)
             mask = Volume(np.zeros(corner.shape, bool), corner)
-        elif reason := _why_unused(outcome, key):
-            yield f'"{name}" is not used: {reason}.'
+        elif reason := _why_unused(outcome, key, images[key]):
+            yield _failed(f'"{name}" is not used: {reason}.')
             continue
         assert mask is not None
         if is_correction and mask.extent:  # It can have hundreds of segments.
             mask = Volume(mask.array[mask.extent].copy(), mask.grid.crop(mask.extent))
         yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion, within)
-        yield from _warnings(outcome, checks_slices=is_lesion and key == PET)
-    others = () if is_correction else header.contour.rois
+        yield from map(_failed, _warnings(outcome, checks_slices=is_lesion and key == PET))
+    others = () if is_correction else received.facts.rois
     others = tuple(roi for roi in others if roi.number not in lesion_numbers)
     unclear = [roi for roi in others if not lesions or roi.meaning() is Meaning.UNNAMED]
     if unclear:
-        yield (
+        yield _failed(
             f'Not known to be a lesion, so not used: {quoted(unclear)}. Put "lesion" or "GTV" '
             "in a lesion's name, or add its name to lesion_names."
         )
 
 
-def _why_unused(outcome: PlacedRoi, key: str) -> str:
-    """Return why an ROI cannot be measured on the volume `key`, or "" if it can."""
+def _why_unused(outcome: PlacedRoi, key: str, image: Image) -> str:
+    """Return why an ROI cannot be measured on the image with this key, or "" if it can."""
+    if key != PET and outcome.share_outside > _MOST_OUTSIDE and has_several_slabs(image):
+        return (
+            "the series has slices at several angles, and it does not lie in those that are "
+            "measured. Send its slices as a series of their own"
+        )
     # An MR series counts no slices, so this is the only sign that its last ones are missing.
     if key != PET and outcome.share_outside > _MOST_OUTSIDE:
         return (

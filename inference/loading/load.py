@@ -19,6 +19,7 @@ from inference.imaging.reader import Image, Read, read_image
 from inference.imaging.source import Source
 from inference.loading.contours import file_lesions, read_contours
 from inference.loading.identity import check_same_patient
+from inference.loading.slabs import slab_with_lesions
 from inference.pipeline import InputRole, Need, Route, all_routes
 from inference.routing.manifest import Manifest
 
@@ -32,14 +33,14 @@ def load_case(
     route = all_routes()[manifest.route]
     identity_data = read(manifest.identity_uid)
     identity = read_header(identity_data)
-    images, checks = _read_images(manifest, route, read)
+    images, checks = _read_images(manifest, route, read, lesion_names)
     for series in (series for image in images.values() for series in image.parts):
         check_same_patient(series.header, identity)
     if PET in images:
         _check_pet(images[PET], route, manifest.tracer)
     contours, contour_checks = read_contours(manifest, images, read, identity, lesion_names)
     if route.contours is Need.REQUIRED and not contours:
-        reasons = " ".join(check.detail for check in contour_checks)
+        reasons = " ".join(check.detail for check in contour_checks if not check.passed)
         raise Decline(f"There is no usable lesion contour. {reasons}".strip(), "no_usable_contour")
     case = Case(
         route=route.name,
@@ -57,7 +58,7 @@ def load_case(
 
 
 def _read_images(
-    manifest: Manifest, route: Route, read: Read
+    manifest: Manifest, route: Route, read: Read, lesion_names: Sequence[str]
 ) -> tuple[dict[str, Image], list[Check]]:
     """Read a manifest's volumes. A backdrop that cannot be read becomes a failed check."""
     images: dict[str, Image] = {}
@@ -73,6 +74,8 @@ def _read_images(
                 coarsen_above=MOST_BACKDROP_VOXELS if is_for_pet else None,
                 choose_frames=lambda spans: route.choose_frames(spans, manifest.tracer),
             )
+            if route.modality == "MR":
+                image = slab_with_lesions(image, manifest.contours, read, lesion_names)
             if key == CT and PET in images:
                 _check_aligned(image.series.header, images[PET].series.header)
         except Decline as why:

@@ -177,6 +177,7 @@ def _route(
         sequences=sequences,
         contours=Need.REQUIRED,
         body_region=region,
+        method_version=2,
         outcome=outcome,
         recipes=f"inference.radiomics.recipes:{table_of(name).upper()}",
         applies_bundles=True,

@@ -213,7 +213,9 @@ def _wait_for_missing(
             "was not recognised, add its description to routing.sequences."
         )
     if not has_contour and turn.route.contours is Need.REQUIRED:
-        whats.append("a lesion contour (SEG or RTSTRUCT) in the images' frame of reference")
+        whats.append(
+            "a lesion contour (SEG, RTSTRUCT or outlines) in the images' frame of reference"
+        )
         if unknown := _unknown_rois(turn.study):
             cures.append(f"Not known to be a lesion: {quoted(unknown)}.")
         cures.append(

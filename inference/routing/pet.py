@@ -9,7 +9,7 @@ from inference.dicom.pet import Acquisition
 from inference.dicom.series import Series
 from inference.dicom.stacks import counted
 from inference.imaging.contours.masks import lies_on
-from inference.pipeline import CONTOURS, BodyRegion, InputRole, Need, Route, all_routes
+from inference.pipeline import BodyRegion, InputRole, Route, all_routes
 from inference.routing.completion import idle_time_s, label, modality_name
 from inference.routing.ct import choose_cts, cts_beside, explain_unused_ct, wait_for_ct
 from inference.routing.decision import Decision
@@ -113,9 +113,8 @@ def _scan_of(turn: RouteTurn, best: Series, others: Sequence[Series]) -> Scan:
 def _run_with_companions(turn: RouteTurn, scan: Scan) -> list[Decision]:
     """Run a scan together with the contours and the CT of its frame of reference."""
     study, route, series = turn.study, turn.route, scan.parts[0]
-    offered = study.contours if route.contours is not Need.NONE else []
-    contours = [one for one in offered if any(lies_on(one, part.header) for part in scan.parts)]
-    if (route.contours is Need.REQUIRED or CONTOURS in turn.required) and not contours:
+    contours = [one for one in turn.contours if any(lies_on(one, p.header) for p in scan.parts)]
+    if turn.needs_contour and not contours:
         cure, uids = "Send a SEG or an RTSTRUCT.", series_uids(scan.parts)
         return [turn.wait_for_input("a lesion contour", cure, "no_contour", uids)]
 

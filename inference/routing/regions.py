@@ -36,7 +36,7 @@ def find_regions(turn: RouteTurn, names: Mapping[Series, str]) -> list[MrRegion]
     `names` gives the sequence of each MR series.
     """
     regions: list[MrRegion] = []
-    for contour in turn.study.contours if turn.route.contours is not Need.NONE else ():
+    for contour in turn.contours:
         under = [series for series in names if lies_on(contour, series.header)]
         own = [series for series in under if is_drawn_on(contour, series.header)]
         if not own and (not under or _is_of_other_images(contour, turn)):

@@ -188,6 +188,8 @@ def _explain_untaken_contour(series: Series, study: PatientStudy) -> Decision:
             "None of its contours is named as a lesion. If one is a lesion, add its name to "
             "routing.lesion_names.",
         )
+    if not study.requests.routes and all(h.contour and h.contour.is_annotation for h in contours):
+        return ignore(series, "Its marks count as a contour only when a route is asked for.")
     images = [one.header for one in study.series if one.kind is SeriesKind.IMAGE]
     if any(lies_on(contour, image) for contour in contours for image in images):
         return ignore(series, "No route is taking the images of its frame of reference.")

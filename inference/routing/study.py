@@ -13,7 +13,7 @@ from typing import NamedTuple
 from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header
 from inference.dicom.series import Series, SeriesKind
-from inference.pipeline import Route
+from inference.pipeline import CONTOURS, Need, Route
 from inference.routing.completion import Progress, idle_time_s, progress
 from inference.routing.decision import Action, ArrivalTiming, Decision
 from inference.routing.manifest import ContourObject, Manifest
@@ -97,6 +97,26 @@ class RouteTurn:
     def required(self) -> tuple[str, ...]:
         """The optional inputs that the site's settings make this route wait for."""
         return self.study.settings.required_inputs(self.route.name)
+
+    @property
+    def needs_contour(self) -> bool:
+        """Whether the route cannot run without a contour."""
+        return self.route.contours is Need.REQUIRED or CONTOURS in self.required
+
+    @property
+    def contours(self) -> list[Header]:
+        """The study's contour objects that this route may take, oldest first.
+
+        Readers mark images for many reasons. So a presentation state or an SR counts only for a
+        route that was asked for, and only if it was sent there or the route has nothing else.
+        """
+        offered = self.study.contours if self.route.contours is not Need.NONE else []
+        marks = {one.sop_uid for one in offered if one.contour and one.contour.is_annotation}
+        if self.requested and self.needs_contour and len(marks) == len(offered):
+            return offered
+        if self.requested:
+            marks -= self.study.requests.contours
+        return [one for one in offered if one.sop_uid not in marks]
 
     def run(
         self,

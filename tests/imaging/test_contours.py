@@ -18,6 +18,7 @@ from tests.imaging.phantom import (
     lesion,
     load,
     phantom,
+    renewed,
     rotated,
     study,
 )
@@ -114,3 +115,41 @@ def test_the_real_tumour_keeps_its_interpolated_contours(testdata):
         for one in (data, encode(edited, edited.file_meta.TransferSyntaxUID))
     )
     assert np.array_equal(interpolated.mask.array, drawn.mask.array) and not interpolated.doubts
+
+
+def two_slabs(form):
+    """Return a series of 9 slices and 11 at another angle, with a contour object on each."""
+    other = rotated(Grid.axial((11, 36, 34), (3, 2, 2.5), (-40, -30, 160)), 12, 0, 0)
+    *small, in_small = study(phantom(), "t1", [lesion()], form)
+    *large, in_large = study(phantom(other), "t1", [nested_rings(other)], form)
+    shared = {
+        key: small[0][key].value
+        for key in (
+            "PatientID",
+            "PatientName",
+            "StudyInstanceUID",
+            "AccessionNumber",
+            "FrameOfReferenceUID",
+        )
+    }
+    large = renewed(large, SeriesInstanceUID=small[0].SeriesInstanceUID, **shared)
+    (in_large,) = renewed([in_large], **shared)
+    for roi in in_large.get("StructureSetROISequence", ()):
+        roi.ReferencedFrameOfReferenceUID = small[0].FrameOfReferenceUID
+    return [*small, *large], in_small, in_large
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_slab_that_holds_the_lesion_is_measured(form):
+    slices, in_small, _ = two_slabs(form)
+    case = load({"t1": slices}, [in_small], "mr", None)
+    assert case.volumes["t1"].grid.matches(GRID) and all(check.passed for check in case.checks)
+    assert np.array_equal(case.contours[0].mask.array, lesion().array)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_lesion_in_a_second_slab_fails_a_check_that_names_the_angles(form):
+    slices, *contours = two_slabs(form)
+    case = load({"t1": slices}, contours, "mr", None)
+    (failed,) = (check.detail for check in case.checks if not check.passed)
+    assert len(case.contours) == 1 and "several angles" in failed

@@ -1,7 +1,10 @@
+import zlib
+
 import highdicom as hd
 import numpy as np
 import pytest
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 from pydicom.sr.codedict import codes
 
 from inference.errors import Decline
@@ -47,6 +50,7 @@ def assert_reads_the_masks(data, slices):
     [
         ("BINARY", uid.ImplicitVRLittleEndian),
         ("BINARY", uid.ExplicitVRLittleEndian),
+        ("BINARY", uid.JPEG2000Lossless),
         ("FRACTIONAL", uid.ExplicitVRLittleEndian),
         ("FRACTIONAL", uid.JPEGLSLossless),
         ("LABELMAP", uid.ExplicitVRLittleEndian),
@@ -62,6 +66,26 @@ def test_each_type_and_encoding(slices, kind, syntax):
 @pytest.mark.parametrize("kind", ["BINARY", "LABELMAP"])
 def test_a_deflated_file(slices, kind):
     data = encode(seg_of(slices, kind=kind), uid.DeflatedExplicitVRLittleEndian)
+    assert_reads_the_masks(data, slices)
+
+
+def packed_frames(seg):
+    return [np.packbits(frame, bitorder="little").tobytes() for frame in seg.pixel_array]
+
+
+def test_binary_frames_that_each_start_on_a_byte(slices):
+    seg = seg_of(slices)
+    seg.PixelData = b"".join(packed_frames(seg))
+    assert_reads_the_masks(seg, slices)
+
+
+def test_binary_frames_that_are_deflated_one_by_one(slices):
+    seg = seg_of(slices)
+    seg.PixelData = encapsulate([zlib.compress(frame, wbits=-15) for frame in packed_frames(seg)])
+    seg.file_meta.TransferSyntaxUID = uid.RLELossless  # pydicom cannot yet write the real one.
+    data = written(seg).replace(
+        b"\x14\x00" + uid.RLELossless.encode() + b"\0", b"\x16\x001.2.840.10008.1.2.8.1\0"
+    )
     assert_reads_the_masks(data, slices)
 
 

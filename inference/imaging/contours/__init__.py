@@ -1,1 +1,1 @@
-"""Turns SEG and RTSTRUCT objects into masks."""
+"""Turns what a reader has drawn into masks: SEG, RTSTRUCT, presentation states and SR regions."""

@@ -11,6 +11,7 @@ from inference.imaging.volume import Grid, PlacedMask, Volume, place
 
 SAME_PLANE_MM = 0.15  # Some writers round coordinates to 0.1 mm.
 NEGLIGIBLE_SHARE = 0.005  # Of an ROI. A message would give it as 0%.
+IN_SLICE = 0.25  # An outline lies in a slice if it is within this share of a step from it.
 FARTHEST_MM = 1e5  # A coordinate beyond this is damaged.
 _THICKEST_SLICE_MM = 10.0
 _TIE_BREAK = 1e-4  # Settles a centre that lies on a boundary in the same way everywhere

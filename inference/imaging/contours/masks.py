@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from inference.dicom.annotations import OUTLINE, Mark, read_marks
 from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, header_of
 from inference.dicom.instance import open_instance
@@ -16,6 +17,7 @@ from inference.imaging.contours.layers import (
     distance_from_slices_mm,
     has_skipped_slices,
 )
+from inference.imaging.contours.outlines import outlined_lesions
 from inference.imaging.contours.rtstruct import StructureSet
 from inference.imaging.contours.segmentation import SegFrames
 from inference.imaging.contours.target import Target
@@ -34,6 +36,7 @@ class PlacedRoi:
     is_blank: bool = False  # There is no mask because nothing is drawn.
     doubts: tuple[str, ...] = ()  # What was left out of the mask or is ambiguous, as a clause each
     has_skipped_slices: bool = False
+    method: str = ""  # How the mask was made, as a clause, if it is not simply what was drawn
 
 
 def is_drawn_on(contour: Header, image: Header) -> bool:
@@ -60,9 +63,12 @@ def read_rois(
     instance = open_instance(data)
     header = header_of(instance)
     if header.contour is None:
-        raise Decline("The object is neither a SEG nor an RTSTRUCT.", "not_a_contour")
+        raise Decline("The object holds no contour.", "not_a_contour")
+    if header.contour.is_annotation:
+        yield from read_outlines(read_marks(instance.elements), targets)
+        return
     rois = header.contour.rois if rois is None else rois
-    named = [one for one in targets if is_drawn_on(header, one.headers[0])]
+    named = [one for one in targets if any(is_drawn_on(header, h) for h in one.headers)]
     reader: SegFrames | StructureSet
     try:
         if header.modality == "SEG":
@@ -93,14 +99,28 @@ def read_rois(
         )
 
 
+def read_outlines(marks: Iterable[Mark], targets: Sequence[Target]) -> Iterator[PlacedRoi]:
+    """Yield each lesion that marks outline, and then the reasons why any marks are left out."""
+    lesions, left_out = outlined_lesions(marks, targets)
+    for number, lesion in enumerate(lesions, 1):
+        name = lesion.name or (OUTLINE.name if len(lesions) == 1 else f"{OUTLINE.name} {number}")
+        roi = replace(OUTLINE, name=name)
+        yield PlacedRoi(
+            roi, lesion.mask, target=lesion.target, doubts=lesion.doubts, method=lesion.method
+        )
+    for reason in left_out:
+        yield PlacedRoi(OUTLINE, None, reason)
+
+
 def _placed(
     roi: Roi, reader: SegFrames | StructureSet, target: Target, index: int, is_named: bool
 ) -> PlacedRoi:
-    """Return an ROI on the target with this index. Raises `Decline` if it has no mask there."""
+    """Return an ROI on the target with this index. Raises `Decline` if it cannot be read."""
     drawing = reader.drawing(roi.number, target, is_named)
     placed = drawing.placed_on(target.grid)
     if not placed.slices:
-        raise Decline("it covers no voxel of the image", "contour_outside_image")
+        reason = "it covers no voxel of the image"
+        return PlacedRoi(roi, None, reason, index, drawing.share_outside(target.grid))
     return PlacedRoi(
         roi,
         placed.whole(),

@@ -13,6 +13,7 @@ from inference.dicom.elements import Elements
 from inference.errors import Decline, NothingDrawn
 from inference.imaging.contours.layers import (
     FARTHEST_MM,
+    IN_SLICE,
     NEGLIGIBLE_SHARE,
     Drawing,
     heights_mm,
@@ -31,7 +32,6 @@ _XOR = "CLOSEDPLANAR_XOR"
 _CLOSED_TYPES = {"CLOSED_PLANAR", _XOR, "INTERPOLATED_PLANAR", ""}
 _ROUNDING_MM = 0.06  # Some writers round coordinates to 0.1 mm.
 _MOST_ROUNDING_PIXELS = 0.1
-_IN_SLICE = 0.25  # A contour lies in a slice if it is within this share of a step from it.
 _MOST_CONTOUR_BYTES = 16 << 20
 _MOST_RASTER_PIXELS = 4096  # Along each side of a plane that is not one of the image's slices
 
@@ -77,7 +77,7 @@ class StructureSet:
         normal = _common_normal(polygons.vertices - centres[polygons.owners], grid)
         index = grid.to_index(centres)[:, 0]
         slices = index.round().astype(int)
-        is_in_slices = normal is grid.normal and np.abs(index - slices).max() <= _IN_SLICE
+        is_in_slices = normal is grid.normal and np.abs(index - slices).max() <= IN_SLICE
         doubts = []
         # Without a reference, contours on neighbouring slices show that they have their thickness.
         has_own_thickness = is_named or 1 in np.diff(np.sort(slices))
@@ -190,9 +190,7 @@ def _fill_in_slices(polygons: Polygons, is_xor: bool, is_named: bool, grid: Grid
     in_pixels, is_traced = _snapped(in_pixels, grid.spacing_mm[1:])
     field = np.array([(0, 0), np.subtract(grid.shape[1:], 1)])
     filled = fill(in_pixels, field, is_traced | is_named, is_xor)
-    affine = grid.affine.copy()
-    affine[:3, 3] = grid.to_patient(filled.corner)
-    slab = Volume(filled.mask, Grid(filled.mask.shape, affine))
+    slab = Volume(filled.mask, grid.part(filled.corner, filled.mask.shape))
     flat_count = np.count_nonzero((polygons.sizes < 3) & ~is_traced)
     return _raster([slab], [filled], int(flat_count))
 
