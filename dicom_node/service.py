@@ -3,10 +3,6 @@
 import gc
 import time
 from contextlib import ExitStack
-from datetime import UTC
-
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node import __version__
 from dicom_node.config.model import Config
@@ -16,9 +12,10 @@ from dicom_node.jobs.remote import DaskExecutor
 from dicom_node.jobs.runner import Runner
 from dicom_node.ledger import jobs, revisions
 from dicom_node.ledger.database import Ledger
+from dicom_node.monitor import Monitor
 from dicom_node.network.scp import Receiver
-from dicom_node.runtime import lock, logs, memory
-from dicom_node.runtime.disk import free_gb, make_folder
+from dicom_node.runtime import lock, logs, memory, reserve
+from dicom_node.runtime.disk import make_folder
 from dicom_node.runtime.loop import Loop
 from dicom_node.scheduling import index, retention
 from dicom_node.scheduling.planner import Planner
@@ -37,7 +34,6 @@ class Service:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._swept_at = 0.0
 
     def __enter__(self) -> "Service":
         with ExitStack() as stack:
@@ -53,15 +49,17 @@ class Service:
         """Recover from any crash, start each part, and put the step that stops it on `stack`."""
         config, data_dir = self._config, self._config.node.data_dir
         memory.share_one_heap()
-        self._ledger = ledger = Ledger(data_dir, create=True)
-        stack.enter_context(lock.claim(data_dir))
-        spool = Spool(data_dir)
-        make_folder(data_dir / revisions.FOLDER)
-        index.recover(ledger, config, spool)
-        jobs.requeue_interrupted(ledger)
-        retention.remove_unpublished_results(ledger)
+        with reserve.lent(data_dir):
+            ledger = Ledger(data_dir, create=True)
+            stack.enter_context(lock.claim(data_dir))
+            ledger.save_clock()
+            spool = Spool(data_dir)
+            make_folder(data_dir / revisions.FOLDER)
+            index.recover(ledger, config, spool)
+            jobs.requeue_interrupted(ledger)
+            retention.remove_unpublished_results(ledger)
+            self._couriers = [Courier(ledger, config, name) for name in config.destinations]
 
-        self._couriers = [Courier(ledger, config, name) for name in config.destinations]
         couriers = [courier.loop for courier in self._couriers]
         self._runners = [
             Runner(ledger, config, self._new_executor(), lambda: _wake(couriers))
@@ -70,7 +68,18 @@ class Service:
         runners = [runner.loop for runner in self._runners]
         planner = Planner(ledger, config, lambda: _wake(runners))
         receiver = Receiver(config, spool, planner.notify)
-        self._loops = [planner.loop, *runners, *couriers]
+        self._working_loops = [planner.loop, *runners, *couriers]
+        sweeps = [
+            Loop("timer", self.wake, _DEADLINE_SWEEP_S),
+            Loop("retention sweep", retention.Sweeper(ledger, config).sweep, _RETENTION_SWEEP_S),
+            Loop("memory sweep", memory.give_back, _MEMORY_SWEEP_S),
+        ]
+        monitor = Monitor(ledger, config, spool, self._runners)
+        for loop in (planner.loop, *sweeps):
+            monitor.watch(loop)
+        for loop in couriers:
+            monitor.watch_courier(loop)
+        self._loops = [*self._working_loops, *sweeps, monitor.loop]
 
         stack.callback(self._stop_loops)
         for loop in self._loops:
@@ -78,20 +87,7 @@ class Service:
         if config.console:
             from dicom_node.console.server import serving
 
-            stack.enter_context(serving(config, ledger, self.problems, self.wake))
-        # In a shared pool, each thread that ever swept would keep a connection to the ledger.
-        sweeps = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(1), "retention": ThreadPoolExecutor(1)},
-            job_defaults={"misfire_grace_time": None},
-            timezone=UTC,
-        )
-        sweeps.add_job(self.wake, "interval", seconds=_DEADLINE_SWEEP_S)
-        sweeps.add_job(
-            self._sweep_retention, "interval", seconds=_RETENTION_SWEEP_S, executor="retention"
-        )
-        sweeps.add_job(memory.give_back, "interval", seconds=_MEMORY_SWEEP_S)
-        sweeps.start()
-        stack.callback(sweeps.shutdown, wait=False)
+            stack.enter_context(serving(config, ledger, monitor.problems, self.wake))
         gc.freeze()  # What is loaded by now stays, so the collector need not search it.
         receiver.start()
         stack.callback(receiver.stop)
@@ -108,25 +104,7 @@ class Service:
 
     def wake(self) -> None:
         """Have the planner, the runners and the couriers look for work now."""
-        _wake(self._loops)
-
-    def problems(self) -> list[str]:
-        """Return the reasons why the node cannot take a study and answer it now; none if it can."""
-        found = [
-            f"the {loop.thread.name} has ended"
-            for loop in self._loops
-            if not loop.thread.is_alive()
-        ]
-        if not any(runner.is_ready for runner in self._runners):
-            found.append("no worker is ready")
-        if free_gb(self._ledger.data_dir) < self._config.retention.refuse_below_gb:
-            found.append("the disk is full")
-        return found
-
-    def _sweep_retention(self) -> None:
-        started = time.time()
-        retention.sweep(self._ledger, self._config.retention, self._swept_at)
-        self._swept_at = started
+        _wake(self._working_loops)
 
     def _stop_loops(self) -> None:
         """Stop all threads and workers. The next start takes up whatever this cuts short."""

@@ -23,7 +23,8 @@ def status(config: ConfigFile = None, as_json: AsJson = False) -> None:
     counts = studies.count_by_state(ledger)
     owed = [vars(backlog) for backlog in outbox.backlog(ledger)]
     latest = [
-        {name: getattr(study, name) for name in ("id", "uid", "active_at", "state", "reason")}
+        {name: getattr(study, name) for name in ("id", "uid", "state", "reason")}
+        | {"active_at": study.received_at}
         for study in studies.search(ledger, "", "", _STUDIES_LISTED)
     ]
     if as_json:

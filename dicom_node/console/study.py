@@ -1,6 +1,5 @@
 """One study's page, and what a user can do to it."""
 
-import time
 from dataclasses import asdict
 
 from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
@@ -36,7 +35,7 @@ def show(study_id: int) -> ResponseReturnValue:
     latest = {row.slot: row.id for row in reversed(rows)}
     entries = [one for one in outbox.of_study(ledger, study_id) if one.detail != outbox.SUPERSEDED]
     taken = {job.route for job in job_in.values()}
-    is_due = study.due_at is not None and study.due_at <= time.time()
+    is_due = study.due_at is not None and study.due_at <= ledger.now()
     return render_template(
         "study.html",
         study=study,

@@ -15,7 +15,7 @@ from dicom_node.revisions.publish import JobResult
 from dicom_node.spool.location import Location
 from inference.models.bundle import Bundle
 
-_WARM_UP_S = 600
+WARM_UP_S = 600
 
 
 class JobFailed(Exception):
@@ -55,7 +55,7 @@ class WorkerProcess:
         try:
             self._spawn()
             self._connection.send(bundles)
-            if not self._connection.poll(_WARM_UP_S):
+            if not self._connection.poll(WARM_UP_S):
                 raise TimeoutError
             self._connection.recv()
         except (EOFError, OSError):

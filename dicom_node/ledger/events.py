@@ -36,8 +36,8 @@ def record_view(ledger: Ledger, study_id: int | None, action: str, detail: str, 
     """Record that somebody looked at a page, unless the trail's last minutes already say so."""
     if not ledger.value(
         """SELECT 1 FROM (SELECT * FROM events WHERE study_id IS ? ORDER BY id DESC LIMIT 50)
-           WHERE at > ? AND action = ? AND detail = ? AND actor = ?""",
-        *(study_id, time.time() - _SAME_VIEW_S, action, detail, actor),
+           WHERE abs(at - ?) < ? AND action = ? AND detail = ? AND actor = ?""",
+        *(study_id, time.time(), _SAME_VIEW_S, action, detail, actor),
     ):
         record(ledger, study_id, action, detail, actor)
 

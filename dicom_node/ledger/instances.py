@@ -1,7 +1,6 @@
 """The newest copy of each received instance, and the series that the instances form."""
 
 import json
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ class SeriesRow:
 
     study_id: int
     uid: str
-    received_at: float  # When its last instance came
+    received_at: float  # When its last instance came, by the steady clock
     corrected: bool  # An instance of it has been replaced by a different one.
 
 
@@ -81,7 +80,7 @@ def note_series_arrival(ledger: Ledger, study_id: int, uid: str, is_correction: 
     ledger.run(
         """INSERT INTO series VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
            SET received_at = ?3, corrected = corrected OR ?4""",
-        *(study_id, uid, time.time(), is_correction),
+        *(study_id, uid, ledger.now(), is_correction),
     )
 
 

@@ -3,7 +3,6 @@
 A slot is a place for one current result: one for each patient and family of routes in a study.
 """
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -124,5 +123,5 @@ def run_again(ledger: Ledger, study_id: int, actor: str) -> None:
     with ledger.transaction():
         for job in by_slot(ledger, study_id).values():
             mark_for_rerun(ledger, job)
-        studies.plan_by(ledger, study_id, time.time())
+        studies.plan_within(ledger, study_id)
         events.record(ledger, study_id, "ran again", actor=actor)

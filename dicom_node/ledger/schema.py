@@ -41,12 +41,14 @@ CREATE INDEX fetches_due ON fetches (due_at) WHERE state = 'pending';
 """
 """The tables and indexes that format 3 adds for delivering and fetching."""
 
-# Times are seconds since the epoch. Lists and tables are stored as JSON.
+# Times are seconds since the epoch: deadlines and ages by `Ledger.now`, and those that people read
+# by the machine's clock. Lists and tables are stored as JSON.
 TABLES = """
 CREATE TABLE node (
     device_uid TEXT NOT NULL,
     salt TEXT NOT NULL,
-    has_served INTEGER NOT NULL DEFAULT 0
+    has_served INTEGER NOT NULL DEFAULT 0,
+    clock TEXT
 );
 
 CREATE TABLE studies (
@@ -71,10 +73,13 @@ CREATE TABLE studies (
     due_at REAL,
     purged_at REAL,
     has_files INTEGER NOT NULL DEFAULT 0,
-    changed_at REAL
+    received_at REAL NOT NULL DEFAULT 0,
+    has_only_results INTEGER NOT NULL DEFAULT 0,
+    changed_after_revision INTEGER NOT NULL DEFAULT 0,
+    purged_after_revision INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX studies_due ON studies (due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX studies_stored ON studies (active_at) WHERE has_files;
+CREATE INDEX studies_stored ON studies (active_at) WHERE has_files OR has_only_results;
 CREATE INDEX studies_active ON studies (active_at);
 CREATE INDEX studies_state ON studies (state, active_at);
 CREATE INDEX studies_patient ON studies (patient_key);
@@ -84,7 +89,8 @@ CREATE TABLE segments (
     name TEXT PRIMARY KEY,
     study_id INTEGER NOT NULL REFERENCES studies,
     indexed_bytes INTEGER NOT NULL,
-    closed INTEGER NOT NULL DEFAULT 0
+    closed INTEGER NOT NULL DEFAULT 0,
+    quarantined INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 CREATE INDEX segments_study ON segments (study_id);
 CREATE INDEX segments_open ON segments (name) WHERE NOT closed;

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.studies import HAS_NO_OPEN_JOB
 
+_IS_IN_USE = "(quarantined OR EXISTS (SELECT 1 FROM instances WHERE segment = name))"
+
 
 @dataclass(frozen=True)
 class SegmentRow:
@@ -14,6 +16,7 @@ class SegmentRow:
     study_id: int
     indexed_bytes: int
     closed: bool  # Nothing more will be added to it.
+    quarantined: int  # How many of its instances could not be entered
 
 
 def by_name(ledger: Ledger) -> dict[str, SegmentRow]:
@@ -44,9 +47,20 @@ def has_open(ledger: Ledger, study_id: int) -> bool:
     return bool(ledger.value("SELECT 1 FROM segments WHERE study_id = ? AND NOT closed", study_id))
 
 
+def note_quarantined(ledger: Ledger, name: str) -> None:
+    """Count an instance of a segment that could not be entered."""
+    ledger.run("UPDATE segments SET quarantined = quarantined + 1 WHERE name = ?", name)
+
+
+def quarantined_by_study(ledger: Ledger) -> dict[int, int]:
+    """Return how many quarantined instances each study has, for those that have any."""
+    sql = "SELECT study_id, sum(quarantined) FROM segments WHERE quarantined GROUP BY study_id"
+    return ledger.pairs(sql)
+
+
 def is_in_use(ledger: Ledger, name: str) -> bool:
-    """Tell whether a segment holds the newest copy of any instance."""
-    return bool(ledger.value("SELECT 1 FROM instances WHERE segment = ?", name))
+    """Tell whether a segment holds the newest copy of any instance, or a quarantined one."""
+    return bool(ledger.value(f"SELECT {_IS_IN_USE} FROM segments WHERE name = ?", name))
 
 
 def superseded(ledger: Ledger, active_since: float) -> list[str]:
@@ -54,7 +68,7 @@ def superseded(ledger: Ledger, active_since: float) -> list[str]:
     return ledger.column(
         f"""SELECT name FROM studies JOIN segments ON study_id = studies.id
             WHERE has_files AND active_at > ? AND closed AND {HAS_NO_OPEN_JOB}
-                AND NOT EXISTS (SELECT 1 FROM instances WHERE segment = name)""",
+                AND NOT {_IS_IN_USE}""",
         active_since,
     )
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from dicom_node.ledger import events
@@ -14,6 +15,9 @@ HAS_NO_OPEN_JOB = """NOT EXISTS (
     SELECT 1 FROM jobs WHERE study_id = studies.id AND jobs.state IN ('queued', 'running'))"""
 """The condition, in a query on `studies`, that none of a study's jobs is queued or running."""
 
+_IS_OWED = """EXISTS (SELECT 1 FROM outbox
+    WHERE study_id = studies.id AND outbox.state IN ('held', 'pending'))"""
+_IS_AT_REST = "due_at IS NULL AND state != 'waiting'"
 _LONGEST_REASON = 500
 _MOST_SEARCH_WORDS = 8
 
@@ -33,17 +37,34 @@ class StudyRow:
     state: State
     reason: str  # Why it is in that state
     requests: dict[str, Any]  # The fields of `inference.routing.Requests` that are set
-    requested_at: float | None
+    requested_at: float | None  # By the steady clock
     clinical: dict[str, Any]  # The fields of `inference.case.Clinical` that are known
     clinical_from_file: dict[str, Any]  # What the site's clinical file last said of it
     decisions: list[dict[str, Any]]  # Routing's last: action, route, reason and number of series
     hold: bool  # Its results wait for release in the console.
     is_rebuilt: bool  # A lost ledger knew it, so what was sent or withdrawn of it is unknown.
-    active_at: float  # When an instance last came
-    changed_at: float | None  # When an instance last came that was new or different
+    received_at: float  # When an instance last came, by the machine's clock
+    active_at: float  # The same by the steady clock, which the next field uses too
     due_at: float | None  # When it is to be planned next
     purged_at: float | None  # When retention last removed its files
-    has_files: bool
+    has_files: bool  # Its images are kept.
+    has_only_results: bool  # Its images are removed, and its result files kept for their delivery.
+    # The ID of its newest revision when an instance last came that was new or different, and when
+    # retention last removed its images
+    changed_after_revision: int
+    purged_after_revision: int
+
+
+class Removable(Enum):
+    """The kinds of study whose images retention may remove, each with its condition in SQL."""
+
+    FINISHED = f"{_IS_AT_REST} AND NOT {_IS_OWED}"
+    UNDELIVERED = f"has_files AND {_IS_AT_REST} AND {_IS_OWED}"
+    # One destination has all that it is to get, and another has not.
+    PARTLY_DELIVERED = f"""{UNDELIVERED} AND EXISTS (
+        SELECT 1 FROM outbox WHERE study_id = studies.id GROUP BY destination
+        HAVING sum(outbox.state = 'stored') AND NOT sum(outbox.state IN ('held', 'pending')))"""
+    WAITING_LONG = "has_files AND state = 'waiting' AND due_at > ?2"
 
 
 def get(ledger: Ledger, study_id: int) -> StudyRow:
@@ -63,7 +84,9 @@ def id_of(ledger: Ledger, number_or_uid: str) -> int:
 def find_or_add(ledger: Ledger, uid: str) -> int:
     """Return the number of the study with this UID, which is added if it is new."""
     known = ledger.value("SELECT id FROM studies WHERE uid = ?", uid)
-    return known or ledger.insert("studies", uid=uid, active_at=time.time())
+    return known or ledger.insert(
+        "studies", uid=uid, received_at=time.time(), active_at=ledger.now()
+    )
 
 
 def ids_matching(ledger: Ledger, accession_or_uid: str) -> list[int]:
@@ -88,16 +111,16 @@ def update(ledger: Ledger, study_id: int, **fields: object) -> None:
     ledger.update("studies", study_id, **fields)
 
 
-def plan_by(ledger: Ledger, study_id: int, at: float) -> None:
-    """Have a study planned at this time, unless it is due sooner."""
+def plan_within(ledger: Ledger, study_id: int, seconds: float = 0) -> None:
+    """Have a study planned at once or after some seconds, unless it is due sooner."""
     sql = "UPDATE studies SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
-    ledger.run(sql, at, study_id)
+    ledger.run(sql, ledger.now() + seconds, study_id)
 
 
 def due_ids(ledger: Ledger, limit: int) -> list[int]:
     """Return the numbers of the studies that are due to be planned, the longest overdue first."""
     sql = "SELECT id FROM studies WHERE due_at <= ? ORDER BY due_at LIMIT ?"
-    return ledger.column(sql, time.time(), limit)
+    return ledger.column(sql, ledger.now(), limit)
 
 
 def failed_ids(ledger: Ledger) -> list[int]:
@@ -105,18 +128,31 @@ def failed_ids(ledger: Ledger) -> list[int]:
     return ledger.column("SELECT id FROM studies WHERE state = 'failed' AND has_files")
 
 
-def oldest_removable_id(ledger: Ledger, idle_since: float) -> int | None:
-    """Return the oldest study whose files nothing needs, and that was last sent before a time."""
+def oldest_removable_id(
+    ledger: Ledger, kind: Removable, idle_since: float, far_off: float, passed_over: list[int]
+) -> int | None:
+    """Return the oldest study of a kind that was last sent before `idle_since`.
+
+    A waiting study counts only if its wait ends after `far_off`.
+    """
     return ledger.value(
-        f"""SELECT id FROM studies
-            WHERE has_files AND active_at < ? AND due_at IS NULL AND state != 'waiting'
-                AND {HAS_NO_OPEN_JOB}
+        f"""SELECT id FROM studies INDEXED BY studies_stored
+            WHERE (has_files OR has_only_results) AND active_at < ?1 AND {kind.value}
+                AND {HAS_NO_OPEN_JOB} AND id NOT IN (SELECT value FROM json_each(?3))
                 AND NOT EXISTS (SELECT 1 FROM segments WHERE study_id = studies.id AND NOT closed)
-                AND NOT EXISTS (SELECT 1 FROM outbox
-                                WHERE study_id = studies.id AND outbox.state IN ('held', 'pending'))
             ORDER BY active_at LIMIT 1""",
-        idle_since,
+        *(idle_since, far_off, passed_over),
     )
+
+
+def is_owed(ledger: Ledger, study_id: int) -> bool:
+    """Tell whether any of a study's result objects is held or pending."""
+    return bool(ledger.value(f"SELECT {_IS_OWED} FROM studies WHERE id = ?", study_id))
+
+
+def newest_revision_id(ledger: Ledger, study_id: int) -> int:
+    """Return the ID of the study's newest revision in any slot, or 0 if it has none."""
+    return ledger.value("SELECT max(id) FROM revisions WHERE study_id = ?", study_id) or 0
 
 
 def set_clinical(ledger: Ledger, study_id: int, values: Mapping[str, object], actor: str) -> None:
@@ -132,7 +168,7 @@ def set_clinical(ledger: Ledger, study_id: int, values: Mapping[str, object], ac
             if after.get(name) != before.get(name)
         ]
         events.record(ledger, study_id, "set clinical variables", ", ".join(changes), actor)
-        plan_by(ledger, study_id, time.time())
+        plan_within(ledger, study_id)
 
 
 def drop_clinical(ledger: Ledger, study: StudyRow) -> None:

@@ -26,7 +26,9 @@ def upgrade(path: Path) -> None:
 
 def _from_2_to_3(database: Database) -> None:
     """Migrate the ledger of release 0.1.0, which kept several facts in its key strings."""
-    database.table("studies").add_column("changed_at", "REAL")
+    database.table("node").add_column("clock", str)
+    database.table("segments").add_column("quarantined", int, not_null_default="0")
+    _upgrade_studies(database)
 
     jobs = database.table("jobs")
     for name, default in (("method_version", 1), ("needs_rerun", 0), ("is_routed", 1)):
@@ -78,6 +80,23 @@ def _add_delivery_to_2(database: Database) -> None:
         """UPDATE revisions SET kept_back = 'withdrawn' WHERE id IN (
                SELECT revision_id FROM outbox JOIN objects ON objects.id = object_id
                WHERE resumes_as != '')"""
+    )
+
+
+def _upgrade_studies(database: Database) -> None:
+    """Add the columns that keep a study's history right when the machine's clock is set."""
+    studies = database.table("studies")
+    studies.add_column("received_at", "REAL", not_null_default="0")
+    for name in ("has_only_results", "changed_after_revision", "purged_after_revision"):
+        studies.add_column(name, int, not_null_default="0")
+    database.execute(
+        """UPDATE studies SET received_at = active_at, purged_after_revision = coalesce((
+               SELECT max(id) FROM revisions WHERE study_id = studies.id AND created_at < purged_at
+           ), 0)"""
+    )
+    database.execute("DROP INDEX studies_stored")
+    database.execute(
+        "CREATE INDEX studies_stored ON studies (active_at) WHERE has_files OR has_only_results"
     )
 
 

@@ -81,7 +81,7 @@ class Intake:
             if len(self._segments) == _MOST_OPEN_SEGMENTS:
                 self._close_segment(next(iter(self._segments)))
                 self._series_counts.clear()
-            self._segments[study_uid] = SpoolSegment(self._spool.folder)
+            self._segments[study_uid] = self._spool.new_segment()
         return self._segments[study_uid]
 
     def _close_segment(self, study_uid: str) -> None:

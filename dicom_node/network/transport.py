@@ -13,12 +13,14 @@ import select
 import socket
 import ssl
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, cast
 
-from pynetdicom import AE, _config, evt
+from pynetdicom import AE, _config, evt, timer
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket, RequestHandler
@@ -26,6 +28,8 @@ from pynetdicom.transport import AssociationSocket, RequestHandler
 from dicom_node.network.negotiation import MalformedPdu, normalized
 
 _config.LOG_HANDLER_LEVEL = "none"  # Its standard handlers log identifiers and passwords.
+# Its timers read the time of day, so setting the clock would abort or prolong associations.
+timer.time = SimpleNamespace(time=time.monotonic)  # type: ignore[assignment]
 
 _P_DATA_TF = 4
 _C_STORE_RQ, _C_STORE_RSP, _NO_DATA_SET = b"\x01\x00", b"\x01\x80", b"\x01\x01"

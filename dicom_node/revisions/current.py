@@ -32,7 +32,7 @@ def current_revision(ledger: Ledger, study: StudyRow, slot: str) -> CurrentRevis
         sources=frozenset(row.sources),
         is_withdrawn=row.is_withdrawn,
         has_stored_report=outbox.has_stored_report(ledger, study.id, slot),
-        study_has_changed=(study.changed_at or 0) > row.created_at,
+        study_has_changed=row.id <= study.changed_after_revision,
         inputs_were_removed=inputs_were_removed,
         lacks_sources=inputs_were_removed and not _has_sources(ledger, row),
     )
@@ -53,7 +53,7 @@ def is_resent_after_removal(ledger: Ledger, study: StudyRow) -> bool:
 
 
 def _predates_removal(revision: RevisionRow, study: StudyRow) -> bool:
-    return revision.created_at < (study.purged_at or 0)
+    return revision.id <= study.purged_after_revision
 
 
 def _has_sources(ledger: Ledger, revision: RevisionRow) -> bool:

@@ -1,1 +1,1 @@
-"""What every part of the service needs of the machine: disk, lock, logs, threads and memory."""
+"""What every part of the service needs of the machine: disk, lock, logs, clock, threads, memory."""

@@ -30,6 +30,11 @@ def fault(event: str, **fields: object) -> None:
     _logger.exception(event, extra={"fields": fields})
 
 
+def cause_of(error: BaseException) -> str:
+    """Return the system's or SQLite's name for an error, which quotes no data, if there is one."""
+    return getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", "")
+
+
 class _Formatter(logging.Formatter):
     """Formats a record as one line of JSON, without any library's or exception's message."""
 
@@ -44,7 +49,7 @@ class _Formatter(logging.Formatter):
         if record.exc_info and record.exc_info[1]:
             error = record.exc_info[1]
             line["error"] = type(error).__name__
-            if cause := getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", ""):
+            if cause := cause_of(error):
                 line["cause"] = cause
             frames = traceback.extract_tb(error.__traceback__)
             line["stack"] = [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]

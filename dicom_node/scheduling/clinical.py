@@ -54,7 +54,10 @@ class ClinicalWatch:
         with self._ledger.transaction():
             for key in (key for key in known if known[key] != self._entered.get(key)):
                 for study_id in studies.ids_matching(self._ledger, key):
-                    self.apply(study_id)
+                    try:
+                        self.apply(study_id)
+                    except ValueError:  # Its row is damaged. Planning will fail it alone.
+                        studies.plan_within(self._ledger, study_id)
         self._stamp, self._entered = stamp, known
 
     def apply(self, study_id: int) -> None:

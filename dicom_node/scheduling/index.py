@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dicom_node.config.model import Config
 from dicom_node.ledger import events, instances, jobs, revisions, segments, studies, trash
-from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.instances import InstanceRow
 from dicom_node.ledger.state import State
 from dicom_node.revisions.digests import digest
@@ -18,13 +18,28 @@ from dicom_node.spool.arrival import Arrival, Closed, identify
 from dicom_node.spool.segments import FOLDER, Label, Spool
 from inference.dicom.authorship import Authorship
 from inference.dicom.header import Header
-from inference.errors import Decline
 from inference.pipeline import all_routes
 from inference.routing import Requests, request_for_title
 
 
 def enter(ledger: Ledger, config: Config, news: Sequence[Arrival | Closed]) -> None:
-    """Enter a batch of arrivals and closed segments into the ledger, in one commit."""
+    """Enter a batch of arrivals and closed segments, and quarantine any arrival that raises."""
+    try:
+        _enter_together(ledger, config, news)
+    except Exception as error:
+        if is_ledger_fault(error):
+            raise
+        if len(news) > 1:  # Halving finds the culprit, and keeps the others in their order.
+            enter(ledger, config, news[: len(news) // 2])
+            enter(ledger, config, news[len(news) // 2 :])
+        elif isinstance(news[0], Arrival):
+            _quarantine(ledger, news[0], error)
+        else:
+            raise
+
+
+def _enter_together(ledger: Ledger, config: Config, news: Sequence[Arrival | Closed]) -> None:
+    """Enter a batch of arrivals and closed segments in one commit."""
     by_study: dict[str, list[Arrival]] = defaultdict(list)
     for arrival in news:
         if isinstance(arrival, Arrival):
@@ -39,18 +54,37 @@ def enter(ledger: Ledger, config: Config, news: Sequence[Arrival | Closed]) -> N
                     discard_segment(ledger, closed.segment)
 
 
+def _quarantine(ledger: Ledger, arrival: Arrival, error: Exception) -> None:
+    """Leave an instance in the spool unused. It is removed with its study's other files."""
+    with ledger.transaction():
+        study_id = studies.find_or_add(ledger, arrival.header.study_uid)
+        _enter_segments(ledger, study_id, [arrival])
+        segments.note_quarantined(ledger, arrival.record.segment)
+        cause = f"an internal error ({type(error).__name__})"
+        events.record(ledger, study_id, "quarantined an instance", cause)
+        if not instances.series_by_instance(ledger, study_id):
+            reason = f"Its instances could not be entered: {cause}."
+            studies.update(ledger, study_id, state=State.FAILED, reason=reason)
+    logs.fault("instance quarantined", study=study_id)
+
+
 def recover(ledger: Ledger, config: Config, spool: Spool) -> None:
     """Enter what the spool holds and a crash kept from the ledger. Call it before receiving."""
     trash.empty(ledger)
-    known = segments.by_name(ledger)
-    names = [name for name in spool.segments() if not (name in known and known[name].closed)]
-    # Oldest first, so that requests and corrections keep their order.
-    for name in sorted(names, key=lambda name: (spool.folder / name).stat().st_mtime_ns):
+    known, trashed = segments.by_name(ledger), trash.paths(ledger)
+    for name in spool.segments():  # Oldest first, so that requests and corrections keep their order
+        if (name in known and known[name].closed) or f"{FOLDER}/{name}" in trashed:
+            continue
         start = known[name].indexed_bytes if name in known else 0
-        arrivals = list(_read_arrivals(spool, name, start))
+        try:
+            arrivals = list(_read_arrivals(spool, name, start))
+            is_enterable = arrivals or name in known or not any(spool.records(name))
+        except OSError:  # The next start tries it again.
+            logs.fault("unreadable spool segment", segment=name)
+            continue
         if arrivals:
             logs.info("recovered from the spool", instances=len(arrivals))
-        if arrivals or name in known or not any(spool.records(name)):
+        if is_enterable:
             enter(ledger, config, [*arrivals, Closed(name)])
 
 
@@ -65,15 +99,13 @@ def _read_arrivals(spool: Spool, segment: str, start: int) -> Iterator[Arrival]:
     for record, instance in spool.records(segment, start):
         try:
             yield Arrival(record, *identify(instance))
-        except Decline:
-            logs.warning("unreadable spool record", segment=segment, offset=record.offset)
+        except Exception:  # One instance must not keep the node from starting.
+            logs.fault("unreadable spool record", segment=segment, offset=record.offset)
 
 
 def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[Arrival]) -> None:
     """Enter one study's arrivals, and set the time at which the study is to be planned."""
-    now = time.time()
     _enter_segments(ledger, study_id, arrivals)
-    studies.update(ledger, study_id, active_at=now, has_files=True)
     inputs = [arrival for arrival in arrivals if not _is_own_result(ledger, study_id, arrival)]
     if not inputs:
         if not studies.get(ledger, study_id).patient_key:
@@ -84,16 +116,19 @@ def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[A
     is_asked = _enter_requests(ledger, study_id, inputs)
     _mark_stale_jobs(ledger, study_id)
     if changed:
-        studies.update(ledger, study_id, changed_at=now)
+        newest = studies.newest_revision_id(ledger, study_id)
+        studies.update(ledger, study_id, changed_after_revision=newest)
         _describe_study(ledger, study_id, inputs)
     if is_asked or any(_may_be_whole(ledger, study_id, header) for header in changed):
-        studies.plan_by(ledger, study_id, now)
+        studies.plan_within(ledger, study_id)
     else:  # Even identical instances may meet other settings or models than last time.
-        studies.plan_by(ledger, study_id, now + min(config.routing.quiet_s, config.routing.gap_s))
+        studies.plan_within(ledger, study_id, min(config.routing.quiet_s, config.routing.gap_s))
 
 
 def _enter_segments(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> None:
     """Record how far each segment is indexed, and put each new one's sender on the timeline."""
+    times = {"received_at": time.time(), "active_at": ledger.now()}
+    studies.update(ledger, study_id, has_files=True, has_only_results=False, **times)
     for name, last in {arrival.record.segment: arrival.record for arrival in arrivals}.items():
         if segments.note_indexed(ledger, name, study_id, last.offset + last.size):
             detail = f"to {last.label.called_ae}"

@@ -1,6 +1,5 @@
 """Asks routing about a study, and turns its decisions into jobs and a deadline."""
 
-import time
 from collections.abc import Mapping, Sequence
 from datetime import date
 
@@ -27,7 +26,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
         studies.update(ledger, study_id, due_at=None)
         return
     quiet_at = study.active_at + config.routing.quiet_s
-    if quiet_at > time.time() and is_resent_after_removal(ledger, study):
+    if quiet_at > ledger.now() and is_resent_after_removal(ledger, study):
         # Wait until a resent study is complete: an old contour may arrive before the newer one.
         studies.update(ledger, study_id, due_at=quiet_at)
         return
@@ -36,7 +35,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     headers = stored_headers(ledger, stored)
     routed = route_study(headers, requests_of(study), config.routing, _timing(ledger, study))
     settlement = settle_slots(ledger, study, routed)
-    wait_s = study.active_at + config.routing.gap_s - time.time()
+    wait_s = study.active_at + config.routing.gap_s - ledger.now()
     retractions = [
         retraction(slot, route, headers, routed, wait_s)
         for slot, route in settlement.slots_to_retract.items()
@@ -58,7 +57,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 
 def _timing(ledger: Ledger, study: StudyRow) -> ArrivalTiming:
     """Return what routing must know of the clock: how long ago each part of the study came."""
-    now, series = time.time(), instances.series_of_study(ledger, study.id)
+    now, series = ledger.now(), instances.series_of_study(ledger, study.id)
     arrived = date.fromtimestamp(events.first_seen_at(ledger, study.id))
     return ArrivalTiming(
         idle_s={one.uid: max(now - one.received_at, 0) for one in series},
@@ -130,5 +129,5 @@ def _record_decisions(ledger: Ledger, study: StudyRow, decisions: Sequence[Decis
         for d in decisions
     ]
     waits = [decision.wait_s for decision in decisions if decision.wait_s is not None]
-    due_at = time.time() + min(waits) if waits else None
+    due_at = ledger.now() + min(waits) if waits else None
     studies.update(ledger, study.id, decisions=notes, due_at=due_at)

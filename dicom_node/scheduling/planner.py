@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from dicom_node.config.model import Config
 from dicom_node.ledger import studies
-from dicom_node.ledger.database import Ledger, LedgerUnavailable
+from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.state import State
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
@@ -54,9 +54,9 @@ class Planner:
             with self._ledger.transaction():
                 self._clinical.apply(study_id)
                 plan(self._ledger, self._config, study_id)
-        except LedgerUnavailable:  # The next step tries again.
-            raise
         except Exception as error:  # One odd study must not hold up the others.
+            if is_ledger_fault(error):  # The next step tries again.
+                raise
             logs.fault("routing failed", study=study_id)
             reason = f"Routing failed with an internal error ({type(error).__name__})."
             studies.update(self._ledger, study_id, state=State.FAILED, reason=reason, due_at=None)

@@ -1,6 +1,5 @@
 """Finds out whether a patient has an earlier scan, for `serve` and `analyze` alike."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -55,4 +54,4 @@ def replan_dependants(ledger: Ledger, study: StudyRow) -> None:
         if EARLIER_SCAN in route.inputs:
             for other in studies.of_patient(ledger, study.patient_key, route.name):
                 if other.id != study.id and other.has_files:
-                    studies.plan_by(ledger, other.id, time.time())
+                    studies.plan_within(ledger, other.id)

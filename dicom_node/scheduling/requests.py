@@ -1,6 +1,5 @@
 """Keeps what senders and users have asked for a study: its routes and its tracer."""
 
-import time
 from dataclasses import asdict, replace
 
 from pydantic import TypeAdapter
@@ -38,7 +37,7 @@ def add_request(ledger: Ledger, study_id: int, asked: Requests, actor: str) -> b
         return False
     _store(ledger, study_id, after)
     if (after.routes, after.tracer) != (before.routes, before.tracer):
-        studies.update(ledger, study_id, requested_at=time.time())
+        studies.update(ledger, study_id, requested_at=ledger.now())
         names = dict.fromkeys(filter(None, (*asked.routes, asked.tracer)))
         events.record(ledger, study_id, "requested", ", ".join(names), actor)
     return True

@@ -1,49 +1,120 @@
-"""Frees disk space. What awaits analysis or delivery is never removed."""
+"""Frees disk space. No study under analysis and no held or pending result is ever removed."""
 
 import time
+from functools import partial
 
-from dicom_node.config.tables import Retention
+from dicom_node.config.model import Config
 from dicom_node.ledger import events, instances, outbox, revisions, segments, studies, trash
-from dicom_node.ledger.database import Ledger
-from dicom_node.runtime import logs
+from dicom_node.ledger.database import Ledger, is_ledger_fault
+from dicom_node.ledger.state import State
+from dicom_node.ledger.studies import Removable
+from dicom_node.runtime import logs, reserve
 from dicom_node.runtime.disk import free_gb
 from dicom_node.scheduling.index import discard_segment
 
 _DAY_S = 86_400
 _LONG_JOB_S = 3600  # A job may have kept a superseded segment from the sweeps of this long.
+_LAST_RESORT = 2  # At this multiple of refuse_below_gb, the node is about to refuse studies.
+_NO_ROOM_TO_WAIT = (
+    "It was removed to make room while it waited. Send the images and the contour together."
+)
 
 
-def sweep(ledger: Ledger, retention: Retention, last_sweep_at: float) -> None:
-    """Remove superseded copies, studies past their time, and more while the disk is filling."""
-    with ledger.transaction():
-        for segment in segments.superseded(ledger, last_sweep_at - _LONG_JOB_S):
-            discard_segment(ledger, segment)
-    trash.empty(ledger)
-    expired_at = time.time() - retention.days * _DAY_S
-    while _purge_oldest(ledger, expired_at, "older than retention.days"):
-        pass
-    while free_gb(ledger.data_dir) < max(retention.keep_free_gb, retention.refuse_below_gb):
-        if not _purge_oldest(ledger, time.time() - retention.grace_min * 60, "the disk is filling"):
-            break
+class Sweeper:
+    """Applies [retention] to the spool and the result files."""
 
+    def __init__(self, ledger: Ledger, config: Config) -> None:
+        self._ledger, self._retention = ledger, config.retention
+        self._swept_at = 0.0
+        self._passed_over: list[int] = []  # The studies whose removal has raised
+        routing = config.routing
+        # A study that waits for longer than this waits for a contour, or a contour for its images.
+        self._longest_short_wait_s = max(
+            routing.quiet_s, routing.gap_s, routing.request_s, routing.reconstruction_s
+        )
 
-def _purge_oldest(ledger: Ledger, idle_since: float, why: str) -> bool:
-    """Remove the files of the oldest finished study, and tell whether there was one."""
-    if not studies.oldest_removable_id(ledger, idle_since):  # Asked first without the write lock
-        return False
-    with ledger.transaction():
-        if not (study_id := studies.oldest_removable_id(ledger, idle_since)):
+    def sweep(self) -> None:
+        """Remove more and more while the disk is filling, then what is old or superseded."""
+        ledger, started = self._ledger, self._ledger.now()
+        self._make_room()
+        expired_at = started - self._retention.days * _DAY_S
+        for kind in (Removable.FINISHED, Removable.UNDELIVERED):
+            while self._remove_oldest(kind, expired_at, "older than retention.days"):
+                pass
+        with ledger.transaction():
+            for segment in segments.superseded(ledger, self._swept_at - _LONG_JOB_S):
+                discard_segment(ledger, segment)
+        trash.empty(ledger)
+        reserve.fill(ledger.data_dir)
+        self._swept_at = started
+
+    def _make_room(self) -> None:
+        """Remove studies while too little is free, those first that will be missed least."""
+        retention = self._retention
+        wanted_gb = max(retention.keep_free_gb, retention.refuse_below_gb, reserve.NEEDED_GB)
+        needed_gb = max(retention.refuse_below_gb * _LAST_RESORT, reserve.NEEDED_GB)
+        idle_since = self._ledger.now() - retention.grace_min * 60
+        for kind, line_gb in (
+            (Removable.FINISHED, wanted_gb),
+            (Removable.PARTLY_DELIVERED, wanted_gb),
+            (Removable.WAITING_LONG, wanted_gb),
+            (Removable.UNDELIVERED, needed_gb),
+        ):
+            while free_gb(self._ledger.data_dir) < line_gb:
+                if not self._remove_oldest(kind, idle_since, "the disk is filling"):
+                    break
+
+    def _remove_oldest(self, kind: Removable, idle_since: float, why: str) -> bool:
+        """Remove the files of the oldest study of a kind, and tell whether there was one."""
+        ledger = self._ledger
+        far_off = ledger.now() + self._longest_short_wait_s
+        oldest = partial(
+            studies.oldest_removable_id, ledger, kind, idle_since, far_off, self._passed_over
+        )
+        if not (study_id := oldest()):  # Asked first without the write lock
             return False
-        for segment in segments.names_of_study(ledger, study_id):
-            discard_segment(ledger, segment)
-        instances.delete_of_study(ledger, study_id)
+        try:
+            with reserve.lent(ledger.data_dir):
+                with ledger.transaction():
+                    if oldest() != study_id:
+                        return True
+                    remove_files(ledger, study_id, why)
+                trash.empty(ledger)
+        except Exception as error:
+            if is_ledger_fault(error) or isinstance(error, OSError):
+                raise
+            logs.fault("study cannot be removed", study=study_id)
+            self._passed_over.append(study_id)
+        else:
+            logs.info("study purged", study=study_id, cause=why)
+        return True
+
+
+def remove_files(ledger: Ledger, study_id: int, why: str) -> None:
+    """Put a study's images in the trash, and its results too unless they are held or pending."""
+    study, is_owed = studies.get(ledger, study_id), studies.is_owed(ledger, study_id)
+    for segment in segments.names_of_study(ledger, study_id):
+        discard_segment(ledger, segment)
+    instances.delete_of_study(ledger, study_id)
+    if not is_owed:
         revisions.discard_files(ledger, study_id)
         outbox.withdraw(ledger, study_id, events.NODE)  # What was refused cannot be retried now.
-        studies.update(ledger, study_id, has_files=False, purged_at=time.time())
-        events.record(ledger, study_id, "removed the files", why)
-    trash.empty(ledger)
-    logs.info("study purged", study=study_id, cause=why)
-    return True
+    studies.update(
+        ledger,
+        study_id,
+        has_files=False,
+        has_only_results=is_owed,
+        purged_at=time.time(),
+        purged_after_revision=studies.newest_revision_id(ledger, study_id),
+    )
+    if study.due_at is not None:
+        ended = {"action": "ignore", "reason": _NO_ROOM_TO_WAIT}
+        decisions = [one | ended if one["action"] == "wait" else one for one in study.decisions]
+        studies.update(ledger, study_id, decisions=decisions, due_at=None)
+        studies.refresh_state(ledger, study_id)
+        if studies.get(ledger, study_id).state is State.IGNORED:
+            studies.update(ledger, study_id, reason=_NO_ROOM_TO_WAIT)
+    events.record(ledger, study_id, "removed the images" if is_owed else "removed the files", why)
 
 
 def remove_unpublished_results(ledger: Ledger) -> None:

@@ -6,7 +6,7 @@ import xxhash
 
 
 class SpoolDamaged(Exception):
-    """A stored instance no longer matches its hash."""
+    """A stored instance is gone, or no longer matches its hash."""
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,12 @@ class Location:
 
     def read(self) -> bytes:
         """Return the instance's bytes. Raises `SpoolDamaged` if they have changed on disk."""
-        with open(self.path, "rb") as file:  # noqa: PTH123 - building a Path costs as much as the read
-            file.seek(self.start)
-            data = file.read(self.size)
+        try:
+            with open(self.path, "rb") as file:  # noqa: PTH123 - a Path costs as much as the read
+                file.seek(self.start)
+                data = file.read(self.size)
+        except FileNotFoundError:
+            raise SpoolDamaged from None
         if xxhash.xxh3_128_hexdigest(data) != self.digest:
             raise SpoolDamaged
         return data

@@ -17,11 +17,12 @@ import os
 import secrets
 import struct
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import IO
 
@@ -33,6 +34,7 @@ FOLDER = "spool"
 MAGIC = b"DNSPOOL1"  # The digit is the format's version.
 _HEAD = struct.Struct("<8sIQ16s16s")
 _MOST_BYTES_IN_MEMORY = 2 * 2**20
+_FAULT_SHOWN_S = 300  # A failed write counts this long, unless a later one succeeds.
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,8 @@ class SpoolSegment:
     After a failed append it must be closed, and a new one begun.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.name = f"{secrets.token_hex(12)}.spool"
+    def __init__(self, folder: Path, number: int = 0) -> None:
+        self.name = f"{number:010}-{secrets.token_hex(8)}.spool"
         self._folder = folder
         self._file = os.open(folder / self.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         self._size = 0
@@ -148,10 +150,24 @@ class Spool:
 
     def __init__(self, data_dir: Path) -> None:
         self.folder = make_folder(data_dir / FOLDER)
+        self._numbers = count(max(map(_number, self.segments()), default=0) + 1)
+        self._fault: tuple[str, float] | None = None  # The cause and time of a failed write
+
+    def new_segment(self) -> SpoolSegment:
+        """Begin a segment, whose number puts it after all others whatever the clock says."""
+        return SpoolSegment(self.folder, next(self._numbers))
 
     def segments(self) -> list[str]:
-        """List the file names of all segments."""
-        return [path.name for path in self.folder.glob("*.spool")]
+        """List the file names of all segments, oldest first."""
+        paths = self.folder.glob("*.spool")
+        ordered = sorted(paths, key=lambda path: (_number(path.name), path.lstat().st_mtime_ns))
+        return [path.name for path in ordered]
+
+    def problem(self) -> str | None:
+        """Say why the last instance could not be written, if that was a short while ago."""
+        if (fault := self._fault) and time.monotonic() - fault[1] < _FAULT_SHOWN_S:
+            return f"the spool cannot be written: {fault[0]}"
+        return None
 
     def records(self, segment: str, start: int = 0) -> Iterator[tuple[SpoolRecord, memoryview]]:
         """Yield a segment's records from byte `start` on, each with its instance's bytes.
@@ -181,8 +197,21 @@ class Spool:
         instance = Incoming(self.folder)
         try:
             yield instance
+        except (ConnectionError, TimeoutError):  # These are the sender's faults.
+            raise
+        except OSError as error:
+            self._fault = str(error.strerror), time.monotonic()
+            raise
+        else:
+            self._fault = None
         finally:
             instance.close()
+
+
+def _number(segment: str) -> int:
+    """Return the number in a segment's name, or 0 for those of release 0.1.0, which have none."""
+    number = segment.partition("-")[0]
+    return int(number) if number.isdecimal() else 0
 
 
 def _mapped(file: IO[bytes]) -> memoryview:

@@ -13,7 +13,7 @@ from dicom_node.config.tables import Console, Node
 from dicom_node.deliver.courier import connector
 from dicom_node.jobs.process import Unavailable
 from dicom_node.jobs.remote import DaskExecutor
-from dicom_node.ledger import outbox, users
+from dicom_node.ledger import outbox, segments, trash, users
 from dicom_node.ledger.database import FILE, Ledger
 from dicom_node.ledger.outbox import DeliveryState
 from dicom_node.network import tls
@@ -42,6 +42,7 @@ def run_checks(config: Config) -> Iterator[tuple[Severity, str, str]]:
     checks: dict[str, Callable[[Config], Iterator[Observation]]] = {
         "configuration": _check_configuration,
         "disk": _check_disk,
+        "ledger": _check_ledger,
         "receiver": _check_receiver,
         "console": _check_console,
         "models": _check_models,
@@ -102,6 +103,20 @@ def _check_disk(config: Config) -> Iterator[Observation]:
         yield Severity.NOTE, f"only {free:.1f} GB are free, so finished studies are removed early."
     else:
         yield Severity.OK, f"{free:.0f} GB free for {data_dir}"
+
+
+def _check_ledger(config: Config) -> Iterator[Observation]:
+    """Check every page of the ledger, and name what the node has had to pass over."""
+    if not (ledger := _existing_ledger(config)):
+        return
+    ledger.verify()
+    yield Severity.OK, "whole"
+    for study_id, count in segments.quarantined_by_study(ledger).items():
+        cure = "Report the log's entry `instance quarantined`, and send the study again."
+        yield Severity.NOTE, f"study {study_id} has {count} instances in quarantine. {cure}"
+    for path in (ledger.data_dir / name for name in trash.paths(ledger)):
+        if path.exists():
+            yield Severity.NOTE, f"{path} is due for deletion. If it stays, delete it yourself."
 
 
 def _check_port(config: Config, table: Node | Console, key: str) -> Observation:

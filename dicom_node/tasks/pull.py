@@ -1,7 +1,6 @@
 """Fetches studies from an archive into the running node."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -136,7 +135,7 @@ def _announce_study(ledger: Ledger, uid: str, source: str, order: Order, request
         events.record(ledger, study_id, "pulled", f"from {source}", order.actor)
         studies.update(ledger, study_id, hold=order.hold)
         if add_request(ledger, study_id, requests, order.actor):
-            studies.plan_by(ledger, study_id, time.time())
+            studies.plan_within(ledger, study_id)
     return study_id
 
 

@@ -145,7 +145,7 @@ def test_a_job_that_cannot_be_set_up_fails_alone(node):
 
 def remove_all(node):
     node.stop()
-    retention.sweep(Ledger(node.data_dir), Retention(days=1e-9), 0)
+    retention.Sweeper(Ledger(node.data_dir), Config(retention=Retention(days=1e-9))).sweep()
 
 
 def test_a_removed_study_is_retracted_by_a_correction_and_not_by_a_part(node):
@@ -235,7 +235,8 @@ def test_answers_that_a_full_disk_keeps_from_the_ledger_cause_no_second_send(nod
 
     # Refusing must not begin before retention does, and a removed file is owed to nobody.
     node.sql("UPDATE outbox SET state = 'refused' WHERE study_id = ?", node.study(study)["id"])
-    retention.sweep(ledger, Retention(keep_free_gb=0, refuse_below_gb=1e9, grace_min=0), 0)
+    full = Retention(keep_free_gb=0, refuse_below_gb=1e9, grace_min=0)
+    retention.Sweeper(ledger, Config(retention=full)).sweep()
     assert not node.study(study)["has_files"]
     assert not outbox.backlog(ledger)
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sqlite3
+import struct
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ import pydicom
 import tomli_w
 
 from dicom_node.demo.pacs import HOST, TITLE, free_port, send
+from dicom_node.ledger.database import Ledger
 
 PATIENCE_S = 180  # Only a failing test waits this long.
 COMMAND = [sys.executable, "-m", "dicom_node"]
@@ -30,10 +32,15 @@ def wait_until(condition, what="", timeout_s=PATIENCE_S, step_s=0.02):
     return value
 
 
-def run(*arguments, cwd=None):
+def run(*arguments, cwd=None, env=None):
     """Run a dicom-node command in a process of its own, and return its exit code and output."""
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=cwd, check=False
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        check=False,
     )
 
 
@@ -95,6 +102,24 @@ class Node:
         assert self.process.poll() is None, self.log
         return self
 
+    def with_own_clock(self):
+        """Give the node a time of day that `step_clock` can set. Call this before it starts."""
+        self._clock_file, self._clock_offset_s = self.folder / "clock", 0
+        self._clock_file.write_bytes(bytes(8))
+        library = _build_library(self.folder / "clock.so", _OWN_CLOCK)
+        self.env = self.env | {"LD_PRELOAD": str(library), "CLOCK_FILE": str(self._clock_file)}
+        return self
+
+    def step_clock(self, seconds):
+        """Set the time of day of the node, its workers and its commands forward or back."""
+        self._clock_offset_s += seconds
+        with self._clock_file.open("r+b") as file:
+            file.write(struct.pack("q", self._clock_offset_s))
+
+    def problems(self):
+        """Return the problems that /healthz names."""
+        return self.http.get("/healthz").json()["problems"]
+
     def wait_healthy(self):
         """Wait until a worker is ready, and return the node."""
         wait_until(lambda: self.http.get("/healthz").is_success, lambda: self.log, step_s=0.1)
@@ -131,7 +156,7 @@ class Node:
 
     def command(self, *arguments):
         """Run a dicom-node command with this node's configuration."""
-        return run(*arguments, "--config", self.config)
+        return run(*arguments, "--config", self.config, env=self.env)
 
     def send(self, datasets, called="DICOMNODE", calling=TITLE):
         """Send datasets in one association, and make sure that each is stored."""
@@ -166,7 +191,7 @@ class Node:
             """SELECT 1 FROM studies WHERE due_at < ? UNION ALL
                SELECT 1 FROM jobs WHERE state IN ('queued', 'running') UNION ALL
                SELECT 1 FROM outbox WHERE state = 'pending'""",
-            time.time() + horizon_s,
+            Ledger(self.data_dir).now() + horizon_s,
         )
 
     def settle(self, horizon_s=2):
@@ -249,10 +274,34 @@ int bind(int fd, const struct sockaddr *address, socklen_t size) {
 """
 
 
+# Adds the seconds in the file CLOCK_FILE to the time of day, and leaves the other clocks alone.
+_OWN_CLOCK = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    static int (*real)(clockid_t, struct timespec *);
+    static volatile long long *offset;
+    if (!real) real = dlsym(RTLD_NEXT, "clock_gettime");
+    if (!offset) offset = mmap(0, 8, PROT_READ, MAP_SHARED, open(getenv("CLOCK_FILE"), 0), 0);
+    int status = real(clock, now);
+    if (clock == CLOCK_REALTIME) now->tv_sec += *offset;
+    return status;
+}
+"""
+
+
 def loopback_only(folder):
     """Build a library that keeps Orthanc on loopback when preloaded, and return its path."""
-    library = folder / "loopback.so"
-    if not library.exists():
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
-        subprocess.run(command, input=_LOOPBACK_ONLY, text=True, check=True)
-    return library
+    return _build_library(folder / "loopback.so", _LOOPBACK_ONLY)
+
+
+def _build_library(path, source):
+    """Compile C source to a shared library unless that exists, and return its path."""
+    if not path.exists():
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path]
+        subprocess.run(command, input=source, text=True, check=True)
+    return path
