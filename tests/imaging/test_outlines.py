@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pydicom
 import pytest
@@ -5,16 +7,19 @@ import pytest
 from dicom_node.demo.protocols import dataset
 from inference.dicom.header import read_header
 from inference.errors import Decline
+from inference.imaging.contours.masks import read_rois
+from inference.imaging.contours.target import Target
 from inference.imaging.volume import Grid
 from inference.loading.files import case_from_files
 from inference.routing.settings import RoutingSettings
 from tests.imaging.annotations import Graphic, presentation_state, region_report, traced
 from tests.imaging.drawings import ball, dice, outcomes
-from tests.imaging.phantom import GRID, encode, lesion, load, phantom, rotated, study
+from tests.imaging.phantom import GRID, encode, image_of, lesion, load, phantom, rotated, study
 
 OBLIQUE = rotated(GRID, 25, -40, 15)
 BLOCK = lesion().array  # On slices 2 to 4
 RULER = Graphic(3, [(2, 30), (12, 30)])
+ROUNDS = 60
 WRITERS = {
     "GSPS": presentation_state,
     "SCOORD": region_report,
@@ -156,6 +161,20 @@ def test_states_of_one_image_each_make_one_lesion(slices):
     case = load({"t1": slices}, states, "mr", None)
     assert [contour.mask.array.sum() for contour in case.contours] == [108]
     assert all(check.passed for check in case.checks)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_damaged_object_gives_masks_or_a_reason(slices, writer):
+    image = image_of(slices)
+    targets = [Target(image.series.headers, image.volume.grid)]
+    sound = encode(WRITERS[writer](slices, [square(1), square(3)]))
+    rng, masks = np.random.default_rng(0), 0
+    for _ in range(ROUNDS):
+        data = np.frombuffer(sound, np.uint8).copy()
+        data[rng.integers(len(data) // 3, len(data), 3)] = rng.integers(0, 256, 3)
+        with suppress(Decline):
+            masks += sum(bool(one.mask) for one in read_rois(data.tobytes(), targets))
+    assert 0 < masks < ROUNDS
 
 
 def test_points_alone_are_no_contour(slices):
