@@ -116,5 +116,5 @@ def _automatic_mask(
         }
         mask = without_organs(mask, pet, normal, settings)
     if answer.lesions is not None:
-        mask = with_lesions(mask, answer.lesions)
+        mask = with_lesions(mask, answer.lesions, settings.min_lesion_ml)
     return mask, answer.organs

@@ -23,7 +23,8 @@ METABOLIC_VOLUME = Code("126032", "DCM", "Metabolic Volume")
 SUL = Code("126405", "DCM", "SUVlbm(Janma)")
 GLYCOLYSIS = Code("126033", "DCM", "Total Lesion Glycolysis")
 
-# Each number that a report can have, without its value, in the order in which they are shown
+# Each number that a report can have, without its value, in the order in which they are shown.
+# Those that the first page does not show stand in a table on the second.
 _BLANKS = (
     Measurement("tmtv_ml", "TMTV", 0, Unit.ML, code=METABOLIC_VOLUME, headline=True),
     Measurement("suv_max", "SUVmax", 0, Unit.SUV, 2, SUV_BW, MAXIMUM, headline=True),
@@ -39,13 +40,13 @@ _BLANKS = (
     Measurement("sul_peak", "SULpeak", 0, Unit.SUL, 2, SUL, PEAK),
     Measurement("tlg_g", "TLG", 0, Unit.GRAM, 0, GLYCOLYSIS),
     Measurement("dmax_mm", "Dmax", 0, Unit.MM, 0),
-    Measurement("liver_suv_mean", "Liver SUVmean", 0, Unit.SUV, 2),
-    Measurement("liver_suv_max", "Liver SUVmax", 0, Unit.SUV, 2),
-    Measurement("liver_sul_mean", "Liver SULmean", 0, Unit.SUL, 2),
-    Measurement("blood_pool_suv_mean", "Blood pool SUVmean", 0, Unit.SUV, 2),
-    Measurement("spleen_suv_mean", "Spleen SUVmean", 0, Unit.SUV, 2),
+    Measurement("liver_suv_mean", "Liver SUVmean", 0, Unit.SUV, 2, shown=False),
+    Measurement("liver_suv_max", "Liver SUVmax", 0, Unit.SUV, 2, shown=False),
+    Measurement("liver_sul_mean", "Liver SULmean", 0, Unit.SUL, 2, shown=False),
+    Measurement("blood_pool_suv_mean", "Blood pool SUVmean", 0, Unit.SUV, 2, shown=False),
+    Measurement("spleen_suv_mean", "Spleen SUVmean", 0, Unit.SUV, 2, shown=False),
     Measurement("activity_percent", "Activity in the image", 0, Unit.PERCENT, 0, shown=False),
-    Measurement("uptake_min", "Uptake time", 0, Unit.MINUTE, 0),
+    Measurement("uptake_min", "Uptake time", 0, Unit.MINUTE, 0, shown=False),
 )
 
 

@@ -9,7 +9,7 @@ from inference.burden.analysis import BurdenAnalysis
 from inference.burden.foci import MeasuredFocus
 from inference.burden.pictures import Layers, Mark, Projections, slices
 from inference.figures import Page, Picture, Role, Table
-from inference.findings import Focus, FocusState
+from inference.findings import Focus, FocusState, Measurement, Unit
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 
@@ -49,34 +49,41 @@ def role_of(focus: MeasuredFocus) -> Role:
 
 
 def all_pages(
-    analysis: BurdenAnalysis, listed: Sequence[Focus], ct: Volume | None
+    analysis: BurdenAnalysis,
+    listed: Sequence[Focus],
+    totals: Sequence[Measurement],
+    ct: Volume | None,
 ) -> Iterator[Page]:
     """Yield the pages. `listed` are the analysis's foci, as the report lists them.
 
+    The `totals` that the first page does not show get a table on the second.
     A few foci are all marked on the first page, and have their rows on the second. Many foci get
-    pages of their own, on each of which the marks are those of its rows.
+    pages of their own, each of which outlines and marks only the foci of its rows.
     """
-    foci, layers = analysis.foci, _layers(analysis)
+    foci, layers = analysis.foci, _layers(analysis, analysis.foci) | _other_layers(analysis)
     projections = Projections(analysis.pet, analysis.body.tissue_suv, layers)
     chief = _chief_foci(foci)
     is_crowded = len(foci) > FOCI_PER_PAGE
     tables = () if is_crowded else tuple(_tables(listed))
 
+    further = tuple(_further_numbers(totals))
     marked = chief[:MARKS_IN_A_CROWD] if is_crowded else foci
-    yield _page("Tumour burden", projections.marked(_marks(marked)), () if chief else tables)
+    pictures = projections.marked(_marks(marked), layers)
+    yield _page("Tumour burden", pictures, () if chief else (*tables, *further))
     if chief:
         shown = chief[:MOST_SLICES]
         pictures = slices(analysis.pet, analysis.body.tissue_suv, layers, ct, _marks(shown))
         if is_crowded:
             tables = tuple(_tables([listed[focus.number - 1] for focus in shown]))
         columns = len(shown) if len(shown) < 3 else (len(shown) + 1) // 2
-        yield _page("Largest lesions and hottest foci", pictures, tables, columns)
+        yield _page("Largest lesions and hottest foci", pictures, (*tables, *further), columns)
     if is_crowded:
         # With hundreds of foci, the rows of the last page run on over further sheets.
         for start in range(0, len(foci), FOCI_PER_PAGE)[:MOST_LIST_PAGES]:
             is_last = start == FOCI_PER_PAGE * (MOST_LIST_PAGES - 1)
             stop = len(foci) if is_last else min(start + FOCI_PER_PAGE, len(foci))
-            pictures = projections.marked(_marks(foci[start : start + FOCI_PER_PAGE]))
+            own = foci[start : start + FOCI_PER_PAGE]
+            pictures = projections.marked(_marks(own), _layers(analysis, own))
             title = f"Foci {start + 1} to {stop} of {len(foci)}"
             yield _page(title, pictures, tuple(_tables(listed[start:stop])))
 
@@ -99,16 +106,20 @@ def _chief_foci(foci: Sequence[MeasuredFocus]) -> list[MeasuredFocus]:
     return ranked
 
 
-def _layers(analysis: BurdenAnalysis) -> Layers:
-    """Return the voxels to outline in each colour."""
-    grid, in_doubt = analysis.pet.grid, analysis.counted_in_doubt
+def _layers(analysis: BurdenAnalysis, foci: Sequence[MeasuredFocus]) -> Layers:
+    """Return the voxels of some foci to outline in each colour."""
     layers = {
-        role: Voxels.union((_outlined(f) for f in analysis.foci if f.state is state), grid)
+        role: Voxels.union((_outlined(f) for f in foci if f.state is state), analysis.pet.grid)
         for state, role in _ROLES.items()
     }
-    return layers | {
-        Role.LESION: layers[Role.LESION] - in_doubt,
-        Role.COUNTED_IN_DOUBT: in_doubt,
+    in_doubt = layers[Role.LESION] & analysis.counted_in_doubt
+    return layers | {Role.LESION: layers[Role.LESION] - in_doubt, Role.COUNTED_IN_DOUBT: in_doubt}
+
+
+def _other_layers(analysis: BurdenAnalysis) -> Layers:
+    """Return the outlines that are no foci: a reader's other contours, and the references."""
+    grid = analysis.pet.grid
+    return {
         Role.OTHER: Voxels.union((drawing.voxels for drawing in analysis.review.others), grid),
         Role.REFERENCE: Voxels.union((one.voxels for one in analysis.references.values()), grid),
     }
@@ -144,10 +155,24 @@ def _page(
 
 
 def _tables(foci: Sequence[Focus]) -> Iterator[Table]:
-    """Yield a table for each state, with a row for each focus."""
+    """Yield a table for each state, with a row for each focus and no empty column."""
     for state, members in groupby(foci, key=lambda focus: focus.state):
-        rows = (tuple(map(_cells(focus).__getitem__, _HEADERS[state])) for focus in members)
-        yield Table(_LEGEND[_ROLES[state]], _HEADERS[state], tuple(rows))
+        cells = [_cells(focus) for focus in members]
+        header = tuple(name for name in _HEADERS[state] if any(row[name] for row in cells))
+        rows = tuple(tuple(row[name] for name in header) for row in cells)
+        yield Table(_LEGEND[_ROLES[state]], header, rows)
+
+
+def _further_numbers(totals: Sequence[Measurement]) -> Iterator[Table]:
+    """Yield a table of the totals that the first page has no room for, if there are any."""
+    units = {Unit.PERCENT: "%", Unit.MINUTE: " min"}  # The others are SUVs, which need none.
+    rows = tuple(
+        (one.label, f"{one.value:.{one.decimals}f}{units.get(one.unit, '')}")
+        for one in totals
+        if not one.shown
+    )
+    if rows:
+        yield Table("References and conditions", ("", ""), rows)
 
 
 def _cells(focus: Focus) -> dict[str, str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,7 @@ VISIBLE_SHARE = 0.6  # A pixel shows the body if it has this share of the tissue
 LEAST_FILL = 0.05  # A row or column with a smaller share of such pixels may be cropped away.
 VIEWS = (("Coronal MIP", 1, "RLHF"), ("Sagittal MIP", 2, "APHF"))  # With the axis looked along
 
-Layers = Mapping[Role, Voxels]
+Layers = dict[Role, Voxels]
 """The voxels to outline in each role's colour."""
 
 
@@ -39,20 +39,40 @@ class Projections:
     """The coronal and sagittal MIPs of a scan. They are made once, and can be marked many times."""
 
     def __init__(self, pet: Volume, tissue_suv: float, layers: Layers) -> None:
-        self._views = [_projection(pet, tissue_suv, layers, *view) for view in VIEWS]
+        """Make the MIPs, cropped to the body and to all that `layers` outline."""
+        self._spacing_mm = pet.grid.spacing_mm.tolist()
+        self._mips = {axis: pet.array.max(axis=axis) for _, axis, _ in VIEWS}
+        self._columns = {}
+        for axis, mip in self._mips.items():
+            used = (mip > VISIBLE_SHARE * tissue_suv).mean(axis=0) > LEAST_FILL
+            for voxels in layers.values():
+                used[voxels.index[3 - axis]] = True
+            self._columns[axis] = _span_with_margin(used, self._spacing_mm[3 - axis])
 
-    def marked(self, marks: Sequence[Mark]) -> list[Picture]:
-        """Return both MIPs with these marks."""
-        pictures = []
-        for (picture, first_column), (_, axis, _) in zip(self._views, VIEWS, strict=True):
-            last_row, last_column = np.subtract(picture.pixels.shape, 1)
-            tags = []
-            for mark in marks:
-                level, across = mark.region.hottest[[0, 3 - axis]]
-                column = np.clip(across - first_column, 0, last_column)
-                tags.append(Tag(last_row - level, column, mark.text, mark.role))
-            pictures.append(replace(picture, tags=tuple(tags)))
-        return pictures
+    def marked(self, marks: Sequence[Mark], layers: Layers) -> list[Picture]:
+        """Return both MIPs with these marks and outlines."""
+        return [self._picture(marks, layers, *view) for view in VIEWS]
+
+    def _picture(
+        self, marks: Sequence[Mark], layers: Layers, caption: str, axis: int, letters: str
+    ) -> Picture:
+        """Return the MIP along one axis, with the head at the top."""
+        columns = self._columns[axis]
+        pixels = self._mips[axis][::-1, columns]
+        last_row, last_column = np.subtract(pixels.shape, 1)
+        tags = []
+        for mark in marks:
+            level, across = mark.region.hottest[[0, 3 - axis]]
+            column = np.clip(across - columns.start, 0, last_column)
+            tags.append(Tag(last_row - level, column, mark.text, mark.role))
+        outlines = tuple(
+            Outline(voxels.shadow(axis)[::-1, columns], role)
+            for role, voxels in layers.items()
+            if len(voxels)
+        )
+        spacing_mm = self._spacing_mm[0], self._spacing_mm[3 - axis]
+        scale = Scale(0, MIP_TOP_SUV, Palette.INVERTED, "SUV")
+        return Picture(pixels, spacing_mm, scale, caption, letters, outlines, tuple(tags))
 
 
 def slices(
@@ -71,22 +91,6 @@ def slices(
         frame.append(_span_with_margin(used, pet.grid.spacing_mm[axis]))
     top_suv = np.clip(np.ceil(max(mark.region.suv_peak for mark in marks)), *SLICE_TOP_SUV)
     return [_slice(pet, layers, ct, mark, tuple(frame), float(top_suv)) for mark in marks]
-
-
-def _projection(
-    pet: Volume, tissue_suv: float, layers: Layers, caption: str, axis: int, letters: str
-) -> tuple[Picture, int]:
-    """Return a MIP that is cropped to the body, and the column of the scan at which it starts."""
-    mip = pet.array.max(axis=axis)
-    row_mm, column_mm = pet.grid.spacing_mm[[0, 3 - axis]].tolist()
-    shadows = {role: voxels.shadow(axis) for role, voxels in layers.items() if len(voxels)}
-    body = (mip > VISIBLE_SHARE * tissue_suv).mean(axis=0) > LEAST_FILL
-    used = np.any([body, *(shadow.any(axis=0) for shadow in shadows.values())], axis=0)
-    columns = _span_with_margin(used, column_mm)
-    outlines = tuple(Outline(shadow[::-1, columns], role) for role, shadow in shadows.items())
-    scale = Scale(0, MIP_TOP_SUV, Palette.INVERTED, "SUV")
-    picture = Picture(mip[::-1, columns], (row_mm, column_mm), scale, caption, letters, outlines)
-    return picture, columns.start
 
 
 def _span_with_margin(used: np.ndarray, spacing_mm: float) -> slice:

@@ -31,18 +31,19 @@ def findings(
     """Return the report of an analysis, with the `checks` that the route has made of the scan."""
     foci = tuple(_listed(analysis, focus) for focus in analysis.foci)
     counted = [focus for focus in foci if focus.state is FocusState.COUNTED][:MOST_IN_SR]
+    totals = numbers.totals(case, analysis)
     problems = (f'"{drawing.name}": {text}' for drawing, text in analysis.review.problems)
     return Findings(
         route=case.route,
         title=title,
         source=PET,
-        measurements=(*numbers.totals(case, analysis), *numbers.of_other_contours(analysis)),
+        measurements=(*totals, *numbers.of_other_contours(analysis)),
         conclusions=tuple(wording.conclusions(analysis)),
         checks=(*checks, *(Check("Contour", False, text) for text in dict.fromkeys(problems))),
         lesions=tuple(Lesion(one.name, one.point_lps, one.measurements) for one in counted),
         foci=foci,
         segments=tuple(_segments(analysis)),
-        pages=tuple(pages.all_pages(analysis, foci, case.volumes.get(CT))),
+        pages=tuple(pages.all_pages(analysis, foci, totals, case.volumes.get(CT))),
         provenance=tuple(wording.method(case, analysis)),
         contours_used=analysis.review.positions,
     )

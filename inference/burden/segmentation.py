@@ -66,14 +66,18 @@ def without_organs(
     return replace(_by_threshold(avid, uptake, thresholds.min_lesion_ml), anatomy=mask.anatomy)
 
 
-def with_lesions(mask: TumourMask, lesions: Voxels) -> TumourMask:
+def with_lesions(mask: TumourMask, lesions: Voxels, min_lesion_ml: float) -> TumourMask:
     """Return the mask with a segmenter's lesions in place of its own.
 
-    What only the mask had counted becomes doubtful, so that a missed lesion is still shown.
+    The segmenter decides what is counted. Where the mask disagrees, a doubt is shown: on a lesion
+    that the segmenter has missed, and on an organ that it has counted.
     """
     unmarked = mask.lesions - lesions
     edges = unmarked.touching(lesions)
     regions = [replace(r, voxels=r.voxels - lesions) for r in mask.regions if not r.counted]
+    for region in (region for region in mask.regions if not region.doubtful):
+        disputed = (region.voxels & lesions).without_specks(min_lesion_ml)
+        regions.append(OrganUptake(region.organ, disputed, doubtful=True, counted=True))
     regions.append(OrganUptake(LESION_EDGES, edges, doubtful=False, counted=False))
     regions.append(OrganUptake(UNMARKED, unmarked - edges, doubtful=True, counted=False))
     kept = tuple(region for region in regions if len(region.voxels))

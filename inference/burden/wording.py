@@ -12,7 +12,7 @@ from inference.burden.segmentation import UNMARKED
 from inference.case import Case
 from inference.findings import Conclusion, FocusState
 
-MOST_NAMED = 5  # A sentence names this many foci. The tables have them all.
+MOST_NAMED = 3  # A sentence names this many foci. The tables have them all.
 
 
 def conclusions(analysis: BurdenAnalysis) -> Iterator[Conclusion]:
@@ -25,9 +25,8 @@ def conclusions(analysis: BurdenAnalysis) -> Iterator[Conclusion]:
         yield Conclusion("mask", "Mask", _edit_text(analysis))
     if not analysis.burden.lesions:
         yield _no_lesion(analysis, [*doubtful, *small])
-    counted = [f for f in analysis.foci if f.state is FocusState.COUNTED and f.reason]
-    if doubts := [_doubt_text(analysis, focus) for focus in (*counted, *doubtful)]:
-        yield Conclusion("doubtful", "Doubtful", _listed(doubts))
+    if doubts := " ".join(_doubt_sentences(analysis, doubtful)):
+        yield Conclusion("doubtful", "Doubtful", doubts)
     if small:
         text = f"{_foci(small)} under {analysis.settings.min_lesion_ml:g} mL. {_hottest(small)}"
         yield Conclusion("small_foci", "Small, not counted", text)
@@ -42,6 +41,8 @@ def conclusions(analysis: BurdenAnalysis) -> Iterator[Conclusion]:
             yield Conclusion("coverage", "Coverage", "partial")
         if missing := [organ for organ in ReferenceOrgan if organ not in analysis.references]:
             yield Conclusion("references", "Reference not found", ", ".join(missing))
+    else:
+        yield Conclusion("scope", "Scope", "Uptake that has no outline has not been assessed.")
 
 
 def method(case: Case, analysis: BurdenAnalysis) -> Iterator[str]:
@@ -60,7 +61,7 @@ def method(case: Case, analysis: BurdenAnalysis) -> Iterator[str]:
     elif settings.has_organ_rules:
         yield f"Automatic mask: {threshold}, less physiological uptake, from the PET alone."
     if not settings.has_organ_rules:
-        yield f"Tracer: {case.tracer or 'not named'}. Uptake outside the outlines is not assessed."
+        yield f"Tracer: {case.tracer or 'not named'}."
     if case.pet.basis:
         yield case.pet.basis
     if lean_kg := lean_mass_kg(case):
@@ -95,22 +96,31 @@ def _no_lesion(analysis: BurdenAnalysis, uncounted: Sequence[MeasuredFocus]) -> 
     return Conclusion("lesions", "Lesions", "No avid lesion; disease not excluded.")
 
 
-def _doubt_text(analysis: BurdenAnalysis, focus: MeasuredFocus) -> str:
-    """Say which way a doubtful focus went, and why it is in doubt."""
-    voxels, normal = focus.region.voxels, f"may be normal uptake ({focus.reason})"
-    if focus.state is FocusState.COUNTED:
-        voxels, verdict = voxels & analysis.counted_in_doubt, f"counted, but {normal}"
-    elif focus.reason == UNMARKED:
-        verdict = "not counted, since the segmenter did not mark it"
-    else:
-        verdict = f"not counted, since it {normal}"
-    return f"No. {focus.number} is {verdict}: {_volume(voxels.volume_ml)}"
-
-
-def _listed(sentences: Sequence[str]) -> str:
-    """Join the first few sentences, and count the rest."""
-    rest = len(sentences) - MOST_NAMED
-    return ". ".join(sentences[:MOST_NAMED]) + "." + f" The tables list {rest} more." * (rest > 0)
+def _doubt_sentences(analysis: BurdenAnalysis, doubtful: Sequence[MeasuredFocus]) -> Iterator[str]:
+    """Yield a sentence for each kind of doubt, which names its foci."""
+    in_doubt = analysis.counted_in_doubt
+    kinds = {
+        "Counted, but may be normal uptake": [
+            f"no. {f.number} ({f.reason}, {_volume((f.region.voxels & in_doubt).volume_ml)})"
+            for f in analysis.foci
+            if f.state is FocusState.COUNTED and f.reason
+        ],
+        "Not counted, but may be disease": [
+            f"no. {f.number} ({f.reason}, {_volume(f.region.volume_ml)})"
+            for f in doubtful
+            if f.reason != UNMARKED
+        ],
+        "Not counted, since the segmenter did not mark it": [
+            f"no. {f.number} ({_volume(f.region.volume_ml)})"
+            for f in doubtful
+            if f.reason == UNMARKED
+        ],
+    }
+    for verdict, foci in kinds.items():
+        if len(foci) > MOST_NAMED + 1:
+            foci[MOST_NAMED:] = [f"{len(foci) - MOST_NAMED} more"]
+        if foci:
+            yield f"{verdict}: {', '.join(foci)}."
 
 
 def _foci(foci: Sequence[MeasuredFocus]) -> str:

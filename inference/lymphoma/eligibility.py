@@ -18,6 +18,8 @@ def reasons_to_withhold(
     clinical, reasons = case.clinical, []
     if not quality.coverage.passed:
         reasons.append("the scan does not cover neck to pelvis")
+    if any(check.label == "Series" and not check.passed for check in case.checks):
+        reasons.append("a series with another part of the body could not be measured")
     # One of the two alone is no fault: a large tumour lowers the liver's SUV, and a patient
     # who has not voided keeps more of the dose.
     if not (quality.liver.passed or quality.activity.passed):

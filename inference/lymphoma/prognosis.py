@@ -47,7 +47,7 @@ class Prognosis:
         return replace(
             findings,
             measurements=(*findings.measurements, *self.measurements),
-            conclusions=(*findings.conclusions, *self.conclusions),
+            conclusions=(*self.conclusions, *findings.conclusions),
             predictions=tuple(self.predictions),
             checks=(*findings.checks, *self.checks),
             pages=(replace(first, charts=(*first.charts, *self.tables)), *other_pages),

@@ -71,8 +71,8 @@ def test_counted_and_uncounted_doubts_differ_in_colour_words_and_state(monkeypat
     assert [focus.state for focus in findings.foci] == ["counted", "counted", "doubtful"]
     assert [tag.role for tag in mip.tags] == roles
     assert {outline.role for outline in mip.outlines} == set(roles)
-    assert "No. 2 is counted, but may be normal uptake (throat)" in words(findings)["doubtful"]
-    assert "No. 3 is not counted" in words(findings)["doubtful"]
+    assert "Counted, but may be normal uptake: no. 2 (throat" in words(findings)["doubtful"]
+    assert "Not counted, but may be disease: no. 3 (bowel" in words(findings)["doubtful"]
     assert found["tmtv_without_doubtful_ml"] == pytest.approx((pet.array == 10).sum() * 0.064)
     assert found["tmtv_with_doubtful_ml"] == pytest.approx((pet.array > 1).sum() * 0.064)
 

@@ -16,7 +16,7 @@ from inference.errors import Decline, ToolFailure
 from inference.imaging.nifti import write_nifti
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.route import LymphomaSettings
-from tests.lymphoma.scans import ball, numbers, report, segment_of, spheres, words
+from tests.lymphoma.scans import ball, numbers, patient, report, segment_of, spheres, words
 
 SCAN = spheres(((60, 60, 60), 25, 10), ((40, 60, 150), 15, 3))
 THRESHOLDER = """
@@ -161,6 +161,12 @@ def test_avid_uptake_that_it_leaves_out_is_still_listed(tmp_path_factory):
         ("set aside", "edges of lesions"),
     ]
     assert "the segmenter did not mark it" in words(findings)["doubtful"]
+
+
+def test_an_organ_that_it_counts_is_shown_as_doubtful():
+    findings = report(patient()[0], segmenter=python(THRESHOLDER.replace("> 2", ">= 4")))
+    assert "no. 1 (brain" in words(findings)["doubtful"]
+    assert numbers(findings)["tmtv_without_doubtful_ml"] < 0.2 * numbers(findings)["tmtv_ml"]
 
 
 def test_organ_labels_set_uptake_aside_and_name_the_lesions(tmp_path_factory):

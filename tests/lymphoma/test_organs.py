@@ -98,7 +98,7 @@ def test_a_mass_in_the_forearm_is_not_taken_for_an_injection_site(radius_mm, ver
         site=(425, -15, 152) if arms_up else (-260, -18, 210), radii_mm=(radius_mm,) * 3, suv=20
     )
     doubt = words(report(case))["doubtful"]
-    assert f"is {verdict}," in doubt
+    assert doubt.lower().startswith(f"{verdict}, but")
     assert "injection site" in doubt
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from inference.case import PET, Clinical
 from inference.errors import Decline
+from inference.findings import Check
 from inference.lymphoma.indices import impi, ipi_range
 from inference.lymphoma.pipeline import extract
 from inference.lymphoma.route import LymphomaSettings
@@ -88,6 +89,7 @@ def halved():
         (lambda: changed(clinical=Clinical(17.5)), "under 18"),
         (lambda: changed(order_text="PET_CT Lymphoma RE-STAGING"), "RE-STAGING"),
         (lambda: changed(order_text="Interim PET"), "Interim"),
+        (lambda: changed(checks=(Check("Series", False, "The legs are left out."),)), "a series"),
         (lambda: changed(has_earlier_scan=True), "earlier"),
         (lambda: changed(clinical=Clinical(70, baseline_confirmed=False)), "not a baseline"),
     ],
