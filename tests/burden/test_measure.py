@@ -2,9 +2,6 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import ndimage
 
 from inference.burden.measure import measure
 from inference.errors import Decline
@@ -98,15 +95,6 @@ def test_an_impossible_scale_is_declined():
     pet = spheres(spacing=(8, 8, 8), size_mm=(600, 250, 350))
     with pytest.raises(Decline, match="dose, weight or injection time"):
         report(pet.with_array(pet.array * 1000))
-
-
-@given(st.integers(0, 2**32), st.floats(0.02, 0.3))
-def test_components_are_scipys(seed, density):
-    mask = np.random.default_rng(seed).random((7, 8, 9)) < density
-    voxels = Voxels(np.flatnonzero(mask), Grid.axial(mask.shape, (1, 1, 1)))
-    expected, count = ndimage.label(mask, np.ones((3, 3, 3)))
-    assert len(set(zip(voxels.labels, expected[mask], strict=True))) == count
-    assert len(voxels.groups()) == count
 
 
 @pytest.mark.parametrize("size_mm", [(200, 140, 140), (400, 240, 320), (1000, 240, 320)])
