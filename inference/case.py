@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from inference.findings import Check
+from inference.findings import DRAWN_BY_HAND, Algorithm, Check
 from inference.imaging.volume import Grid, Volume
 
 PET = "pet"
@@ -67,6 +67,7 @@ class Contour:
     is_lesion: bool = True  # Its name, type or code says so.
     # If it was drawn on only a part of a joined scan, that part. It says nothing of the rest.
     within: Grid | None = None
+    algorithm: Algorithm = DRAWN_BY_HAND  # How its object says that it was made
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Unit(StrEnum):
     GRAM = "g"
     MINUTE = "min"
     PERCENT = "%"
+    RATIO = "{ratio}"  # Viewers print the code, so an SUVR with `NONE` reads "1.60 1".
     SUV = "g/ml{SUVbw}"
     SUL = "g/ml{SUVlbm(Janma)}"
     CENTILOID = "{Centiloid}"
@@ -116,6 +117,9 @@ class Algorithm:
     name: str = ""  # The name of an outside program. Empty means this product.
     version: str = ""  # The version of that outside program
     family: Code | None = None  # The kind of method (PS3.16 CID 7162). None claims no kind.
+
+
+DRAWN_BY_HAND = Algorithm(AlgorithmType.MANUAL)
 
 
 @dataclass(frozen=True)

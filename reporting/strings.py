@@ -12,6 +12,7 @@ LONG_STRING_BYTES = 64  # The most that a value with the VR LO can hold
 
 _UNIT_SYMBOLS = {
     "1": "",
+    "{ratio}": "",
     "mm2": "mm²",
     "mm3": "mm³",
     "g/ml{SUVbw}": "",  # The label says SUV, and readers write it without a unit.

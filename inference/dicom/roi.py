@@ -87,6 +87,8 @@ class Roi:
     code: str = ""  # The CodeValue of its type
     automatic: bool = False  # A program drew it without a reader.
     frame_of_reference_uid: str = ""  # An RTSTRUCT can hold ROIs of several.
+    semiautomatic: bool = False  # A reader guided or corrected a program.
+    program: str = ""  # The name of that program, if the object gives it
 
     @property
     def label(self) -> str:
@@ -170,6 +172,8 @@ def read_seg_facts(elements: Elements) -> ContourFacts:
             code.text("CodeMeaning"),
             code.text("CodeValue"),
             segment.text("SegmentAlgorithmType") == "AUTOMATIC",
+            semiautomatic=segment.text("SegmentAlgorithmType") == "SEMIAUTOMATIC",
+            program=segment.text("SegmentAlgorithmName"),
         )
         if roi.number != (elements.integer("PixelPaddingValue") or 0):  # A label map's background
             rois.append(roi)
@@ -200,6 +204,8 @@ def read_rtstruct_facts(elements: Elements) -> ContourFacts:
             code.text("CodeValue"),
             structure.text("ROIGenerationAlgorithm") == "AUTOMATIC",
             structure.text("ReferencedFrameOfReferenceUID"),
+            structure.text("ROIGenerationAlgorithm") == "SEMIAUTOMATIC",
+            structure.text("ROIGenerationDescription"),
         )
         rois.append(roi)
     frames = list(elements.items("ReferencedFrameOfReferenceSequence"))

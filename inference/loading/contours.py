@@ -15,9 +15,9 @@ from inference.dicom.authorship import Authorship
 from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, read_header
 from inference.dicom.instance import open_instance
-from inference.dicom.roi import ContourFacts, Meaning, quoted
+from inference.dicom.roi import ContourFacts, Meaning, Roi, quoted
 from inference.errors import Decline, InputError
-from inference.findings import Check
+from inference.findings import DRAWN_BY_HAND, Algorithm, AlgorithmType, Check
 from inference.imaging.contours.first_release import is_automatic_mask
 from inference.imaging.contours.layers import NEGLIGIBLE_SHARE
 from inference.imaging.contours.masks import (
@@ -173,7 +173,8 @@ def _lesions(
         assert mask is not None
         if is_correction and mask.extent:  # It can have hundreds of segments.
             mask = Volume(mask.array[mask.extent].copy(), mask.grid.crop(mask.extent))
-        yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion, within)
+        algorithm = _algorithm(outcome.roi)
+        yield Contour(name, mask, key, one.requested, one.sop_uid, is_lesion, within, algorithm)
         yield from map(_failed, _warnings(outcome, checks_slices=is_lesion and key == PET))
     others = () if is_correction else received.facts.rois
     others = tuple(roi for roi in others if roi.number not in lesion_numbers)
@@ -220,6 +221,14 @@ def _drawn_part(contour: Header, image: Image) -> Grid | None:
     stations = zip(image.parts, image.source.parts, strict=False)
     grids = [source.grid for series, source in stations if is_drawn_on(contour, series.header)]
     return joined_grid(grids) if 0 < len(grids) < len(image.source.parts) else None
+
+
+def _algorithm(roi: Roi) -> Algorithm:
+    """Return how a ROI was made. One whose object doesn't say is taken to be drawn by hand."""
+    if not (roi.automatic or roi.semiautomatic):
+        return DRAWN_BY_HAND
+    kind = AlgorithmType.AUTOMATIC if roi.automatic else AlgorithmType.SEMIAUTOMATIC
+    return Algorithm(kind, roi.program or "unknown")
 
 
 def file_lesions(path: Path, volumes: Mapping[str, Volume]) -> Iterator[Contour]:

@@ -10,8 +10,6 @@ from inference.dicom.mr.names import sequence_label
 from inference.errors import Decline
 from inference.figures import Role
 from inference.findings import (
-    Algorithm,
-    AlgorithmType,
     Check,
     Conclusion,
     Findings,
@@ -88,7 +86,7 @@ def findings_of(
                 lesion.name,
                 Role.LESION,
                 lesion.newest.contour.mask,
-                Algorithm(AlgorithmType.MANUAL),
+                lesion.newest.contour.algorithm,
             ),
         ),
         pages=(lesion_page(lesion.name, pictures, measured, given),),

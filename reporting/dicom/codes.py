@@ -71,6 +71,8 @@ CONTRIBUTION = private("contribution", "Contribution to the log-odds")
 
 UNIT_MEANINGS = {
     "1": "no units",
+    "{ratio}": "ratio",
+    "{score}": "score",
     "g/ml{SUVbw}": "Standardized Uptake Value body weight",
     "g/ml{SUVlbm(Janma)}": "Standardized Uptake Value lean body mass (Janma)",
     "{Centiloid}": "Centiloid",

@@ -28,7 +28,7 @@ from reporting.dicom.references import ImagePoint, SegmentReference, SourceImage
 from reporting.strings import bounded, prediction_label
 from reporting.values import DEMONSTRATION, Issue
 
-_NUMBERS_IN_A_LABEL = 4  # OHIF shows five lines, of which the comment is the first.
+_NUMBERS_IN_A_LABEL = 4  # OHIF shows five lines, and comments come first.
 _LABEL_MARGIN, _LABEL_STEP = 0.02, 0.2  # Both are shares of the image's size.
 
 
@@ -62,6 +62,7 @@ def measurement_groups(
         _label_place(images, first, 0),
         is_point_inside=False,
         segment=segments.get(findings.subject),
+        remarks=[text(codes.COMMENT, _warning(findings))],
     )
     models = [
         MeasurementGroup(
@@ -75,6 +76,15 @@ def measurement_groups(
         for place, prediction in enumerate(findings.predictions, 1)
     ]
     return [whole, *models, *regions]
+
+
+def _warning(findings: Findings) -> str:
+    """Return a line for the whole scan's label, since viewers show none of the report's words."""
+    failed = sum(not check.passed for check in findings.checks)
+    warnings = ["DEMONSTRATION"] * findings.demonstration
+    if failed:
+        warnings.append(f"{failed} failed {'checks' if failed > 1 else 'check'}, see the capture")
+    return "; ".join(warnings)
 
 
 def _region_groups(
@@ -168,7 +178,7 @@ def _prediction(prediction: Prediction, evidence: bytes) -> bytes:
     children = [text(codes.OUTCOME, prediction.outcome, Link.MODIFIER), evidence]
     if prediction.calibrated:
         return numeric(codes.PROBABILITY, 100 * prediction.value, Unit.PERCENT, children)
-    return numeric(codes.SCORE, prediction.value, Unit.NONE, children)
+    return numeric(codes.SCORE, prediction.value, "{score}", children)
 
 
 def _prediction_remarks(prediction: Prediction) -> Iterator[bytes]:

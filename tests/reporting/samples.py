@@ -146,21 +146,23 @@ def texts(parent, meaning):
 
 
 def errors(results, program, folder):
-    """What dciodvfy calls an error, and any complaint of dsrdump."""
+    """Return what outside programs find wrong with any of the results."""
     found = []
     for place, result in enumerate(results):
-        path = folder / f"{place}.dcm"
-        path.write_bytes(result.data)
-        output = _run(program("dciodvfy"), path).stderr
-        assert any(
-            name in output
-            for name in ("SCImage", "ComprehensiveSR", "Segmentation", "RTStructureSet")
-        )
-        found += [line for line in output.splitlines() if line.startswith(("Error", "Abort"))]
-        if result.kind == "sr":
-            dump = _run(program("dsrdump"), path)
-            assert "Imaging Measurement Report" in dump.stdout
-            found += [line for line in dump.stderr.splitlines() if "VR checker" not in line]
+        (path := folder / f"{place}.dcm").write_bytes(result.data)
+        found += file_errors(path, result.kind == "sr", program)
+    return found
+
+
+def file_errors(path, is_sr, program):
+    """Return what dciodvfy calls an error and, for an SR, any complaint of dsrdump."""
+    output = _run(program("dciodvfy"), path).stderr
+    assert any(iod in output for iod in ("SCImage", "ComprehensiveSR", "Segmentation", "RTStruct"))
+    found = [line for line in output.splitlines() if line.startswith(("Error", "Abort"))]
+    if is_sr:
+        dump = _run(program("dsrdump"), path)
+        assert "Imaging Measurement Report" in dump.stdout
+        found += [line for line in dump.stderr.splitlines() if "VR checker" not in line]
     return found
 
 

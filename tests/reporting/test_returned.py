@@ -12,14 +12,20 @@ import pytest
 from pydicom import uid
 from pydicom.pixels import pack_bits
 
+from dicom_node.demo.bundles import phantom
 from dicom_node.demo.pacs import Pacs
+from dicom_node.demo.writer import to_dicom
 from inference.case import PET
 from inference.dicom.authorship import Authorship
 from inference.dicom.header import read_header
 from inference.figures import Role
 from inference.findings import Segment
 from inference.loading.load import load_case
+from inference.pipeline import all_routes
 from inference.routing.manifest import ContourObject, Manifest
+from inference.routing.requests import Requests
+from inference.routing.router import route_study
+from inference.routing.settings import RoutingSettings
 from tests.reporting.samples import blob, build, findings_on, only, read
 from tests.support.harness import Node, run
 from tests.support.studies import number, of_kind, pet_study
@@ -202,3 +208,16 @@ def test_serve_follows_a_corrected_weight_and_not_our_earlier_seg(tmp_path):
         assert len(node.events("job queued")) == queued
         labels_swapped(seg)  # It keeps its UID and its pixels.
         assert of_kind(answer([seg]), "sr")
+
+
+@pytest.mark.parametrize("algorithm", ["MANUAL", "SEMIAUTOMATIC", "AUTOMATIC"])
+def test_an_mr_lesion_keeps_the_algorithm_type_that_its_sender_gave(algorithm):
+    *images, rtstruct = to_dicom(phantom("mr", 1), 1)
+    rtstruct.StructureSetROISequence[0].ROIGenerationAlgorithm = algorithm
+    files = {dataset.SOPInstanceUID: encoded(dataset) for dataset in (*images, rtstruct)}
+    headers = [read_header(data) for data in files.values()]
+    decisions = route_study(headers, Requests(), RoutingSettings(), None)
+    (manifest,) = (decision.manifest for decision in decisions if decision.manifest)
+    case, _ = load_case(manifest, files.__getitem__)
+    route = all_routes()["mr"]
+    assert route.run(case, route.settings(), ())[0].segments[0].algorithm.type == algorithm

@@ -12,7 +12,7 @@ import reporting
 from inference.case import LESION_LABEL
 from inference.dicom.header import read_header
 from inference.figures import Role
-from inference.findings import Algorithm, AlgorithmType, Segment
+from inference.findings import Algorithm, AlgorithmType, Code, Segment
 from inference.imaging.contours.masks import read_rois
 from inference.imaging.contours.target import Target
 from inference.imaging.volume import Grid, Volume
@@ -172,3 +172,37 @@ def test_our_own_reader_gets_the_same_mask_back():
     data = seg_of(lesion(mask)).data
     (returned,) = read_rois(data, [Target([read_header(data)], GRID)])
     assert returned.mask.digest() == mask.digest()
+
+
+def test_each_segment_says_how_it_was_made_and_claims_no_more(program, tmp_path):
+    network = Code("123110", "DCM", "Artificial Intelligence")
+    algorithms = (
+        Algorithm(),
+        Algorithm(AlgorithmType.SEMIAUTOMATIC),
+        Algorithm(AlgorithmType.AUTOMATIC, "LION", "1.0", network),
+        Algorithm(AlgorithmType.MANUAL),
+    )
+    planes = (blob().with_array(np.indices(GRID.shape)[0] == k) for k in range(4))
+    result = seg_of(*map(Segment, "ABCD", [Role.LESION] * 4, planes, algorithms))
+    segments = read(result).SegmentSequence
+    assert [(s.SegmentAlgorithmType, s.get("SegmentAlgorithmName")) for s in segments] == [
+        ("AUTOMATIC", "dicom-node"),
+        ("SEMIAUTOMATIC", "dicom-node"),
+        ("AUTOMATIC", "LION"),
+        ("MANUAL", None),
+    ]
+    with_family = [s for s in segments if "SegmentationAlgorithmIdentificationSequence" in s]
+    assert [segment.SegmentLabel for segment in with_family] == ["C"]
+    assert errors([result], program, tmp_path) == []
+
+
+def test_of_a_hundred_overlapping_segments_each_voxel_stays_with_the_first():
+    corners = np.random.default_rng(2).integers(0, np.subtract(GRID.shape, 2), (100, 3))
+    boxes = [tuple(slice(start, start + 3) for start in corner) for corner in corners]
+    expected = np.zeros(GRID.shape, int)
+    for number, box in reversed(list(enumerate(boxes, 1))):
+        expected[box] = number
+    cubes = (Volume(np.ones((3, 3, 3), bool), GRID.crop(box)) for box in boxes)
+    result = seg_of(*(lesion(cube, str(number)) for number, cube in enumerate(cubes, 1)))
+    labels = np.array([0, *(int(each.SegmentLabel) for each in read(result).SegmentSequence)])
+    assert np.array_equal(labels[by_reference(result, combine_segments=True)], expected)

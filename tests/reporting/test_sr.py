@@ -107,6 +107,12 @@ def test_every_group_has_a_point_and_a_tracking_uid_of_its_own():
     assert len({items(group, "Tracking Unique Identifier")[0].UID for group in groups}) == 6
 
 
+def test_the_label_of_the_whole_scan_tells_of_failed_checks():
+    for checks, warnings in (((), []), (findings_on().checks, ["1 failed check, see the capture"])):
+        whole = items(report(findings_on(checks=checks)), "Measurement Group")[0]
+        assert texts(whole, "Comment") == ["FDG PET", *warnings]
+
+
 def test_numbers_that_share_a_code_are_named_apart():
     (peak,) = items(report(), "SUVpeak")
     assert peak.ConceptNameCodeSequence[0].CodeValue == standard.DCM.Suvbw.value

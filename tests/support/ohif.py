@@ -43,6 +43,11 @@ SCRIPTS = {
     """localStorage.shownTours = '["basicViewerTour"]';""",
     "/init-service-worker.js": "",
 }
+# Expressions in JavaScript: the element with a selector and texts, and the active viewport
+FIND = """[...document.querySelectorAll(arguments[0])]
+    .find(element => arguments[1].every(text => element.textContent.includes(text)))"""
+VIEWPORT = """services.cornerstoneViewportService.getCornerstoneViewport(
+    services.viewportGridService.getActiveViewportId())"""
 WEBGL_FLAGS = ("use-angle=swiftshader", "enable-unsafe-swiftshader")
 
 
@@ -100,26 +105,19 @@ class Viewer:
     def __init__(self, browser, url, folder):
         self.browser, self.url, self.folder = browser, url, folder
 
-    def run(self, script, *arguments):
-        return self.browser.execute_script(script, *arguments)
-
     def wait_for(self, script, *arguments):
         """Return a script's result as soon as it is true. It may fail while OHIF is starting."""
-        script = f"try {{ {script} }} catch {{}}"
 
         def why():
             self.screenshot("failure")
             return script, arguments, self.browser.get_log("browser")[-10:]
 
-        return wait_until(lambda: self.run(script, *arguments), why, step_s=0.2)
+        guarded = f"try {{ {script} }} catch {{}}"
+        return wait_until(lambda: self.browser.execute_script(guarded, *arguments), why, step_s=0.1)
 
-    def element(self, selector, text=""):
-        return self.wait_for(
-            """return [...document.querySelectorAll(arguments[0])]
-                   .find(one => one.textContent.includes(arguments[1]))""",
-            selector,
-            text,
-        )
+    def element(self, selector, *texts):
+        """Wait for an element that matches the selector and holds all the texts."""
+        return self.wait_for(f"return {FIND}", selector, texts)
 
     def screenshot(self, name):
         self.browser.save_screenshot(self.folder / f"{name}.png")
@@ -129,42 +127,74 @@ class Viewer:
         self.shown_image()
 
     def open_series(self, description):
-        thumbnail = self.element("[data-cy^=study-browser-thumbnail]", description)
-        self.run(
-            "arguments[0].dispatchEvent(new MouseEvent('dblclick', {bubbles: true}))", thumbnail
-        )
+        script = f"return {FIND}.dispatchEvent(new MouseEvent('dblclick', {{bubbles: true}})) || 1"
+        self.wait_for(script, "[data-cy^=study-browser-thumbnail]", [description])
 
     def shown_image(self, uid=""):
-        """Wait until an image whose address holds `uid` is drawn, and return that address."""
-        return self.wait_for(
-            f"""const viewport = {VIEWPORT}, image = viewport?.getCurrentImageId?.();
-                return viewport?.viewportStatus == 'rendered'
-                    && image?.includes(arguments[0]) && image""",
+        """Wait until the viewer has drawn an image whose address holds `uid`."""
+        self.wait_for(
+            f"""const viewport = {VIEWPORT};
+                return viewport.viewportStatus == 'rendered'
+                    && viewport.getCurrentImageId().includes(arguments[0])""",
             uid,
         )
 
-    def label(self, text):
-        """Wait until a label on the image holds `text`, and return its lines."""
-        label = self.element(".svg-layer text", text)
-        return self.run("return [...arguments[0].children].map(line => line.textContent)", label)
+    def label(self, *texts):
+        """Wait until a label on the image holds all the texts, and return its lines."""
+        script = f"return [...{FIND}.children].map(line => line.textContent)"
+        return self.wait_for(script, ".svg-layer text", texts)
 
-    def load_segments(self):
-        """Accept the offer to load the open SEG, and return each segment's count of voxels."""
+    def next_measurement(self):
+        self.element("[data-cy=viewport-action-arrows-right]").click()
+
+    def load_seg(self, description):
+        """Open a SEG, and accept the offer to load it onto its images."""
+        self.open_series(description)
         self.element("[data-cy=yes-hydrate-btn]").click()
-        return self.count_voxels()
+        self.wait_for("return !document.querySelector('[data-cy=yes-hydrate-btn]')")
+        self.shown_image()
 
     def count_voxels(self):
+        """Return the number of voxels that OHIF holds for each segment, by its label."""
         return self.wait_for(
-            f"""const seg = {SEGMENTATION}, counts = {{}};
-                for (const id of seg?.representationData.Labelmap.imageIds ?? [])
-                    for (const n of cornerstone.cache.getImage(id).getPixelData()) if (n) {{
-                        const label = seg.segments[n].label;
-                        counts[label] = (counts[label] ?? 0) + 1;
-                    }}
-                return counts"""
+            """const seg = services.segmentationService.getSegmentations().at(-1), counts = {};
+               for (const id of seg.representationData.Labelmap.imageIds)
+                   for (const number of cornerstone.cache.getImage(id).getPixelData())
+                       if (number) {
+                           const label = seg.segments[number].label;
+                           counts[label] = (counts[label] ?? 0) + 1;
+                       }
+               return counts"""
         )
 
+    def erase_from_segment(self, label):
+        """Jump to a segment, and click with the eraser on a voxel of it."""
+        from selenium.webdriver import ActionChains
 
-VIEWPORT = """window.services?.cornerstoneViewportService.getCornerstoneViewport(
-    services.viewportGridService.getActiveViewportId())"""
-SEGMENTATION = "services.segmentationService.getSegmentations().at(-1)"
+        before = self.count_voxels()
+        self.element("[data-cy=data-row-title]", label).click()
+        self.element("[data-cy=Eraser-btn]").click()
+        pane, x, y = self.wait_for(
+            f"""const viewport = {VIEWPORT}, shown = viewport.getCurrentImageId();
+                const seg = services.segmentationService.getSegmentations().at(-1);
+                const segment = Object.values(seg.segments).find(s => s.label == arguments[0]);
+                const plane = seg.representationData.Labelmap.imageIds
+                    .map(id => cornerstone.cache.getImage(id))
+                    .find(image => image.referencedImageId == shown);
+                const at = plane.getPixelData().indexOf(segment.segmentIndex);
+                const pixel = [at % plane.columns + 0.5, Math.floor(at / plane.columns) + 0.5];
+                const world = cornerstone.utilities.imageToWorldCoords(shown, pixel);
+                const [x, y] = viewport.worldToCanvas(world), pane = viewport.element;
+                return at >= 0 && [pane, x - pane.clientWidth / 2, y - pane.clientHeight / 2]""",
+            label,
+        )
+        mouse = ActionChains(self.browser).move_to_element_with_offset(pane, round(x), round(y))
+        mouse.click_and_hold().move_by_offset(3, 3).release().perform()
+        wait_until(lambda: self.count_voxels() != before, "the eraser", step_s=0.1)
+
+    def save_seg(self):
+        """Store the edited SEG in the archive."""
+        self.element("[data-cy=segmentation-collapsed-more-btn-Labelmap]").click()
+        self.element("[role=menuitem]", "Export").click()
+        self.element("[role=menuitem]", "DICOM SEG").click()
+        self.element("[role=dialog] button", "Save").click()
