@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tests.support.amyloid_simulation import (
-    AILING,
+    POPULATIONS,
     Sources,
     ailing_trials,
     outcome,
@@ -24,8 +24,8 @@ def main(
     print("real:", summary(map(outcome, real_trials(testdata / "amyloid", seed, count))))
     print("phantom:", summary(map(outcome, phantom_trials(seed, count))))
     sources = Sources(testdata / "amyloid")
-    for name, kind in AILING.items():
-        print(f"{name}:", summary(map(outcome, ailing_trials(sources, seed, count, *kind))))
+    for name, kind in POPULATIONS.items():
+        print(f"{name}:", summary(map(outcome, ailing_trials(sources, seed, count, kind))))
 
 
 if __name__ == "__main__":

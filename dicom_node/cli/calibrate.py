@@ -1,4 +1,4 @@
-"""`dicom-node calibrate`: a site's own Centiloid lines and amyloid template."""
+"""`dicom-node calibrate`: a site's own Centiloid lines, template and normal values."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 from dicom_node.cli.options import ConfigFile
 
 app = typer.Typer(
-    no_args_is_help=True, help="Calibrate amyloid PET on GAAIN's scans, or build a site template."
+    no_args_is_help=True, help="Calibrate amyloid PET, or build a site's template or normal values."
 )
 
 TableFile = Annotated[Path, typer.Argument(help="GAAIN's published values, as CSV or xlsx.")]
@@ -69,3 +69,18 @@ def template(
     from dicom_node.tasks.calibrating import SiteSetup
 
     SiteSetup.load(config, tracer).build_template(scans, out)
+
+
+@app.command()
+def normals(
+    scans: Scans,
+    tracer: Tracer,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The TOML file to write. Other tracers are kept.")
+    ],
+    config: ConfigFile = None,
+) -> None:
+    """Store regional values of the site's negative scans, so that reports give z-scores."""
+    from dicom_node.tasks.calibrating import SiteSetup
+
+    SiteSetup.load(config, tracer).build_normals(scans, out)

@@ -12,10 +12,13 @@ import typer
 from dicom_node.config import load_config
 from dicom_node.tasks.measuring import progress_bar
 from inference.amyloid import calibration
-from inference.amyloid.centiloid import TRACERS
+from inference.amyloid.analysis import analyse
+from inference.amyloid.centiloid import TRACERS, Status
 from inference.amyloid.measure import NormalisedScan
+from inference.amyloid.normals import SiteNormals, normals_of, read_normals
 from inference.amyloid.route import ROUTES, AmyloidSettings
 from inference.amyloid.site import SuvrMethod, site_method
+from inference.amyloid.site_files import write_site_file
 from inference.amyloid.site_scans import find_scans, normalise_scan, read_subjects
 from inference.amyloid.site_template import mirrored_average, write_template
 from inference.errors import Decline, InputError
@@ -65,7 +68,7 @@ class SiteSetup:
         else:
             found = calibration.level2(ours, published, TRACERS[self.tracer])
         lines = {**kept, self.tracer: found}
-        calibration.write_calibration(
+        write_site_file(
             calibration.CentiloidCalibration(method=method.identity, tracers=lines), out
         )
         typer.echo(
@@ -84,6 +87,25 @@ class SiteSetup:
         images = (scan.image for _, scan in self._normalised(paths, method))
         write_template(mirrored_average(images), out)
         typer.echo(f"{_how_to_use('template', out)}\nA calibration must then be made again.")
+
+    def build_normals(self, folder: Path, out: Path) -> None:
+        """Add the regional means and spreads of the negative scans in `folder` to `out`."""
+        settings = self.settings.model_copy(update={"normals": None})
+        method = site_method(settings)
+        kept = read_normals(out, method.identity).tracers if out.exists() else {}
+        out.parent.mkdir(parents=True, exist_ok=True)
+        negative, others = [], []
+        for path, scan in self._normalised(find_scans(folder), method):
+            analysis = analyse(scan, settings)
+            if analysis.status is Status.NEGATIVE:
+                negative.append(analysis.regional)
+            else:
+                others.append(f"{path.name} is left out: it reads {analysis.status}.")
+        for line in others:
+            typer.echo(line, err=True)
+        tracers = {**kept, self.tracer: normals_of(negative)}
+        write_site_file(SiteNormals(kind="normals", method=method.identity, tracers=tracers), out)
+        typer.echo(f"Stored the values of {len(negative)} scans.\n{_how_to_use('normals', out)}")
 
     def _normalised(
         self, paths: Sequence[Path], method: SuvrMethod

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import tomli_w
 from pydantic import Field
 
 from inference.amyloid.centiloid import AmyloidTracer, Line
+from inference.amyloid.site_files import SiteFile, read_site_file
 from inference.errors import InputError
 from inference.pipeline import Settings
 
@@ -36,11 +35,9 @@ class CalibratedLine(Settings):
         return Line(self.slope, self.intercept)
 
 
-class CentiloidCalibration(Settings):
+class CentiloidCalibration(SiteFile):
     """The content of a site's calibration file."""
 
-    format: Literal[1] = 1
-    method: str  # `SuvrMethod.identity`
     tracers: Mapping[str, CalibratedLine] = Field(default_factory=dict)
 
 
@@ -103,28 +100,7 @@ def level2(
 
 def read_calibration(path: Path, method: str) -> CentiloidCalibration:
     """Read a calibration file. Raises `InputError` unless it was made with `method`."""
-    try:
-        calibration = CentiloidCalibration.model_validate(
-            tomllib.loads(path.read_text("utf-8-sig"))
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path.name} is not a readable calibration of format 1. "
-            "Make one with `dicom-node calibrate`."
-        ) from error
-    if calibration.method != method:
-        raise InputError(
-            f"{path.name} was made with other masks, another template or another version of the "
-            "method. Calibrate again into a new file, or remove the setting `calibration`."
-        )
-    return calibration
-
-
-def write_calibration(calibration: CentiloidCalibration, path: Path) -> None:
-    """Write a calibration file, so that a reader never sees half of it."""
-    partial = path.with_name(f"{path.name}.partial")  # A running node may be reading `path`.
-    partial.write_text(tomli_w.dumps(calibration.model_dump()), "utf-8")
-    partial.replace(path)
+    return read_site_file(path, CentiloidCalibration, "calibration", method)
 
 
 def _calibrated(level: Literal[1, 2], line: Line, scans: int, r_squared: float) -> CalibratedLine:

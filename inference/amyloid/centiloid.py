@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from inference.figures import Palette
+
 
 @dataclass(frozen=True)
 class Line:
@@ -22,6 +24,10 @@ class Line:
     def __call__(self, suvr: float) -> float:
         return self.slope * suvr + self.intercept
 
+    def suvr_at(self, centiloid: float) -> float:
+        """Return the SUVR that this line reads as `centiloid`."""
+        return (centiloid - self.intercept) / self.slope
+
     def __str__(self) -> str:
         sign = "−" if self.intercept < 0 else "+"
         return f"{self.slope:.1f} × SUVR {sign} {abs(self.intercept):.1f}"
@@ -35,16 +41,25 @@ class AmyloidTracer:
     line: Line
     window_min: tuple[int, int]  # After injection; the line holds for scans in it.
     source: str
-    # The least that a positive scan has in `check_contrast`. Negative group averages have 0.82 and
-    # 0.84. Flutemetamol's limit is from simulated scans with 30% brighter white matter.
-    least_contrast: float = 0.87
+    # The colour scale of its reading rules, and the region that they put at 90% of that scale
+    palette: Palette = Palette.GREY
+    scaled_to_pons: bool = False  # If not, the deep white matter is.
+    white_binding: float = 1.0  # How much brighter than florbetaben's its white matter may be
 
 
 TRACERS = {
     "florbetaben": AmyloidTracer("florbetaben", Line(153.4, -154.9), (90, 110), "Rowe 2017"),
-    "florbetapir": AmyloidTracer("florbetapir", Line(175.4, -182.3), (50, 60), "Navitsky 2018"),
+    "florbetapir": AmyloidTracer(
+        "florbetapir", Line(175.4, -182.3), (50, 60), "Navitsky 2018", Palette.INVERTED
+    ),
     "flutemetamol": AmyloidTracer(
-        "flutemetamol", Line(121.42, -121.16), (90, 110), "Battle 2018", 0.84
+        "flutemetamol",
+        Line(121.42, -121.16),
+        (90, 110),
+        "Battle 2018",
+        Palette.RAINBOW,
+        scaled_to_pons=True,
+        white_binding=1.3,
     ),
     "pib": AmyloidTracer("PiB", Line.through(1.009, 2.076), (50, 70), "Klunk 2015"),
     "nav4694": AmyloidTracer("NAV4694", Line.through(1.028, 2.202), (50, 70), "GAAIN's tables"),
@@ -52,11 +67,12 @@ TRACERS = {
 
 
 class Status(StrEnum):
-    """The three readings of a Centiloid value (Collij 2024, doi 10.1002/alz.14336)."""
+    """The readings of a Centiloid value (Collij 2024, doi 10.1002/alz.14336)."""
 
     NEGATIVE = "negative"
     INTERMEDIATE = "intermediate"
     POSITIVE = "positive"
+    INDETERMINATE = "indeterminate"  # The reference has failed, so there is no value to read.
 
 
 def classify(centiloid: float, negative_below: float, positive_above: float) -> Status:

@@ -1,66 +1,71 @@
-"""Each check passes, warns or raises `Decline`.
+"""Checks that a scan and its registration can be measured. Each passes, warns or declines.
 
-Most faults raise the SUVR: FDG, an early frame and a dim or missing cerebellum all read as
-positive. So whatever is doubtful is declined.
+Most faults raise the SUVR: FDG, an early frame and a missing cerebellum all read as positive. So
+whatever is doubtful is declined.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from inference.amyloid.centiloid import TRACERS, AmyloidTracer, Status
+from inference.amyloid.centiloid import AmyloidTracer
 from inference.amyloid.frames import LateImage
-from inference.amyloid.reading import Reading
-from inference.brain.atlas import MNI
 from inference.brain.fit import TemplateFit
-from inference.brain.regions import Regions
+from inference.brain.regions import Regions, halves
 from inference.brain.registration import Registration
 from inference.errors import Decline, WrongAnatomy
 from inference.findings import Check
 
 READ_VISUALLY = "Read the scan visually."
 
-# A real scan has a likeness of 0.8, and few simulated ones fall under 0.7, or 0.6 in the hindbrain.
-# Heads laid the wrong way round had at most 0.62 and 0.53, and chests at most 0.55.
+# The limits are judgements from five real images and from simulated scans.
 LEAST_LIKENESS = 0.64
+"""A real scan has a likeness of 0.8 to the template, and few simulated ones fall under 0.7.
+
+Heads that were laid the wrong way round had at most 0.62, and chests at most 0.55.
+"""
 LEAST_HINDBRAIN_LIKENESS = 0.55
+"""Few simulated scans fall under 0.6, and heads the wrong way round had at most 0.53."""
 SIZES = (0.7, 1.2)
+"""The smallest and largest head, against the template."""
 MOST_STRETCH = 1.25
 MOST_WARP_MM = 10
 MOST_RIVAL_MM = 4
+"""If two fits are equally good and farther apart than this, neither can be trusted."""
 HOTTEST = 2
+"""No part of a brain has more than this many times the uptake of its 90th percentile."""
 LEAST_COVERAGE = 0.97
-# Late amyloid scans had 0.43 to 0.46, and the FDG average about 2.
 GREY_TO_WHITE = (0.25, 0.8)
-USUAL_GREY_TO_WHITE = (0.36, 0.68)
-LOW_LOAD = ((10, 33), (-0.13, 0))
-"""Centiloids, and what they add to the least contrast: few plaques give little."""
-PERFUSION = ((0.56, 0.76), (0, 0.1))
-"""Cerebellar cortex over pons, and what it adds: much perfusion lifts the cerebral cortex more
-than it flattens the cerebellum. Late scans had 0.46 to 0.52."""
-WEAK_CONTRAST = 0.02
+"""The limits of cerebellar cortex over white matter. Late scans had 0.43 to 0.46, and FDG 2."""
+EARLY_GREY_TO_WHITE = 0.68
+"""Above this ratio, a scan is measured but may hold left-over perfusion."""
 LEAST_SYMMETRY = 0.82
 MOST_MOTION_MM = 8
+EARLIEST_SHARE, LATEST_MIN, EARLY_MIN = 0.55, 50, 10
+"""A scan is declined if it starts before this share of the window's opening time, or this many
+minutes after its close. It passes without a warning up to `EARLY_MIN` before the window."""
 
 
 def check_timing(start_min: float | None, tracer: AmyloidTracer) -> Check:
+    """Compare the scan's start with the tracer's window. Declines if it is far outside."""
     opens, closes = tracer.window_min
     window = f"the window of {tracer.label} is {opens} to {closes} min"
     if start_min is None:
         return Check("Uptake time", False, f"Unknown; {window}, and other times shift the value.")
     began = f"{start_min:.0f} min after injection"
-    if not 0.55 * opens <= start_min <= closes + 50:
+    if not EARLIEST_SHARE * opens <= start_min <= closes + LATEST_MIN:
         raise Decline(
             f"The scan began {began}, but {window}. Send the late-phase series, or correct the "
             "injection time at the scanner and send the study again.",
             "uptake_time_outside_window",
         )
-    if opens - 10 <= start_min <= closes:
+    if opens - EARLY_MIN <= start_min <= closes:
         return Check("Uptake time", True, began)
     return Check("Uptake time", False, f"{began}, but {window}, and other times shift the value.")
 
 
 def check_motion(image: LateImage) -> Check:
+    """Decline if the head moved too far between the frames that were averaged."""
     detail = f"{image.frames} frames aligned, by up to {image.motion_mm:.1f} mm"
     if image.motion_mm <= MOST_MOTION_MM:
         return Check("Head motion", True, detail)
@@ -72,7 +77,10 @@ def check_motion(image: LateImage) -> Check:
 
 
 def require_head(fit: TemplateFit) -> None:
-    """A head has air above it and the size of a head. Any other misfit is worth an answer."""
+    """Raise `WrongAnatomy` if the scan neither fits the template nor is the size of a head.
+
+    A head that fits badly is left to `check_registration`, since it is worth an answer.
+    """
     points = fit.lattice
     above = fit.scan[fit.seen & (points.outside_mm > 25) & (points.vault > 0.9)]
     in_air = len(above) > 0 and np.median(above) < 0.15
@@ -86,6 +94,7 @@ def require_head(fit: TemplateFit) -> None:
 
 
 def require_no_focus(fit: TemplateFit) -> None:
+    """Decline if a spot in the brain is so hot that it would distort the SUVR."""
     above_neck = fit.lattice.points[2] > -55
     brain = fit.scan[fit.seen & (fit.lattice.outside_mm < -2) & above_neck]
     if len(brain) and brain.max() > HOTTEST * np.percentile(brain, 90):
@@ -98,6 +107,7 @@ def require_no_focus(fit: TemplateFit) -> None:
 
 
 def check_registration(registration: Registration) -> Check:
+    """Decline unless the template fits well, plausibly and in only one way."""
     fit, points = registration.fit, registration.fit.lattice
     _, back_mm, up_mm = points.points
     brain = fit.likeness(points.in_brain)
@@ -130,6 +140,7 @@ def _within(value: float, limits: tuple[float, float]) -> bool:
 
 
 def check_coverage(image: np.ndarray, regions: Regions) -> Check:
+    """Decline if part of the cortex or the cerebellum lies outside the field of view."""
     for name, mask in (("cerebellum", regions.cerebellum), ("cortex", regions.cortex)):
         covered = float(np.mean(np.abs(image[mask]) > 0))
         if covered < LEAST_COVERAGE:
@@ -141,10 +152,10 @@ def check_coverage(image: np.ndarray, regions: Regions) -> Check:
     return Check("Coverage", True, "cortex and cerebellum are in the field of view")
 
 
-def check_pattern(image: np.ndarray, regions: Regions) -> Check:
-    """Late amyloid tracers stay in white matter and leave the cerebellar cortex, plaques or not."""
+def check_pattern(image: np.ndarray, regions: Regions, tracer: AmyloidTracer) -> Check:
+    """Decline unless the cerebellar cortex is fainter than white matter, as in all late scans."""
     ratio = np.nanmean(image[regions.cerebellar_grey]) / np.nanmean(image[regions.white])
-    low, high = GREY_TO_WHITE
+    low, high = round(GREY_TO_WHITE[0] / tracer.white_binding, 2), GREY_TO_WHITE[1]
     detail = f"cerebellar cortex is {ratio:.2f} of white matter (expected {low} to {high})"
     if ratio > high:
         raise Decline(
@@ -158,15 +169,14 @@ def check_pattern(image: np.ndarray, regions: Regions) -> Check:
             "correction, and that the series holds the whole cerebellum.",
             "faint_cerebellum",
         )
-    if _within(ratio, USUAL_GREY_TO_WHITE):
+    if ratio <= EARLY_GREY_TO_WHITE:
         return Check("Uptake pattern", True, detail)
     detail = f"Cerebellar cortex is {ratio:.2f} of white matter, where late scans have about 0.5."
-    if ratio < USUAL_GREY_TO_WHITE[0]:
-        return Check("Uptake pattern", False, f"{detail} A faint cerebellum raises the value.")
     return Check("Uptake pattern", False, f"{detail} An early scan makes the value unreliable.")
 
 
-def check_reference(image: np.ndarray, regions: Regions) -> Check:
+def check_symmetry(image: np.ndarray, regions: Regions) -> Check:
+    """Decline if one half of the cerebellum is much fainter than the other."""
     sides = [np.nanmean(image[side]) for side in halves(regions.cerebellum)]
     detail = f"the fainter hemisphere has {min(sides) / max(sides):.0%} of the other's uptake"
     if min(sides) < LEAST_SYMMETRY * max(sides):
@@ -176,40 +186,3 @@ def check_reference(image: np.ndarray, regions: Regions) -> Check:
             "uneven_cerebellum",
         )
     return Check("Cerebellum", True, detail)
-
-
-def check_contrast(image: np.ndarray, regions: Regions, reading: Reading) -> Check:
-    """A second opinion on a raised SUVR, to which the cerebellum's brightness does not matter.
-
-    Plaques bring the cortex nearer to its white matter. So do blur, left-over perfusion and white
-    matter that binds little, but they flatten the cerebellum as well, and that is divided out.
-    """
-
-    def ratio(one: np.ndarray, other: np.ndarray) -> float:
-        return float(np.nanmean(image[one]) / np.nanmean(image[other]))
-
-    flatness = ratio(regions.inner_cerebellar_grey, regions.cerebellum)
-    contrast = ratio(regions.cortex, regions.gyral_white) / flatness
-    least = (
-        TRACERS[reading.tracer].least_contrast
-        + np.interp(reading.centiloid, *LOW_LOAD)
-        + np.interp(ratio(regions.cerebellar_grey, regions.pons), *PERFUSION)
-    )
-    detail = f"cortex's uptake against white matter is {contrast:.3f} (at least {least:.3f})"
-    if contrast < least:
-        raise Decline(
-            f"The SUVR is raised, but the {detail}, as in a negative scan. A faint cerebellum or "
-            "an early start can cause this. Check the attenuation correction, and check the "
-            f"uptake time. {READ_VISUALLY}",
-            "raised_suvr_unconfirmed",
-        )
-    if reading.status is Status.POSITIVE and contrast < least + WEAK_CONTRAST:
-        doubt = f"The {detail}, little more than in a negative scan. {READ_VISUALLY}"
-        return Check("Grey-white contrast", False, doubt)
-    return Check("Grey-white contrast", True, detail)
-
-
-def halves(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The patient's right and left."""
-    side = np.arange(MNI.shape[2]) - MNI.shape[2] // 2
-    return mask & (side < 0), mask & (side > 0)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from math import hypot
 from typing import TYPE_CHECKING
 
 from inference.amyloid import report
+from inference.amyloid.analysis import AmyloidAnalysis, analyse
 from inference.amyloid.centiloid import Status
-from inference.amyloid.checks import check_contrast
+from inference.amyloid.checks import READ_VISUALLY
 from inference.amyloid.measure import NormalisedScan, normalise
-from inference.amyloid.reading import Reading, read_suvr
 from inference.amyloid.route import SITE_FILES, AmyloidSettings
-from inference.amyloid.site import site_method
+from inference.amyloid.site import SuvrMethod, site_method
 from inference.brain.registration import LEVELS
 from inference.brain.template import lattice
 from inference.case import Case
@@ -24,74 +25,77 @@ from inference.pipeline import ModelInputs
 if TYPE_CHECKING:
     from inference.models.bundle import Bundle
 
-
-@dataclass(frozen=True)
-class AmyloidAnalysis:
-    scan: NormalisedScan
-    reading: Reading
-
-    def model_inputs(self, settings: AmyloidSettings) -> ModelInputs:
-        features = {"suvr": self.reading.suvr, "centiloid": self.reading.centiloid}
-        return ModelInputs(features, {"brain": self.scan.network_input(settings.smoothing_fwhm_mm)})
+_Normalise = Callable[[SuvrMethod], NormalisedScan]
 
 
 def run(case: Case, settings: AmyloidSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
-    analyse = cache(partial(_analyse, case))
-    site = analyse(_unsmoothed(settings))
+    """Return the report on one amyloid PET. Raises `Decline`."""
+    normalised = cache(partial(normalise, case))  # Bundles of one method share its registration.
+    analysis = _analyse(normalised, settings)
     predictions, checks = [], []
     for bundle in bundles:
         from inference.models.predict import predict
 
         try:
-            pinned = _as_pinned(case, settings, bundle)
-            prediction = predict(bundle, analyse(_unsmoothed(pinned)).model_inputs(pinned))
+            prediction = predict(bundle, _model_inputs(case, normalised, settings, bundle))
         except Decline as reason:
             checks.append(Check(f"Model {bundle.name}", False, str(reason)))
             continue
         predictions.append(prediction)
         if bundle.is_network:
-            checks.append(_agreement(prediction, bundle, site.reading.status))
-    return [report.findings(site.scan, site.reading, predictions, checks, bool(bundles))]
+            checks.append(_agreement(prediction, bundle, analysis.status))
+    return [report.findings(analysis, predictions, checks, bool(bundles))]
 
 
 def extract(case: Case, settings: AmyloidSettings, bundle: Bundle | None = None) -> ModelInputs:
-    pinned = _as_pinned(case, settings, bundle) if bundle else settings
-    return _analyse(case, pinned).model_inputs(pinned)
+    """Return what models see of the scan: its SUVR, its Centiloids and its image in MNI space."""
+    return _model_inputs(case, partial(normalise, case), settings, bundle)
 
 
 def warm_up() -> None:
+    """Build the template at each resolution, for which the first job would otherwise wait."""
     for level in LEVELS:
         lattice(site_method(AmyloidSettings()).template, *level)
 
 
-def _analyse(case: Case, settings: AmyloidSettings) -> AmyloidAnalysis:
+def _analyse(normalised: _Normalise, settings: AmyloidSettings) -> AmyloidAnalysis:
+    """Analyse the scan with the site's files, and decline if one of those is unusable."""
     try:
-        method = site_method(settings)
-        scan = normalise(case, method)
-        reading = read_suvr(scan.suvr, str(case.tracer), method, settings)
+        return analyse(normalised(site_method(settings)), settings)
     except InputError as error:
         raise Decline(
             f"A file under [pipelines.amyloid] cannot be used. {error}", "site_file_unusable"
         ) from error
-    if reading.status is not Status.NEGATIVE:
-        confirmed = check_contrast(scan.image, method.regions, reading)
-        scan = replace(scan, checks=(*scan.checks, confirmed))
-    return AmyloidAnalysis(scan, reading)
 
 
-def _unsmoothed(settings: AmyloidSettings) -> AmyloidSettings:
-    """Bundles that differ only in smoothing share one registration."""
-    return settings.model_copy(update={"smoothing_fwhm_mm": 0})
+def _model_inputs(
+    case: Case, normalised: _Normalise, settings: AmyloidSettings, bundle: Bundle | None
+) -> ModelInputs:
+    """Return the inputs as the site measures them, or as `bundle` was trained on them."""
+    if bundle:
+        settings = _as_pinned(case, settings, bundle)
+    analysis = _analyse(normalised, settings)
+    if not analysis.references.cerebellum_holds:
+        raise Decline(analysis.references.check.detail, "faint_cerebellum")
+    reading, fwhm_mm = analysis.reading, settings.smoothing_fwhm_mm
+    if bundle:
+        # Gaussian kernels combine by the squares of their widths.
+        fwhm_mm = hypot(fwhm_mm, settings.harmonise_fwhm_mm.get(bundle.name, 0))
+        # A bundle that pins the settings but not this key was trained on uncorrected SUVRs.
+        if "template" in bundle.preprocessing and "bias_corrected" not in bundle.preprocessing:
+            reading = replace(reading, suvr=analysis.scan.suvr)
+    features = {"suvr": reading.suvr, "centiloid": reading.centiloid}
+    return ModelInputs(features, {"brain": analysis.scan.network_input(fwhm_mm)})
 
 
 def _as_pinned(case: Case, settings: AmyloidSettings, bundle: Bundle) -> AmyloidSettings:
-    """The settings that the bundle was trained with."""
+    """Return the settings with which the bundle was trained. Raises `Decline` if it cannot run."""
     if bundle.tracer not in (None, case.tracer):
         raise Decline(
             f"The model {bundle.name} takes only {bundle.tracer}.", "model_takes_other_tracer"
         )
     ours, theirs = settings.pinned(), AmyloidSettings().pinned() | dict(bundle.preprocessing)
-    changes = {"smoothing_fwhm_mm": theirs["smoothing_fwhm_mm"]}
+    changes = {"smoothing_fwhm_mm": theirs["smoothing_fwhm_mm"], "normals": None}
     for name in SITE_FILES:
         if not theirs[name]:
             changes[name] = None
@@ -105,9 +109,10 @@ def _as_pinned(case: Case, settings: AmyloidSettings, bundle: Bundle) -> Amyloid
 
 
 def _agreement(prediction: Prediction, bundle: Bundle, status: Status) -> Check:
+    """Return a check that fails if the network and the Centiloid value say opposite things."""
     says = Status.POSITIVE if prediction.value >= bundle.threshold else Status.NEGATIVE
     label = f"{bundle.name} against Centiloid"
-    if status in (says, Status.INTERMEDIATE):
-        return Check(label, True, f"the network says {says}, the Centiloid value {status}")
-    detail = f"They disagree: the network says {says}, the Centiloid value {status}."
-    return Check(label, False, f"{detail} Read the scan visually.")
+    detail = f"the network says {says}, the Centiloid value {status}"
+    if {says, status} == {Status.POSITIVE, Status.NEGATIVE}:
+        return Check(label, False, f"They disagree: {detail}. {READ_VISUALLY}")
+    return Check(label, True, detail)

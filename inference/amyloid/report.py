@@ -1,81 +1,143 @@
-"""What the amyloid report says and shows."""
+"""Puts an amyloid analysis into the numbers and words of `Findings`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
+from inference.amyloid import pages
+from inference.amyloid.analysis import AmyloidAnalysis
 from inference.amyloid.centiloid import TRACERS, Status
-from inference.amyloid.checks import halves
+from inference.amyloid.checks import READ_VISUALLY
 from inference.amyloid.measure import NormalisedScan
-from inference.amyloid.reading import Reading
 from inference.amyloid.route import ROUTES
-from inference.brain.atlas import MNI
 from inference.case import PET
-from inference.figures import Gauge, Outline, Page, Palette, Picture, Role, Scale, Table
-from inference.findings import Check, Code, Conclusion, Findings, Measurement, Prediction, Unit
+from inference.figures import Role
+from inference.findings import (
+    Check,
+    Code,
+    Conclusion,
+    Findings,
+    Measurement,
+    Prediction,
+    Segment,
+    Unit,
+)
 
 _CODES = {
     Status.NEGATIVE: Code("260385009", "SCT", "Negative"),
     Status.INTERMEDIATE: Code("11896004", "SCT", "Intermediate"),
     Status.POSITIVE: Code("10828004", "SCT", "Positive"),
+    Status.INDETERMINATE: Code("82334004", "SCT", "Indeterminate"),
 }
-_SCALE = Scale(0, 2.5, Palette.GREY, "SUVR")
-_SLICES = (("z", -36), ("z", -4), ("z", 38), ("x", -6), ("y", 40), ("y", -56))
-"""In MNI millimetres: through the cerebellum, the striatum and each part of the cortex."""
 
 
 def findings(
-    scan: NormalisedScan,
-    reading: Reading,
+    analysis: AmyloidAnalysis,
     predictions: Sequence[Prediction],
     model_checks: Sequence[Check],
     has_models: bool,
 ) -> Findings:
-    status = reading.status
-    conclusions = [
-        Conclusion("amyloid_status", "Amyloid", status.value, _CODES[status], headline=True),
-        Conclusion("tracer", "Tracer", TRACERS[reading.tracer].label),
-    ]
-    if not has_models:
-        conclusions.append(Conclusion("model", "3D CNN", "no model is installed"))
+    """Return the whole report. If the cerebellum has failed, no value against it is given."""
+    scan, references = analysis.scan, analysis.references
+    holds = references.cerebellum_holds
     return Findings(
         route=ROUTES[0].name,
         title=ROUTES[0].title,
         source=PET,
-        measurements=_measurements(scan, reading),
-        conclusions=tuple(conclusions),
+        measurements=(
+            *(_against_cerebellum(analysis) if holds else ()),
+            *_against_other_references(analysis),
+        ),
+        conclusions=tuple(_conclusions(analysis, has_models)),
         predictions=tuple(predictions),
-        checks=(*_margin_checks(reading), *model_checks, *scan.checks),
-        pages=(_page(scan, reading),),
-        provenance=_provenance(scan, reading),
+        checks=(
+            *(_doubts(analysis) if holds else ()),
+            references.check,
+            *model_checks,
+            *scan.checks,
+        ),
+        segments=_segments(scan),
+        pages=(pages.checking_page(analysis), *([pages.surface_page(analysis)] if holds else ())),
+        stack=pages.reading_stack(scan),
+        provenance=tuple(_provenance(analysis)),
     )
 
 
-def _measurements(scan: NormalisedScan, reading: Reading) -> tuple[Measurement, ...]:
-    label = "Centiloid" if reading.calibrated else f"Centiloid estimate (± {reading.margin})"
-    lobar = (
-        Measurement(f"suvr_{name}", f"SUVR, {name}", scan.mean(mask), decimals=2, shown=False)
-        for name, mask in scan.method.regions.lobes.items()
-    )
-    return (
-        Measurement("centiloid", label, reading.centiloid, Unit.CENTILOID, 0, headline=True),
-        Measurement("suvr", "SUVR", reading.suvr, decimals=2, headline=True),
-        *lobar,
-    )
+def _conclusions(analysis: AmyloidAnalysis, has_models: bool) -> Iterator[Conclusion]:
+    """Yield the status, the raised regions and the tracer."""
+    status = analysis.status
+    yield Conclusion("amyloid_status", "Amyloid", status.value, _CODES[status], headline=True)
+    if analysis.raised_regions:
+        yield Conclusion("amyloid_regions", "Raised regions", analysis.raised_regions)
+    yield Conclusion("tracer", "Tracer", TRACERS[analysis.scan.tracer].label)
+    if not has_models:
+        yield Conclusion("model", "3D CNN", "no model is installed")
 
 
-def _margin_checks(reading: Reading) -> tuple[Check, ...]:
-    if not reading.margin:
-        return ()
+def _against_cerebellum(analysis: AmyloidAnalysis) -> Iterator[Measurement]:
+    """Yield the Centiloid value, the SUVR, and the regional values that the page's table shows."""
+    reading, scan = analysis.reading, analysis.scan
+    label = "Centiloid" if reading.calibrated else "Centiloid estimate"
+    yield Measurement("centiloid", label, reading.centiloid, Unit.CENTILOID, 0, headline=True)
+    yield Measurement("suvr", "SUVR", reading.suvr, decimals=2, headline=True)
+    yield Measurement(
+        "centiloid_margin", "Centiloid margin", reading.margin, Unit.CENTILOID, 0, shown=False
+    )
+    for name, mask in scan.method.regions.lobes.items():
+        yield Measurement(f"suvr_{name}", f"SUVR, {name}", scan.mean(mask), shown=False)
+    for value in analysis.regional:
+        place = f"{value.side} {value.region}"
+        yield Measurement(f"suvr_{value.key}", f"SUVR, {place}", value.suvr, shown=False)
+        if (z_score := analysis.z_scores.get(value.key)) is not None:
+            yield Measurement(f"z_{value.key}", f"z-score, {place}", z_score, shown=False)
+
+
+def _against_other_references(analysis: AmyloidAnalysis) -> Iterator[Measurement]:
+    """Yield the cortex's uptake against the pons and against the deep white matter."""
+    scan, regions = analysis.scan, analysis.scan.method.regions
+    for name, region in (("pons", regions.pons), ("white matter", regions.white)):
+        yield Measurement(
+            f"suvr_against_{name.replace(' ', '_')}",
+            f"SUVR against {name}",
+            scan.suvr / scan.mean(region),
+            decimals=2,
+        )
+
+
+def _doubts(analysis: AmyloidAnalysis) -> Iterator[Check]:
+    """Yield the reasons for which the reader must not take the Centiloid value's word."""
+    reading = analysis.reading
     value = f"{round(reading.centiloid)} ± {reading.margin}"
-    if others := " or ".join(reading.other_statuses):
-        return (Check("Margin", False, f"{value} crosses a cut-off: the scan may be {others}."),)
-    return (Check("Margin", True, f"{value} crosses no cut-off"),)
+    if analysis.raised_regions and reading.status is not Status.POSITIVE:
+        yield Check(
+            "Regions",
+            False,
+            f"Uptake is raised in the {analysis.raised_regions} region. By the tracers' reading "
+            f"rules, that can make a scan positive whatever its Centiloid value. {READ_VISUALLY}",
+        )
+    elif reading.may_be_intermediate:
+        yield Check("Margin", False, f"{value} crosses a cut-off: the scan may be intermediate.")
 
 
-def _provenance(scan: NormalisedScan, reading: Reading) -> tuple[str, ...]:
+def _segments(scan: NormalisedScan) -> tuple[Segment, ...]:
+    """Return the measured regions, as they lie on the patient's own scan."""
+    regions = scan.method.regions
+    cortex, cerebellum = scan.transform.to_patient(regions.cortex, regions.cerebellum)
+    return (
+        Segment("Cortex", Role.OTHER, cortex),
+        Segment("Cerebellum (reference)", Role.REFERENCE, cerebellum),
+    )
+
+
+def _provenance(analysis: AmyloidAnalysis) -> Iterator[str]:
+    """Yield the method, the line and the cut-offs, a sentence each."""
+    reading = analysis.reading
+    yield (
+        "SUVR: cortex over whole cerebellum, from PET alone, with "
+        f"{analysis.scan.method.description}"
+    )
+    if not analysis.references.cerebellum_holds:
+        return
     if fit := reading.calibrated:
         basis = (
             f"the site's level-{fit.level} calibration, {fit.scans} scans, R² {fit.r_squared:.3f}"
@@ -83,52 +145,5 @@ def _provenance(scan: NormalisedScan, reading: Reading) -> tuple[str, ...]:
     else:
         basis = f"{TRACERS[reading.tracer].source}; an estimate, as the site has not calibrated it"
     low, high = reading.cutoffs
-    return (
-        f"SUVR: cortex over whole cerebellum, from PET alone, with {scan.method.description}",
-        f"Centiloid = {reading.line} ({basis})",
-        f"Negative under {low:g} Centiloids, positive over {high:g}",
-    )
-
-
-def _page(scan: NormalisedScan, reading: Reading) -> Page:
-    gauge = Gauge(
-        "Centiloid",
-        reading.centiloid,
-        low=-20,
-        high=150,
-        cutoffs=reading.cutoffs,
-        zones=tuple(status.value for status in Status),
-        margin=reading.margin,
-    )
-    rows = tuple(
-        (name.capitalize(), *(f"{scan.mean(part):.2f}" for part in (mask, *halves(mask))))
-        for name, mask in scan.method.regions.lobes.items()
-    )
-    return Page(
-        "Slices in MNI space",
-        tuple(_picture(scan, axis, place_mm) for axis, place_mm in _SLICES),
-        columns=3,
-        legend={Role.OTHER: "Cortex", Role.REFERENCE: "Cerebellum (reference)"},
-        charts=(gauge, Table("SUVR by region", ("Region", "Both", "Right", "Left"), rows)),
-    )
-
-
-def _picture(scan: NormalisedScan, axis: str, place_mm: int) -> Picture:
-    slice_, row, column = MNI.to_index([-place_mm, -place_mm, place_mm]).round().astype(int)
-    plane, letters, cut = {
-        "z": ("Axial", "RLAP", np.s_[slice_, 5:116, 4:101]),
-        "y": ("Coronal", "RLHF", np.s_[::-1, row, 4:101]),
-        "x": ("Sagittal", "APHF", np.s_[::-1, 5:116, column]),
-    }[axis]
-    regions = scan.method.regions
-    return Picture(
-        np.nan_to_num(scan.image[cut]),
-        (2, 2),
-        _SCALE,
-        f"{plane}, {axis} = {place_mm} mm".replace("-", "−"),
-        letters,
-        (
-            Outline(regions.cortex[cut], Role.OTHER),
-            Outline(regions.cerebellum[cut], Role.REFERENCE),
-        ),
-    )
+    yield f"Centiloid = {reading.line} ({basis}). The margin held 95% of simulated scans."
+    yield f"Negative under {low:g} Centiloids, positive over {high:g}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import xxhash
 from pydantic import Field, model_validator
@@ -13,9 +13,12 @@ from inference.errors import InputError
 from inference.pipeline import BodyRegion, Route, RouteOutcome, Settings
 
 SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
+"""The settings that name a file on which a model's inputs depend."""
 
 
 class AmyloidSettings(Settings):
+    """The table `[pipelines.amyloid]` of the configuration."""
+
     negative_below: float = Field(
         default=10, description="A scan under this many Centiloids is negative."
     )
@@ -27,6 +30,11 @@ class AmyloidSettings(Settings):
         ge=0,
         le=12,
         description="Gaussian smoothing of a CNN's input. SUVR is always measured without it.",
+    )
+    harmonise_fwhm_mm: dict[str, Annotated[float, Field(ge=0, le=12)]] = Field(
+        default={},
+        description="More smoothing of one CNN's input, by the bundle's name, if this site's scans "
+        "are sharper than those that it was trained on: { name = 3 }.",
     )
     cortex_mask: Path | None = Field(
         default=None,
@@ -42,6 +50,9 @@ class AmyloidSettings(Settings):
     calibration: Path | None = Field(
         default=None, description="The site's Centiloid lines, from `dicom-node calibrate level1`."
     )
+    normals: Path | None = Field(
+        default=None, description="The site's normal values, from `dicom-node calibrate normals`."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -52,12 +63,13 @@ class AmyloidSettings(Settings):
         return self
 
     def pinned(self) -> dict[str, Any]:
-        """What model inputs depend on. A file stands as its digest, or as "" if none is set."""
+        """Return what model inputs depend on. A file stands as its digest, or "" if unset."""
         digests = {name: _digest(name, getattr(self, name)) for name in SITE_FILES}
-        return {"smoothing_fwhm_mm": self.smoothing_fwhm_mm, **digests}
+        return {"smoothing_fwhm_mm": self.smoothing_fwhm_mm, "bias_corrected": True, **digests}
 
 
 def _digest(name: str, path: Path | None) -> str:
+    """Return a hash of the file that the setting `name` names, or "" if it names none."""
     try:
         return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path else ""
     except OSError as error:
@@ -75,9 +87,11 @@ ROUTES = (
         automatic=True,
         tracers=tuple(TRACERS),
         takes_dynamic=True,
+        frame_choice="inference.amyloid.frames:frames_to_read",
         body_region=BodyRegion.HEAD,
         outcome=RouteOutcome("amyloid positivity", "positive", "negative"),
         recipes="inference.amyloid.recipes:BOOK",
         applies_bundles=True,
+        method_version=2,
     ),
 )

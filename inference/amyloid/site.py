@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from inference.amyloid.bias import FOR_BUILT_IN_REGIONS, FOR_STANDARD_MASKS, BiasCorrection
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site_template import read_template
 from inference.brain.atlas import MNI
@@ -17,7 +18,7 @@ from inference.errors import InputError
 from inference.imaging.nifti import read_nifti
 
 METHOD_VERSION = 1
-"""Raise it with any change that moves SUVRs, so that sites are told to calibrate again."""
+"""Raise it with any change that moves the measured SUVR, which sites have calibrated."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class SuvrMethod:
 
     template: Template
     regions: Regions
+    correction: BiasCorrection
     description: str
     identity: str  # A calibration holds for this alone.
 
@@ -55,7 +57,8 @@ def _method(
         f"{'the site' if average else 'a tissue'} template in MNI space, "
         f"{'the site’s masks' if cortex else 'built-in regions fitted to GAAIN’s'}"
     )
-    return SuvrMethod(template, regions, description, identity)
+    correction = FOR_STANDARD_MASKS if cortex else FOR_BUILT_IN_REGIONS
+    return SuvrMethod(template, regions, correction, description, identity)
 
 
 def _read_mask(path: Path, setting: str, built_in: np.ndarray) -> np.ndarray:

@@ -8,13 +8,16 @@ import numpy as np
 from scipy.optimize import nnls
 
 from inference.brain import warp
-from inference.brain.sampling import axes_lps, sample
+from inference.brain.atlas import CENTRE_LPS, MNI
+from inference.brain.sampling import axes_lps, points_lps, sample
 from inference.brain.template import TemplateLattice
 from inference.imaging.volume import Grid, Volume
 
 VAULT_WEIGHT = 0.3
 BASE_WEIGHT = 0.1
 """The weights of points outside the brain, over the vault and below it. Heads differ most there."""
+BRAIN_HEIGHTS_MM = (-68, 86)
+"""The brain lies between these heights in MNI space, with a little to spare."""
 OUTLIER = 0.15
 """A point that differs from the model by this share of the brain's uptake has half its weight."""
 
@@ -42,6 +45,30 @@ class MniTransform:
         for coordinate, axis in zip(points, axes_lps(grid), strict=True):
             coordinate.reshape(grid.shape)[:] += axis
         return Volume(sample(volume, points, self.affine).reshape(grid.shape), grid)
+
+    def upright(self, volume: Volume) -> Volume:
+        """Return the scan turned to the axes of MNI space, but in its own size and shape."""
+        left, _, right = np.linalg.svd(self.affine[:3, :3])
+        rigid = np.eye(4)
+        rigid[:3, :3] = left @ right  # The rotation that is nearest to the affine
+        rigid[:3, 3] = self.affine[:3] @ [*CENTRE_LPS, 1]
+        # The brain's top and bottom, as distances from the middle of the cranium
+        stretch = np.linalg.norm(self.affine[:3, 2])
+        low_mm, high_mm = stretch * (np.array(BRAIN_HEIGHTS_MM) - CENTRE_LPS[2])
+        slices = int((high_mm - low_mm) / 2) + 1
+        grid = Grid.axial((slices, 112, 96), (2, 2, 2), (-95, -111, low_mm))
+        return Volume(
+            np.nan_to_num(sample(volume, points_lps(grid), rigid)).reshape(grid.shape), grid
+        )
+
+    def to_patient(self, *masks: np.ndarray) -> list[Volume]:
+        """Return masks on `MNI` as they lie in the patient."""
+        # The warp is small and smooth, so its inverse is nearly its negative.
+        shift = warp.displacement_mm(self.coefficients, MNI)[::-1] / np.float32(MNI.spacing_mm[0])
+        index = np.indices(MNI.shape, np.int16).reshape(3, -1) - shift.round().astype(np.int16)
+        flat = np.ravel_multi_index(tuple(index), MNI.shape, mode="clip").reshape(MNI.shape)
+        grid = Grid(MNI.shape, self.affine @ MNI.affine)
+        return [Volume(mask.ravel()[flat], grid) for mask in masks]
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,12 @@ _CEREBELLUM: tuple[Ellipsoid, ...] = (
     ((21, -51, -31), (16, 19, 11)),
 )
 _WHITE: tuple[Ellipsoid, ...] = (((26, -16, 34), (8, 40, 10)),)
-"""The centrum semiovale"""
+"""The deep white matter of the centrum semiovale."""
 _PONS: tuple[Ellipsoid, ...] = (((0, -27, -33), (13, 10, 11)),)
+_OCCIPITAL: tuple[Ellipsoid, ...] = (((22, -88, 10), (28, 16, 20)),)
+
+SIDES = ("right", "left")
+"""The patient's sides, in the order of `halves`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +64,16 @@ class Regions:
 
     cortex: np.ndarray
     cerebellum: np.ndarray
-    white: np.ndarray  # For checks only, as are the next
-    gyral_white: np.ndarray  # Of the upper gyri: ventricles and white-matter disease spare it.
+    occipital: np.ndarray  # The standard cortex leaves it out.
+    white: np.ndarray  # Deep white matter
+    gyral_white: np.ndarray  # White matter in the upper gyri, which disease mostly spares
     pons: np.ndarray
     cerebellar_grey: np.ndarray
     inner_cerebellar_grey: np.ndarray  # With brain all around it, so the skull does not matter
 
     @cached_property
     def lobes(self) -> Mapping[str, np.ndarray]:
-        """The parts of `cortex`, which lie well apart."""
+        """The regions that readers judge one by one: the parts of `cortex`, and the occipital."""
         x, y, z = mni_axes(MNI)
         striatum = ellipsoid(MNI, (14, 10, -3), (15, 13, 13)) < 1
         front = (y > -12) & ((x < 45) | (y > 10))
@@ -80,7 +85,8 @@ class Regions:
             "striatum": striatum,
         }
         # Without the midline, which is neither right nor left
-        return {name: self.cortex & part & (x > 0) for name, part in parts.items()}
+        lobes = {name: self.cortex & part & (x > 0) for name, part in parts.items()}
+        return {**lobes, "occipital": self.occipital}
 
 
 @cache
@@ -91,16 +97,24 @@ def built_in_regions() -> Regions:
     cortex = _union(_CORTEX) & (grey + white > 0.71) & (white < 0.64)
     far_from_plaques = smoothed(Volume(cortex, MNI), 10).array < 0.15
     depth_mm = -distance_outside(Volume(atlas().brain, MNI), 9)
-    _, _, z = mni_axes(MNI)
+    x, _, z = mni_axes(MNI)
     return Regions(
         cortex=cortex,
         cerebellum=cerebellum,
+        # Without the midline, where the sagittal sinus lies
+        occipital=_union(_OCCIPITAL) & (grey + white > 0.71) & (white < 0.55) & (x > 5) & ~cortex,
         white=_union(_WHITE),
         gyral_white=(white > 0.5) & (depth_mm < 20) & (z > 20) & far_from_plaques,
         pons=_union(_PONS),
         cerebellar_grey=cerebellum & (white < 0.15),
         inner_cerebellar_grey=cerebellum & (white < 0.3) & (depth_mm > 9),
     )
+
+
+def halves(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the parts of a mask on `MNI` that lie on the patient's right and left."""
+    side = np.arange(MNI.shape[2]) - MNI.shape[2] // 2
+    return mask & (side < 0), mask & (side > 0)
 
 
 def _union(ellipsoids: Sequence[Ellipsoid]) -> np.ndarray:

@@ -3,12 +3,14 @@ import pytest
 from typer.testing import CliRunner
 
 from dicom_node.cli.calibrate import app
-from inference.amyloid import calibration, site_template
+from inference.amyloid import calibration, normals, site_template
 from inference.amyloid.centiloid import TRACERS
+from inference.amyloid.regional import RegionalValue
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site import site_method
 from inference.amyloid.site_scans import read_subjects
 from inference.brain.atlas import MNI
+from inference.brain.regions import built_in_regions, halves
 from inference.errors import Decline, InputError
 from inference.imaging.nifti import read_nifti, write_nifti
 from inference.tabular.tables import read_table
@@ -164,3 +166,34 @@ def test_ambiguous_names_and_missing_columns(cohort, tmp_path):
         read_subjects(cohort / "table.csv", tmp_path, "sub_id", "cl_wc", "pib")
     with pytest.raises(InputError, match="sub_id, cl_wc with --centiloid"):
         read_subjects(cohort / "table.csv", tmp_path, "sub_id", "pib_cl", "pib")
+
+
+def test_normal_values_come_from_the_negative_scans_and_give_z_scores(
+    command, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(normals, "LEAST_SCANS", 3)
+    (scans := tmp_path / "scans").mkdir()
+    for cortex in (0.75, 0.85, 0.95, 2.2):
+        write_nifti(head(cortex), scans / f"{cortex}.nii")
+    result = command("normals", scans, "--tracer", "florbetaben", "--out", "normals.toml")
+    assert "2.2.nii is left out: it reads positive" in result.stderr
+
+    right, _ = halves(built_in_regions().lobes["frontal"])
+    *negative, positive = (
+        head(cortex).array[right].mean() / head(cortex).array[built_in_regions().cerebellum].mean()
+        for cortex in (0.75, 0.85, 0.95, 2.2)
+    )
+    findings = run(case_of(head(2.2)), normals=tmp_path / "normals.toml")
+    expected = (positive - np.mean(negative)) / np.std(negative, ddof=1)
+    assert numbers(findings)["z_frontal_right"] == pytest.approx(expected, rel=0.15)
+    assert "z, left" in findings.pages[0].charts[1].header
+    other_tracer = run(case_of(head(2.2), "flutemetamol"), normals=tmp_path / "normals.toml")
+    assert "z_frontal_right" not in numbers(other_tracer)
+
+
+def test_too_few_or_copied_scans_give_no_normal_values():
+    scan = [RegionalValue("frontal", "left", 1.0, False)]
+    with pytest.raises(InputError, match="at least 20 negative scans, and there are 19"):
+        normals.normals_of([scan] * 19)
+    with pytest.raises(InputError, match="no copies"):
+        normals.normals_of([scan] * 20)

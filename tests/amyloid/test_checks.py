@@ -1,16 +1,12 @@
 import numpy as np
 import pytest
-from scipy.ndimage import binary_dilation
 
 from inference.amyloid.centiloid import TRACERS
 from inference.amyloid.checks import check_timing
 from inference.brain.atlas import MNI, blob
-from inference.brain.regions import built_in_regions
-from inference.brain.sampling import axes_lps
 from inference.errors import Decline, WrongAnatomy
 from inference.imaging.volume import Grid, Volume
-from tests.amyloid.scans import case_of, failed, head, run, scanned, status
-from tests.support.amyloid_ailments import FAINT_PARTS, Ailments, with_faint
+from tests.amyloid.scans import case_of, dimmed, head, run, scanned
 
 
 def reason(pet, **more):
@@ -18,12 +14,6 @@ def reason(pet, **more):
         run(case_of(pet, **more))
     assert not isinstance(declined.value, WrongAnatomy), "a brain is owed an answer"
     return str(declined.value)
-
-
-def dimmed(pet, loss, left_only=False):
-    where = binary_dilation(built_in_regions().cerebellum, iterations=3)
-    where = where & (axes_lps(MNI)[0] > 0) if left_only else where
-    return pet.with_array(pet.array * (1 - np.float32(loss) * where))
 
 
 def test_fdg_or_perfusion():
@@ -42,42 +32,11 @@ def test_cut_off(box, part, padded):
     [
         (1, False, "of the cerebellum is in the scan"),
         (0.6, False, "too faint"),
-        (0.25, False, "as in a negative scan"),
         (0.35, True, "fainter hemisphere"),
     ],
 )
 def test_a_dim_cerebellum_makes_no_positive(loss, left_only, words):
     assert words in reason(dimmed(head(), loss, left_only))
-
-
-def test_diseased_white_matter_does_not_hide_a_dim_cerebellum():
-    lesions = 1 - 0.25 * blob(MNI, (24, -14, 30), (12, 45, 14))
-    assert "as in a negative scan" in reason(dimmed(head().with_array(head().array * lesions), 0.2))
-
-
-@pytest.mark.parametrize("part", FAINT_PARTS)
-def test_a_faint_cerebellum_is_told_from_plaques_in_a_blurred_old_brain(part):
-    ailments = Ailments(ventricles_mm=10, lesions=0.3, blur_mm=9)
-    assert "as in a negative scan" in reason(with_faint(ailments.of(head()), part, 0.2))
-
-
-def test_a_slightly_faint_cerebellum_makes_no_intermediate():
-    assert "as in a negative scan" in reason(with_faint(head(), "posterior fossa", 0.11))
-
-
-@pytest.mark.parametrize(("tracer", "white"), [("florbetaben", 0.1), ("flutemetamol", 0.3)])
-def test_a_low_positive_with_atrophy_and_bright_white_matter_is_reported(tracer, white):
-    pet = Ailments(white, atrophy=0.2, blur_mm=6).of(head(1.6))
-    assert status(run(case_of(pet, tracer))) == "positive"
-
-
-def test_a_positive_with_a_dim_cerebellum_is_said_to_read_high():
-    assert "raises the value" in failed(run(case_of(dimmed(head(2.2), 0.35))))["Uptake pattern"]
-
-
-def test_a_positive_with_weak_contrast_is_doubted():
-    findings = run(case_of(dimmed(head(1.25), 0.1)))
-    assert "little more than in a negative scan" in failed(findings)["Grey-white contrast"]
 
 
 def test_hot_focus():

@@ -4,13 +4,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from dicom_node.demo import brain
 from inference.amyloid import pipeline
 from inference.amyloid.centiloid import classify
+from inference.amyloid.measure import normalise
 from inference.amyloid.reading import Reading
 from inference.amyloid.route import AmyloidSettings
+from inference.amyloid.site import site_method
 from inference.brain.atlas import MNI, ramp
+from inference.brain.regions import built_in_regions
 from inference.brain.sampling import axes_lps, smoothed
 from inference.findings import Prediction
 from inference.imaging.volume import Grid, Volume
@@ -63,15 +67,22 @@ def test_finds_the_head_above_a_hot_liver():
 
 def test_left_stays_left_in_table_picture_and_network_input():
     left, _, up = axes_lps(MNI)
-    brighter = head(2.2).with_array(head(2.2).array * (1 + 0.25 * ramp(left) * ramp(up + 10)))
+    even = head(2.2, patchiness=0)
+    brighter = even.with_array(even.array * (1 + 0.25 * ramp(left) * ramp(up + 10)))
     case = case_of(scanned(brighter))
-    (page,) = run(case).pages
+    findings = run(case)
+    page, surface = findings.pages
     table = page.charts[1]
-    assert table.header[2:] == ("Right", "Left")
+    assert table.header[2:4] == ("Right", "Left")
     assert all(float(row[3]) > float(row[2]) for row in table.rows)
     axial = page.pictures[2]
     assert axial.letters == "RLAP"
     assert axial.pixels[:, 49:].sum() > 1.1 * axial.pixels[:, :48].sum()
+    lateral = {view.caption: view.pixels.sum() for view in surface.pictures}
+    assert lateral["Left, lateral"] > 1.1 * lateral["Right, lateral"]
+    plane = findings.stack.pictures[48]
+    assert plane.letters == "RLAP"
+    assert plane.pixels[:, 48:].sum() > 1.1 * plane.pixels[:, :48].sum()
 
     array = pipeline.extract(case, AmyloidSettings()).arrays["brain"]
     assert (array.shape, array.dtype) == ((95, 79, 68), np.float32)
@@ -88,18 +99,62 @@ def test_status_follows_the_printed_number(centiloid, expected):
 
 
 @pytest.mark.parametrize(
-    ("centiloid", "others"),
-    [(-5, []), (5, ["intermediate"]), (25, ["positive"]), (36, ["intermediate"]), (45, [])],
+    ("centiloid", "warns"),
+    [(3, False), (7, True), (12, False), (28, False), (34, True), (40, False)],
 )
-def test_margin_names_the_statuses_within_it(centiloid, others):
+def test_only_a_negative_or_positive_near_its_cutoff_is_doubted(centiloid, warns):
     reading = Reading((centiloid + 154.9) / 153.4, "florbetaben", None, (10, 30))
-    assert reading.other_statuses == others
+    assert reading.may_be_intermediate is warns
 
 
 def test_report_warns_of_a_crossed_cutoff_and_an_unknown_time():
-    warnings = failed(run(case_of(scanned(head(1.25)), uptake_min=None)))
+    warnings = failed(run(case_of(head(1.0), uptake_min=None)))
     assert set(warnings) == {"Margin", "Uptake time"}
-    assert "± 10 crosses a cut-off" in warnings["Margin"]
+    assert "the scan may be intermediate" in warnings["Margin"]
+
+
+def test_the_reading_series_is_upright_and_keeps_the_heads_own_size():
+    def stack(turn_deg, size):
+        motion = np.eye(4)
+        motion[:3, :3] = size * Rotation.from_euler("xyz", turn_deg, degrees=True).as_matrix()
+        pet = Volume(head().array, Grid(MNI.shape, motion @ MNI.affine))
+        return np.array([each.pixels for each in run(case_of(pet)).stack.pictures])
+
+    straight, turned, small = (
+        stack((0, 0, 0), 0.95),
+        stack((15, -10, 12), 0.95),
+        stack((0, 0, 0), 0.8),
+    )
+    slices = min(len(straight), len(turned))
+    assert np.corrcoef(straight[:slices].ravel(), turned[:slices].ravel())[0, 1] > 0.98
+    assert (small > 1.3).sum() / (straight > 1.3).sum() == pytest.approx(
+        (0.8 / 0.95) ** 3, rel=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("tracer", "palette", "region"),
+    [
+        ("flutemetamol", "rainbow", "pons"),
+        ("florbetaben", "grey", "white"),
+        ("florbetapir", "inverted", "white"),
+    ],
+)
+def test_the_reading_series_has_the_tracers_scale(tracer, palette, region):
+    regions, array = built_in_regions(), head().array
+    level = array[getattr(regions, region)].mean() / array[regions.cerebellum].mean()
+    picture = run(case_of(head(), tracer, None)).stack.pictures[30]
+    assert (picture.scale.palette, picture.outlines) == (palette, ())
+    assert level / picture.scale.high == pytest.approx(0.9, abs=0.02)
+
+
+def test_the_segments_give_the_suvr_on_the_patients_own_scan():
+    pet = scanned(head(2.2), turn_deg=15, shape_mm=2.5)
+    findings = run(case_of(pet))
+    cortex, cerebellum = (
+        pet.array[each.mask.on(pet.grid).array].mean() for each in findings.segments
+    )
+    assert cortex / cerebellum == pytest.approx(numbers(findings)["suvr"], rel=0.015)
 
 
 def network(name, tracer="florbetaben", **preprocessing):
@@ -131,6 +186,30 @@ def test_networks_get_their_own_preprocessing_and_disagreement_is_flagged(monkey
     assert "no against Centiloid" not in warnings
     assert "another `template`" in warnings["Model foreign"]
     assert "only pib" in warnings["Model other"]
+
+
+def test_a_site_harmonises_its_scans_to_one_bundle():
+    def image(bundle, **settings):
+        return pipeline.extract(case_of(head()), AmyloidSettings(**settings), bundle).arrays[
+            "brain"
+        ]
+
+    harmonised = image(network("theirs", smoothing_fwhm_mm=4), harmonise_fwhm_mm={"theirs": 3})
+    np.testing.assert_allclose(
+        harmonised, image(network("ours", smoothing_fwhm_mm=5), harmonise_fwhm_mm={"theirs": 3})
+    )
+
+
+def test_a_bundle_of_the_first_release_gets_the_suvr_that_it_was_trained_on():
+    pinned_then = dict.fromkeys(("cortex_mask", "cerebellum_mask", "template", "calibration"), "")
+    old, new = (
+        pipeline.extract(case_of(head()), AmyloidSettings(), network("a", **pinned)).features[
+            "suvr"
+        ]
+        for pinned in (pinned_then, AmyloidSettings().pinned())
+    )
+    assert old == normalise(case_of(head()), site_method(AmyloidSettings())).suvr
+    assert new == numbers(run(case_of(head())))["suvr"] != old
 
 
 def test_needs_no_slow_import():

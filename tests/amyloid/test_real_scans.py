@@ -5,14 +5,26 @@ import pytest
 
 from dicom_node.demo.pacs import Pacs
 from dicom_node.demo.writer import to_dicom
+from inference.amyloid.centiloid import TRACERS
 from inference.brain.atlas import MNI
 from inference.brain.regions import built_in_regions
+from inference.brain.sampling import axes_lps
 from inference.case import PET, PetFacts
 from inference.errors import Decline, WrongAnatomy
 from inference.imaging.nifti import read_nifti
+from inference.imaging.volume import Volume
 from inference.loading.files import case_from_files
 from inference.routing import RoutingSettings
-from tests.amyloid.scans import case_of, numbers, run, status, true_suvr
+from tests.amyloid.scans import (
+    case_of,
+    conclusions,
+    failed,
+    failed_reference,
+    numbers,
+    run,
+    status,
+    true_suvr,
+)
 from tests.support import amyloid_simulation as simulation
 from tests.support.amyloid_ailments import Ailments, with_faint, with_perfusion
 from tests.support.harness import PATIENCE_S, Node
@@ -58,17 +70,16 @@ def test_native_scan_comes_back_from_a_running_node_with_gaains_suvr(native, tmp
         image.StudyDescription = image.SeriesDescription = "unnamed"
     with Pacs() as pacs, Node(tmp_path, pacs.port) as node:
         node.send(images, called="FLORBETAPIR")
-        assert pacs.wait_for(lambda received: len(received) == 2, PATIENCE_S), node.log
+        assert pacs.wait_for(lambda received: len(received) == 5, PATIENCE_S), node.log
 
     assert {result.StudyInstanceUID for result in pacs.received} == {images[0].StudyInstanceUID}
     (report,) = [result for result in pacs.received if result.Modality == "SR"]
     items = {item.ConceptNameCodeSequence[0].CodeMeaning: item for item in named_items(report)}
     assert items["Amyloid"].ConceptCodeSequence[0].CodeMeaning == "Positive"
     suvr, centiloid = (
-        items[name].MeasuredValueSequence[0].NumericValue
-        for name in ("SUVR", "Centiloid estimate (± 10)")
+        items[name].MeasuredValueSequence[0].NumericValue for name in ("SUVR", "Centiloid estimate")
     )
-    assert suvr == pytest.approx(1.36, rel=0.025)
+    assert suvr == pytest.approx(1.36, rel=0.015)
     assert centiloid == pytest.approx(55.9, abs=5)
 
 
@@ -108,11 +119,38 @@ def test_fdg_labelled_as_florbetaben(folder):
         run(case_of(read_nifti(folder / "averages" / "fdg.nii.gz")))
 
 
-@pytest.mark.parametrize(("share", "words"), [(0.7, "check the uptake time"), (0.9, "an early")])
-def test_perfusion_left_in_a_negative_scan_makes_no_positive(folder, sources, share, words):
+def test_perfusion_left_in_a_negative_scan_makes_no_positive(folder, sources):
     late = read_nifti(folder / "averages" / "Template_FBP_neg.nii.gz").on(MNI)
-    with pytest.raises(Decline, match=words):
-        run(case_of(with_perfusion(late, sources.fdg, share), "florbetapir", None))
+    findings = run(case_of(with_perfusion(late, sources.fdg, 0.7), "florbetapir", None))
+    assert status(findings) == "indeterminate"
+    assert "an early scan" in failed_reference(findings)
+    with pytest.raises(Decline, match="an early"):
+        run(case_of(with_perfusion(late, sources.fdg, 0.9), "florbetapir", None))
+
+
+def test_group_averages_read_without_bias_and_without_a_warning(folder):
+    for average in simulation.known_trials(folder)[1:]:
+        tracer = TRACERS[average.tracer]
+        findings = run(case_of(average.pet, average.tracer, tracer.window_min[0]))
+        is_positive = average.name.endswith("pos")
+        tolerance = 0.015 * average.suvr if is_positive else 1.5 / tracer.line.slope
+        assert numbers(findings)["suvr"] == pytest.approx(average.suvr, abs=tolerance)
+        assert not failed(findings)
+        assert ("amyloid_regions" in conclusions(findings)) is is_positive
+
+
+def test_one_raised_lobe_is_named_and_the_scan_is_not_called_negative(folder, sources):
+    negative, positive = (
+        read_nifti(folder / "averages" / f"Template_FBB_{kind}.nii.gz").on(MNI).array
+        for kind in ("neg", "pos")
+    )
+    negative, positive = (each / each[sources.masks[1]].mean() for each in (negative, positive))
+    left, back, up = axes_lps(MNI)
+    lobe = (left > 0) & (back > 25) & (back < 80) & (up > 20)
+    findings = run(case_of(Volume(np.where(lobe, positive, negative), MNI)))
+    assert conclusions(findings)["amyloid_regions"] == "left precuneus, left parietal"
+    assert status(findings) == "intermediate"
+    assert "can make a scan positive" in failed(findings)["Regions"]
 
 
 @pytest.mark.parametrize("name", simulation.Sources.NAMES[:3])
@@ -120,8 +158,7 @@ def test_contrast_tells_a_faint_cerebellum_from_45_centiloids(sources, name):
     ailments = Ailments(ventricles_mm=8, lesions=0.25, atrophy=0.15, blur_mm=8)
     negative, positive = (sources.trial(name, centiloid, ailments) for centiloid in (0, 45))
     faint = with_faint(with_perfusion(negative.pet, sources.fdg, 0.3), "posterior fossa", 0.15)
-    with pytest.raises(Decline, match="as in a negative scan"):
-        run(case_of(faint, negative.tracer, None))
+    assert "as in a negative scan" in failed_reference(run(case_of(faint, negative.tracer, None)))
     assert status(run(case_of(positive.pet, positive.tracer, None))) == "positive"
 
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 from dicom_node.demo.brain import ventricles
 from inference.brain.atlas import MNI, atlas, mni_axes, ramp
 from inference.brain.regions import built_in_regions
-from inference.brain.sampling import smoothed
+from inference.brain.sampling import axes_lps, smoothed
 from inference.brain.template import below_tentorium, brainstem
 from inference.imaging.volume import Volume
 
@@ -76,6 +76,21 @@ def with_perfusion(head: Volume, fdg: Volume, share: float) -> Volume:
     reference = built_in_regions().cerebellum
     scale = share * head.array[reference].mean() / fdg.array[reference].mean()
     return head.with_array(head.array + np.float32(scale) * fdg.array)
+
+
+def random_lobe(rng: np.random.Generator) -> tuple[str, np.ndarray]:
+    """Return the name and soft mask of one whole lobe on one side."""
+    (x, y, z), left = mni_axes(MNI), axes_lps(MNI)[0]
+    lobes = {
+        "frontal": y > 5,
+        "precuneus": (x < 20) & (y < -25) & (y > -78) & (z > 12),
+        "parietal": (x > 20) & (y < -25) & (y > -78) & (z > 22),
+        "temporal": (x > 40) & (y < 5) & (y > -70) & (z < 18),
+        "occipital": y < -72,
+    }
+    name, side = rng.choice(list(lobes)), rng.choice(["right", "left"])
+    where = lobes[name] & (left > 0 if side == "left" else left < 0)
+    return f"{side} {name}", _blurred(np.broadcast_to(where, MNI.shape), 6)
 
 
 @cache

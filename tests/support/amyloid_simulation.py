@@ -1,4 +1,4 @@
-"""Amyloid SUVR under seeded changes to known scans: `python -m tests.support.amyloid_simulation`.
+"""Amyloid SUVR under seeded changes to known scans. `benchmarks.amyloid_simulation` prints it.
 
 `real` changes one native scan and four group averages. `phantom` makes harder heads than those,
 from the same tissue maps as the template, so it tests robustness and not anatomical accuracy.
@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +18,15 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from dicom_node.demo import brain
+from inference.amyloid.analysis import AmyloidAnalysis, analyse
 from inference.amyloid.centiloid import TRACERS, Status, classify
 from inference.amyloid.measure import normalise
-from inference.amyloid.pipeline import extract
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site import site_method
-from inference.brain.atlas import MNI, ramp
+from inference.brain.atlas import MNI, atlas, ramp
 from inference.brain.regions import built_in_regions
 from inference.brain.sampling import axes_lps, smoothed
+from inference.brain.template import below_tentorium
 from inference.case import PET, Case
 from inference.errors import Decline
 from inference.imaging.nifti import read_nifti
@@ -33,6 +34,7 @@ from inference.imaging.volume import Grid, Volume
 from tests.support.amyloid_ailments import (
     FAINT_PARTS,
     Ailments,
+    random_lobe,
     unevenly,
     with_faint,
     with_perfusion,
@@ -48,31 +50,26 @@ KNOWN = {
 }
 
 
-AILING = {
-    "ailing negative": ((-8, 6), False),
-    "ailing negative, faint cerebellum": ((-8, 6), True),
-    "ailing intermediate": ((12, 28), False),
-    "ailing positive": ((40, 60), False),
-}
-"""The range of Centiloids, and whether the cerebellum is faint."""
-
-
 @dataclass(frozen=True)
 class Trial:
     name: str
     pet: Volume
     tracer: str
     suvr: float  # The truth
+    lobe: str = ""  # The only one with amyloid, such as "left parietal"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     name: str
     error_percent: float = np.nan
     error_centiloids: float = np.nan
     true_status: Status | None = None
     status: Status | None = None
     reason: str = ""  # If declined
+    raised_regions: str = ""
+    is_within_margin: bool = False
+    finds_the_lobe: bool = False
 
 
 def known_trials(folder: Path) -> list[Trial]:
@@ -144,36 +141,71 @@ class Sources:
         cortex, cerebellum = self.masks
         return float(head.array[cortex].mean() / head.array[cerebellum].mean())
 
-    def trial(self, name: str, centiloid: float, ailments: Ailments) -> Trial:
-        """In MNI space. The head has this load before its ailments, and the truth is after them."""
+    def trial(
+        self, name: str, centiloid: float, ailments: Ailments, lobe: np.ndarray | float = 1
+    ) -> Trial:
+        """Return a head in MNI space that has this load before its ailments.
+
+        The truth is its SUVR after them. Outside `lobe`, the head has no amyloid.
+        """
         tracer, head, plaques = self._heads[name]
         line, cortex = TRACERS[tracer].line, self.masks[0]
-        lacking = (centiloid - line(head[cortex].mean())) / line.slope
+        if isinstance(lobe, np.ndarray):  # The occipital lobe needs more plaques to get there.
+            grey = (lobe > 0.9) & (atlas().grey > 0.5) & (below_tentorium(MNI) < 0.5)
+            centiloid *= max(plaques[cortex].mean() / plaques[grey].mean(), 1)
+        lacking = line.suvr_at(centiloid * lobe) - head[cortex].mean()
         loaded = (head + lacking / plaques[cortex].mean() * plaques).clip(0)
         ailing = ailments.of(Volume(loaded.astype(np.float32), MNI))
         return Trial(name, ailing, tracer, self.suvr(ailing))
 
 
-def ailing_trials(
-    sources: Sources, seed: int, count: int, centiloids: tuple[int, int], faint: bool = False
-) -> Iterator[Trial]:
-    """A `faint` one has lost 10 to 20% of its cerebellum's uptake, and half of those are early."""
+@dataclass(frozen=True)
+class Population:
+    """A kind of patient of a memory clinic."""
+
+    centiloids: tuple[int, int]
+    faint_cerebellum: bool = False  # It has lost 10 to 20%, and half of these scans are early.
+    bright_white: bool = False  # White matter binds 30% more, as it does flutemetamol.
+    one_lobe: bool = False  # The load lies in one lobe on one side.
+
+
+POPULATIONS = {
+    "ailing negative": Population((-8, 6)),
+    "ailing negative, bright white matter": Population((-8, 6), bright_white=True),
+    "ailing negative, faint cerebellum": Population((-8, 6), faint_cerebellum=True),
+    "ailing intermediate": Population((12, 28)),
+    "ailing low positive": Population((40, 60)),
+    "ailing positive": Population((60, 140)),
+    "ailing positive, bright white matter": Population((60, 140), bright_white=True),
+    "ailing positive, faint cerebellum": Population((60, 140), faint_cerebellum=True),
+    "one lobe positive": Population((70, 100), one_lobe=True),
+}
+
+
+def ailing_trials(sources: Sources, seed: int, count: int, kind: Population) -> Iterator[Trial]:
+    """Yield scans of heads with large ventricles, white-matter disease, atrophy and blur."""
     for number in range(count):
-        rng = np.random.default_rng([seed, number, centiloids[1], faint])
-        # Each ailment is marked in half of the heads, and slight in the others.
-        degrees = rng.uniform(0, 0.4, 4) + 0.6 * rng.integers(0, 2, 4)
-        ventricles_mm, *others = degrees * (12, 0.3, 0.25, 10)
-        pushing_mm = ventricles_mm * rng.uniform(0, 0.5)
-        ailments = Ailments(rng.uniform(-0.1, 0.1), ventricles_mm - pushing_mm, *others)
-        name = sources.NAMES[number % len(sources.NAMES)]
-        trial = sources.trial(name, rng.uniform(*centiloids), ailments)
-        head = unevenly(trial.pet, rng)
-        trial = replace(trial, suvr=sources.suvr(head))
-        if faint:
-            head = with_perfusion(head, sources.fdg, rng.integers(2) * rng.uniform(0.1, 0.4))
-            head = with_faint(head, rng.choice(FAINT_PARTS), rng.uniform(0.1, 0.2))
-        head = with_pushing_ventricles(head, pushing_mm)
-        yield replace(trial, pet=brain.scanned(head, rng, noise=rng.uniform(0.05, 0.2)))
+        rng = np.random.default_rng([seed, number, kind.centiloids[1], *astuple(kind)[1:]])
+        trial = ailing_head(sources, sources.NAMES[number % len(sources.NAMES)], kind, rng)
+        yield replace(trial, pet=brain.scanned(trial.pet, rng, noise=rng.uniform(0.05, 0.2)))
+
+
+def ailing_head(sources: Sources, name: str, kind: Population, rng: np.random.Generator) -> Trial:
+    """Return one head of this kind, still in MNI space."""
+    # Each ailment is marked in half of the heads, and slight in the others.
+    degrees = rng.uniform(0, 0.4, 4) + 0.6 * rng.integers(0, 2, 4)
+    ventricles_mm, *others = degrees * (12, 0.3, 0.25, 10)
+    pushing_mm = ventricles_mm * rng.uniform(0, 0.5)
+    white = 0.3 if kind.bright_white else rng.uniform(-0.1, 0.1)
+    ailments = Ailments(white, ventricles_mm - pushing_mm, *others)
+    lobe_name, lobe = random_lobe(rng) if kind.one_lobe else ("", 1)
+    trial = sources.trial(name, rng.uniform(*kind.centiloids), ailments, lobe)
+    head = unevenly(trial.pet, rng)
+    trial = replace(trial, suvr=sources.suvr(head), lobe=lobe_name)
+    if kind.faint_cerebellum:
+        head = with_perfusion(head, sources.fdg, rng.integers(2) * rng.uniform(0.1, 0.4))
+        head = with_faint(head, rng.choice(FAINT_PARTS), rng.uniform(0.1, 0.2))
+    return replace(trial, pet=with_pushing_ventricles(head, pushing_mm))
 
 
 def changed(pet: Volume, rng: np.random.Generator) -> Volume:
@@ -217,39 +249,56 @@ def _with_scalp_and_neck(pet: Volume, rng: np.random.Generator) -> tuple[Volume,
     return Volume(array.astype(np.float32), grid), centre, level
 
 
-def outcome(trial: Trial) -> Outcome:
+def analysis_of(trial: Trial) -> AmyloidAnalysis:
+    """Return the trial's analysis under the default settings. Raises `Decline`."""
     settings = AmyloidSettings()
+    case = Case("amyloid", {PET: trial.pet}, tracer=trial.tracer)
+    return analyse(normalise(case, site_method(settings)), settings)
+
+
+def outcome(trial: Trial) -> TrialResult:
+    """Return how the analysis of a trial compares with its truth."""
     try:
-        found = extract(Case("amyloid", {PET: trial.pet}, tracer=trial.tracer), settings).features
+        found = analysis_of(trial)
     except Decline as reason:
-        return Outcome(trial.name, reason=str(reason))
-    line = TRACERS[trial.tracer].line
-    true_status, status = (
-        classify(line(suvr), settings.negative_below, settings.positive_above)
-        for suvr in (trial.suvr, found["suvr"])
+        return TrialResult(trial.name, reason=str(reason))
+    reading, line = found.reading, found.reading.line
+    error = reading.suvr - trial.suvr if found.references.cerebellum_holds else np.nan
+    return TrialResult(
+        trial.name,
+        100 * error / trial.suvr,
+        line.slope * error,
+        classify(line(trial.suvr), *reading.cutoffs),
+        found.status,
+        raised_regions=found.raised_regions,
+        is_within_margin=abs(line.slope * error) <= reading.margin,
+        finds_the_lobe=bool(trial.lobe) and trial.lobe in found.raised_regions,
     )
-    error = found["suvr"] - trial.suvr
-    return Outcome(trial.name, 100 * error / trial.suvr, line.slope * error, true_status, status)
 
 
-def summary(outcomes: Iterable[Outcome]) -> str:
-    outcomes = list(outcomes)
-    read = [each for each in outcomes if not each.reason]
-    errors = np.abs([each.error_percent for each in read])
-    centiloids = [each.error_centiloids for each in read]
+def summary(results: Iterable[TrialResult]) -> str:
+    """Return the figures of one row of the table in docs/amyloid.md."""
+    results = list(results)
+    read = [each for each in results if not each.reason]
+    measured = [each for each in read if not np.isnan(each.error_percent)]
+    percents = np.array([each.error_percent for each in measured])
     wrong = Counter(
         f"{each.true_status} as {each.status}" for each in read if each.status != each.true_status
     )
     lines = [
-        f"{len(outcomes)} scans, {len(outcomes) - len(read)} declined; SUVR error: mean "
-        f"{errors.mean():.2f}%, most {errors.max():.2f}%; bias {np.mean(centiloids):+.1f} "
-        f"Centiloids; {wrong.total()} with another status {dict(wrong)}"
+        f"{len(results)} scans, {len(results) - len(read)} declined, {len(read) - len(measured)} "
+        f"without a Centiloid value; bias {np.mean([e.error_centiloids for e in measured]):+.1f} "
+        f"Centiloids or {percents.mean():+.2f}%, largest error {np.abs(percents).max():.1f}%, "
+        f"{sum(each.is_within_margin for each in measured)} within the margin; "
+        f"{sum(bool(each.raised_regions) for each in read)} with raised regions, "
+        f"{sum(each.finds_the_lobe for each in read)} with the planted one; "
+        f"other status: {dict(wrong)}"
     ]
-    for name in dict.fromkeys(each.name for each in read):
-        signed = [each.error_percent for each in read if each.name == name]
+    for name in dict.fromkeys(each.name for each in measured):
+        signed = [each.error_percent for each in measured if each.name == name]
         lines.append(
             f"  {name}: {np.mean(signed):+.2f}% ({min(signed):+.2f} to {max(signed):+.2f})"
         )
-    reasons = Counter(re.split(r"\d", each.reason)[0] for each in outcomes if each.reason)
+    reasons = Counter(re.split(r"\d", each.reason)[0] for each in results if each.reason)
     lines += [f"  {count} declined: {reason}…" for reason, count in reasons.items()]
     return "\n".join(lines)
