@@ -161,6 +161,7 @@ class Work(Settings):
 
     workers: int = Field(default=2, ge=1, le=256)
     timeout_s: float = Field(default=600, gt=0)
+    memory_gb: float = Field(default=8, gt=0)
     tries: int = Field(default=3, ge=1)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$")  # Of networks
     dask_scheduler: str | None = None

@@ -138,6 +138,8 @@ def failure_cause(error: Exception, job: Job) -> str:
     """Return why a job raised, in words that name no patient. Call it while handling the error."""
     if isinstance(error, SpoolDamaged):
         return "a stored image is damaged, so send the study again"
+    if isinstance(error, MemoryError):
+        return "it needed more memory than the machine has"
     if isinstance(error, ToolFailure | InputError):  # The second is about a file of the site's.
         return str(error).removesuffix(".")
     logs.fault("job raised", route=job.manifest.route)

@@ -5,17 +5,30 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Protocol
 
 from dicom_node.jobs.job import Job
 from dicom_node.revisions.publish import JobResult
+from dicom_node.runtime.disk import GB
+from dicom_node.runtime.memory import used_bytes
 from dicom_node.spool.location import Location
 from inference.models.bundle import Bundle
 
 WARM_UP_S = 600
+_MEMORY_CHECK_S = 0.05  # In this time a worker can fill about 200 MB.
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The time and the memory that one try of a job may use."""
+
+    timeout_s: float
+    memory_gb: float
 
 
 class JobFailed(Exception):
@@ -32,7 +45,7 @@ class Executor(Protocol):
     def prepare(self, bundles: Sequence[Bundle]) -> None:
         """Return once a job would start at once. Raises `Unavailable`."""
 
-    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult:
+    def run(self, job: Job, instances: Mapping[str, Location], allowance: Allowance) -> JobResult:
         """Run a job once, and return its result. Raises `JobFailed` or `Unavailable`."""
 
     def close(self) -> None:
@@ -75,16 +88,17 @@ class WorkerProcess:
                     # A group and not a session: Linux ignores niceness between sessions.
                     process_group=0,
                 )
+                self._pid = self._process.pid
 
     def run(
-        self, job: Job, instances: Mapping[str, Location | bytes], timeout_s: float
+        self, job: Job, instances: Mapping[str, Location | bytes], allowance: Allowance
     ) -> JobResult:
-        """Run a job in the worker, which is killed if it takes too long. Raises `JobFailed`."""
+        """Run a job in the worker, which is killed if it takes too much. Raises `JobFailed`."""
         try:
             self._connection.send((job, instances))
-            if not self._connection.poll(timeout_s):
+            if excess := self._wait_for_answer(allowance):
                 self._kill()
-                raise JobFailed(f"it took longer than {timeout_s:g} s")
+                raise JobFailed(excess)
             answer = self._connection.recv()
         except (EOFError, OSError):
             self._kill()
@@ -92,6 +106,20 @@ class WorkerProcess:
         if isinstance(answer, str):
             raise JobFailed(answer)
         return answer
+
+    def _wait_for_answer(self, allowance: Allowance) -> str | None:
+        """Wait until the worker answers, or return how it has exceeded its allowance.
+
+        We watch the memory that it really uses. A limit on its address space would also count
+        what libraries reserve, and the untouched zeros of each contour's mask.
+        """
+        deadline, pid = time.monotonic() + allowance.timeout_s, self._pid
+        while not self._connection.poll(_MEMORY_CHECK_S):
+            if time.monotonic() > deadline:
+                return f"it took longer than {allowance.timeout_s:g} s"
+            if used_bytes(pid) > allowance.memory_gb * GB:
+                return f"it needed more than work.memory_gb = {allowance.memory_gb:g}"
+        return None
 
     def _kill(self) -> None:
         """Kill the worker and any programs that it has started."""

@@ -13,7 +13,7 @@ from dicom_node import __version__
 from dicom_node.config.model import Config
 from dicom_node.config.paths import files_in, map_paths
 from dicom_node.jobs.job import Job
-from dicom_node.jobs.process import JobFailed, Unavailable, WorkerProcess
+from dicom_node.jobs.process import Allowance, JobFailed, Unavailable, WorkerProcess
 from dicom_node.revisions.digests import content_digest
 from dicom_node.revisions.publish import JobResult
 from dicom_node.spool.location import Location, SpoolDamaged
@@ -61,7 +61,7 @@ class DaskExecutor:
             )
         self._client = Client(address, security=security, set_as_default=False, timeout=5)
 
-    def run(self, job: Job, instances: Mapping[str, Location], timeout_s: float) -> JobResult:
+    def run(self, job: Job, instances: Mapping[str, Location], allowance: Allowance) -> JobResult:
         """Send a job with its instances and files to Dask, and wait for its result."""
         from distributed import KilledWorker
 
@@ -78,7 +78,7 @@ class DaskExecutor:
         except (OSError, SpoolDamaged):
             raise JobFailed("a stored image or model cannot be read") from None
         try:
-            parcel = _Parcel(job, data, files, timeout_s)
+            parcel = _Parcel(job, data, files, allowance)
             return self._client.submit(_run_on_dask_worker, parcel, pure=False, retries=0).result()
         except KilledWorker:
             raise JobFailed("its Dask worker was killed") from None
@@ -100,9 +100,9 @@ class _Parcel:
     """A job with all its data, wrapped so that Dask neither searches it nor prints it in logs."""
 
     def __init__(
-        self, job: Job, data: dict[str, bytes], files: _PackedFiles, timeout_s: float
+        self, job: Job, data: dict[str, bytes], files: _PackedFiles, allowance: Allowance
     ) -> None:
-        self.job, self.data, self.files, self.timeout_s = job, data, files, timeout_s
+        self.job, self.data, self.files, self.allowance = job, data, files, allowance
         self.version = __version__
 
 
@@ -133,4 +133,4 @@ def _run_on_dask_worker(parcel: _Parcel) -> JobResult:
 
     job = _with_paths(parcel.job, unpack)
     _thread.process.prepare(job.bundles)
-    return _thread.process.run(job, parcel.data, parcel.timeout_s)
+    return _thread.process.run(job, parcel.data, parcel.allowance)

@@ -7,15 +7,15 @@ from dataclasses import replace
 from prometheus_client import Counter, Histogram
 
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, failure_reason, usable_bundles
-from dicom_node.jobs.process import Executor, JobFailed, Unavailable
+from dicom_node.jobs.job import Job, failure_cause, failure_reason, usable_bundles
+from dicom_node.jobs.process import Allowance, Executor, JobFailed, Unavailable
 from dicom_node.jobs.stored import instance_locations, spec_from_json, spec_to_json
 from dicom_node.ledger import events, jobs, studies
-from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.state import State
 from dicom_node.revisions.current import current_revision
-from dicom_node.revisions.publish import publish
+from dicom_node.revisions.publish import JobResult, publish
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
 from dicom_node.spool.location import Location
@@ -44,7 +44,7 @@ class Runner:
         try:
             self._prepare_executor()
             if not (claim := self._claim_job()):
-                return False
+                return bool(jobs.oldest_queued(self._ledger))
             self._run(*claim)
         except Unavailable as error:
             if not self.loop.stopping.is_set() and str(error) != self._problem:
@@ -70,17 +70,19 @@ class Runner:
         with ledger.transaction():
             if not (row := jobs.oldest_queued(ledger)):
                 return None
-            jobs.set_state(ledger, row, State.RUNNING, tries=row.tries + 1)
-            current = current_revision(ledger, studies.get(ledger, row.study_id), row.slot)
-            device_uid, stored = ledger.device_uid, instance_locations(ledger, row.study_id)
             try:
+                jobs.set_state(ledger, row, State.RUNNING, tries=row.tries + 1)
+                current = current_revision(ledger, studies.get(ledger, row.study_id), row.slot)
+                stored = instance_locations(ledger, row.study_id)
                 spec = spec_from_json(row.spec)
                 spec = spec.as_failed(row.failure) if row.failure else spec
-                job = Job.of(spec, self._config, device_uid, current)
+                job = Job.of(spec, self._config, ledger.device_uid, current)
                 locations = {uid: stored[uid] for uid in spec.manifest.sop_uids}
-            except Exception:  # Its route may have been uninstalled. It must not block the queue.
+            except Exception as error:  # Its route may be uninstalled. It must not block the queue.
+                if is_ledger_fault(error):
+                    raise
                 logs.fault("job cannot be set up", study=row.study_id)
-                jobs.set_state(ledger, row, State.FAILED, failure_reason("it could not be set up"))
+                jobs.fail(ledger, row, failure_reason("it could not be set up"))
                 return None
         self._claimed = row
         return row, job, locations
@@ -97,7 +99,7 @@ class Runner:
         """Try a claimed job once, and publish its result or record its failure."""
         started = time.monotonic()
         try:
-            result = self.executor.run(job, locations, self._config.work.timeout_s)
+            result, state = self._run_and_publish(row, job, locations)
         except JobFailed as failure:
             if self.loop.stopping.is_set():
                 return
@@ -106,13 +108,25 @@ class Runner:
             state = State.FAILED
         else:
             seconds = time.monotonic() - started
-            state = publish(self._ledger, self._config, row, job.manifest, result)
             self._on_published()
             _seconds.labels(row.route).observe(seconds)
             counts = {"objects": len(result.all_objects), "seconds": round(seconds, 3)}
             logs.info("job ended", study=row.study_id, route=row.route, state=state, **counts)
         self._claimed = None
         _jobs.labels(row.route, state).inc()
+
+    def _run_and_publish(
+        self, row: JobRow, job: Job, locations: dict[str, Location]
+    ) -> tuple[JobResult, State]:
+        """Run a job and publish its result. Any fault that is not the machine's is `JobFailed`."""
+        work = self._config.work
+        try:
+            result = self.executor.run(job, locations, Allowance(work.timeout_s, work.memory_gb))
+            return result, publish(self._ledger, self._config, row, job.manifest, result)
+        except Exception as error:
+            if isinstance(error, JobFailed | Unavailable | OSError) or is_ledger_fault(error):
+                raise
+            raise JobFailed(failure_cause(error, job)) from None
 
     def _record_failure(self, row: JobRow, cause: str) -> None:
         """Queue a failed job's next try: as it was, then without backdrop, then as a failure page.

@@ -96,6 +96,12 @@ def set_state(
     studies.refresh_state(ledger, job.study_id)
 
 
+def fail(ledger: Ledger, job: JobRow, reason: str) -> None:
+    """Mark a job and its study as failed, without reading the study's row, which may be damaged."""
+    ledger.update("jobs", job.id, state=State.FAILED, reason=reason)
+    studies.update(ledger, job.study_id, state=State.FAILED, reason=reason)
+
+
 def set_routed_slots(ledger: Ledger, study_id: int, slots: Collection[str]) -> None:
     """Record which of a study's jobs are in slots that routing still names."""
     for slot, job in by_slot(ledger, study_id).items():
@@ -108,7 +114,8 @@ def requeue_interrupted(ledger: Ledger) -> None:
     sql = f"SELECT * FROM jobs WHERE {_IS_OPEN} AND state = 'running'"
     with ledger.transaction():
         for job in ledger.rows(JobRow, sql):
-            set_state(ledger, job, State.QUEUED, tries=job.tries - 1)
+            ledger.update("jobs", job.id, state=State.QUEUED, tries=job.tries - 1)
+        ledger.run("UPDATE studies SET state = 'queued' WHERE state = 'running'")
 
 
 def mark_for_rerun(ledger: Ledger, job: JobRow) -> None:

@@ -3,7 +3,8 @@
 import ctypes
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 _M_ARENA_MAX = -8  # mallopt's parameter for the number of heaps, from glibc's malloc.h
 _libc = ctypes.CDLL(None)
@@ -31,6 +32,21 @@ def share_one_heap() -> None:
     """
     if _IS_GLIBC:
         _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def used_bytes(pid: int) -> int:
+    """Return a process's own memory, in RAM or in swap, or 0 if the system does not tell."""
+    with suppress(OSError):
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+        own = ("RssAnon:", "RssShmem:", "VmSwap:")
+        return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(own))
+    return 0
+
+
+def be_killed_first() -> None:
+    """Ask Linux to kill this process before others, should the machine run out of memory."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def give_back() -> None:

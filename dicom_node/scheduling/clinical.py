@@ -1,7 +1,8 @@
 """Copies the site's clinical file into the ledger, whether a row or its study comes first."""
 
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from dicom_node.ledger import studies
 from dicom_node.ledger.database import Ledger
 from dicom_node.runtime import logs
 from inference.case import Clinical
+from inference.dicom.header import Header
+from inference.routing.study import Patient
 from inference.tabular.clinical import read_clinical
 
 _SETTLE_S = 1.0  # A file that is still being saved may end within a row.
@@ -21,6 +24,17 @@ def variables_of_study(
     """Return the variables that the clinical file's rows give for one study."""
     rows = (asdict(known[key]) for key in (accession, study_uid) if key in known)
     return {name: value for row in rows for name, value in row.items() if value is not None}
+
+
+def rows_of_one_patient(
+    known: Mapping[str, Clinical], headers: Iterable[Header]
+) -> dict[str, Clinical]:
+    """Return the rows for these headers' studies, but none that two patients could claim."""
+    claimants: dict[str, set[Patient]] = defaultdict(set)
+    for header in headers:
+        for key in (header.accession, header.study_uid):
+            claimants[key].add(Patient.of(header))
+    return {key: known[key] for key, who in claimants.items() if len(who) == 1 and key in known}
 
 
 class ClinicalWatch:

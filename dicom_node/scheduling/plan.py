@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from typing import Any
 
 from dicom_node.config.model import Config
 from dicom_node.jobs.job import Job, JobSpec
@@ -16,7 +17,9 @@ from dicom_node.revisions.unrouted import retraction, settle_slots
 from dicom_node.runtime import logs
 from dicom_node.scheduling import priors
 from dicom_node.scheduling.requests import requests_of
+from inference.dicom.header import Header
 from inference.routing import Action, ArrivalTiming, Decision, route_study
+from inference.routing.study import Patient
 
 
 def plan(ledger: Ledger, config: Config, study_id: int) -> None:
@@ -44,9 +47,10 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 
     series_by_instance = {instance.sop_uid: instance.series_uid for instance in stored}
     digests = {instance.sop_uid: instance.digest for instance in stored}
+    clinical = study.clinical if _has_one_patient(study, headers, decisions) else {}
     for decision in decisions:
         if _needs_job(ledger, study, decision, series_by_instance):
-            spec = _spec(ledger, study, decision, decisions)
+            spec = _spec(ledger, study, decision, clinical)
             _queue_if_new(ledger, study_id, decision.slot, Job.of(spec, config, ""), digests)
     jobs.set_routed_slots(ledger, study_id, settlement.routed_slots)
     _record_decisions(ledger, study, decisions)
@@ -89,14 +93,20 @@ def _needs_job(
     return decide(current_revision(ledger, study, decision.slot), news) is RevisionStep.RUN_JOB
 
 
+def _has_one_patient(
+    study: StudyRow, headers: Sequence[Header], decisions: Sequence[Decision]
+) -> bool:
+    """Tell whether routes take only the patient whom the study's clinical variables describe."""
+    taken = {uid for decision in decisions if decision.slot for uid in decision.series_uids}
+    images = [header for header in headers if header.is_image and header.series_uid in taken]
+    return len(set(map(Patient.of, images))) == 1 and images[0].patient_id == study.patient_id
+
+
 def _spec(
-    ledger: Ledger, study: StudyRow, decision: Decision, decisions: Sequence[Decision]
+    ledger: Ledger, study: StudyRow, decision: Decision, clinical: Mapping[str, Any]
 ) -> JobSpec:
     """Return the spec of a decision's job, with what the ledger knows of the patient."""
     assert decision.route
-    slots = {other.slot for other in decisions if other.slot and other.route == decision.route}
-    # With two patients in one study, nothing says whose the variables are.
-    clinical = study.clinical if len(slots) == 1 else {}
     return JobSpec.of(decision, clinical, priors.has_earlier_scan(ledger, study, decision.route))
 
 

@@ -23,7 +23,7 @@ from dicom_node.revisions.digests import digest
 from dicom_node.revisions.publish import JobResult
 from dicom_node.runtime import memory
 from dicom_node.runtime.terminal import printable
-from dicom_node.scheduling.clinical import variables_of_study
+from dicom_node.scheduling.clinical import rows_of_one_patient, variables_of_study
 from dicom_node.scheduling.priors import RoutedStudy, earlier_scans
 from dicom_node.tasks.arguments import PathName, notebook_html, site_config
 from inference.case import Clinical
@@ -196,6 +196,7 @@ def _job_specs(
             scan = RoutedStudy(manifest.route, patient, header.study_uid, header.study_date)
             taken.append((decision, header, scan))
     scans, specs = [scan for _, _, scan in taken], []
+    known = rows_of_one_patient(known, [header for _, header, _ in taken])
     for decision, header, scan in taken:
         clinical = variables_of_study(known, header.accession, header.study_uid)
         specs.append((header, JobSpec.of(decision, clinical, bool(earlier_scans(scan, scans)))))

@@ -27,6 +27,7 @@ ROUTES = (Route("probe", "Probe", "PT", "probe_pipeline", "probe", Probe, replac
 """
 PIPELINE = """
 import os, signal, time
+import numpy
 from pathlib import Path
 from inference.findings import Conclusion, Findings
 
@@ -36,6 +37,12 @@ def warm_up():
 def run(case, settings, bundles):
     if "die" in case.order_text or "ct" in case.volumes:
         os.kill(os.getpid(), signal.SIGKILL)
+    if "greedy" in case.order_text:
+        kept = [b"x" * 10**8 for _ in range(15)]
+        time.sleep(3600)
+    if "sparse" in case.order_text:
+        untouched = [numpy.zeros(10**9, bool) for _ in range(4)]
+        time.sleep(0.3)
     if "raise" in case.order_text:
         raise ValueError("Doe^Jane")
     if "hang" in case.order_text and not Path(settings.folder, "cured").exists():
@@ -100,6 +107,17 @@ def test_a_bad_job_fails_alone_after_bounded_tries(tmp_path, pacs, plugin):
         (tmp_path / "cured").touch()
         node.command("retry", hangs[0].StudyInstanceUID)
         node.wait_for_state(hangs, "reported")
+
+
+def test_a_job_may_reserve_memory_but_not_use_more_than_its_cap(tmp_path, pacs, plugin):
+    work = {"tries": 1, "memory_gb": 1.5}
+    with Node(tmp_path, pacs.port, env=plugin, work=work) as node:
+        node.send(sparse := study_that_will("sparse", 30), called="PROBE")
+        node.send(greedy := study_that_will("greedy", 31), called="PROBE")
+        node.settle()
+        assert node.study(sparse)["state"] == "reported"
+        assert "more than work.memory_gb = 1.5" in node.study(greedy)["reason"]
+        assert "DECLINED" in of_study(pacs.received, greedy)[0].SeriesDescription
 
 
 def test_dask_over_tls_gives_the_same_findings_and_survives_a_killed_worker(

@@ -6,7 +6,7 @@ from functools import cache
 
 from pydicom import uid
 
-from dicom_node.demo import body
+from dicom_node.demo import body, mr
 from dicom_node.demo.writer import to_dicom
 from inference.case import CT, PET
 
@@ -36,6 +36,24 @@ def coarse_case():
 def pet_study(seed, modality="PT"):
     """Return the PET or the CT of a small study. Each seed is another patient with that scan."""
     return [dataset for dataset in to_dicom(coarse_case(), seed) if dataset.Modality == modality]
+
+
+def weightless_study(seed):
+    """Return a small PET that lacks the patient's weight. Its decline is quick to make."""
+    study = pet_study(seed)
+    for dataset in study:
+        del dataset.PatientWeight
+    return study
+
+
+@cache
+def _mr_case():
+    return mr.case("spine-mr", 1)
+
+
+def mr_study(seed):
+    """Return the images of an MR study without its contour. Each seed is another patient."""
+    return [dataset for dataset in to_dicom(_mr_case(), seed) if dataset.Modality == "MR"]
 
 
 def with_tracer(study, name):
