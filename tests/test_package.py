@@ -1,5 +1,6 @@
 """What the design and the manual promise of the package as a whole."""
 
+import ast
 import json
 import re
 import subprocess
@@ -12,6 +13,7 @@ from tests.support.harness import run
 from tests.support.studies import coarse_case, pet_study
 
 ROOT = Path(__file__).parents[1]
+PACKAGES = ("dicom_node", "inference", "reporting")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -57,3 +59,30 @@ def test_the_manuals_outside_pipeline_runs_as_printed(tmp_path, monkeypatch):
     ct = coarse_case().volumes["ct"]
     expected_ml = (ct.array >= 200).sum() * ct.grid.voxel_ml
     assert findings["measurements"]["bone_ml"] == pytest.approx(expected_ml, rel=0.01)
+
+
+def syntax_of(*folders):
+    for path in sorted(path for folder in folders for path in (ROOT / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            yield path.relative_to(ROOT), node
+
+
+def test_each_decline_has_a_reason_code():
+    uncoded = [
+        f"{path}:{node.lineno}"
+        for path, node in syntax_of(*PACKAGES)
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "id", "") in ("Decline", "WrongAnatomy", "NothingDrawn")
+        and len(node.args) + len(node.keywords) < 2
+    ]
+    assert uncoded == []
+
+
+def test_benchmarks_share_only_the_support_folder_with_the_tests():
+    def imported(folder):
+        return {
+            node.module or "" for _, node in syntax_of(folder) if isinstance(node, ast.ImportFrom)
+        }
+
+    assert not [name for name in imported("tests") if name.startswith("benchmarks")]
+    assert not [name for name in imported("benchmarks") if re.match(r"tests(?!\.support)", name)]

@@ -79,15 +79,17 @@ def _against_cerebellum(analysis: AmyloidAnalysis) -> Iterator[Measurement]:
     reading, scan = analysis.reading, analysis.scan
     label = "Centiloid" if reading.calibrated else "Centiloid estimate"
     yield Measurement("centiloid", label, reading.centiloid, Unit.CENTILOID, 0, headline=True)
-    yield Measurement("suvr", "SUVR", reading.suvr, decimals=2, headline=True)
+    yield Measurement("suvr", "SUVR", reading.suvr, Unit.RATIO, 2, headline=True)
     yield Measurement(
         "centiloid_margin", "Centiloid margin", reading.margin, Unit.CENTILOID, 0, shown=False
     )
     for name, mask in scan.method.regions.lobes.items():
-        yield Measurement(f"suvr_{name}", f"SUVR, {name}", scan.mean(mask), shown=False)
+        yield Measurement(f"suvr_{name}", f"SUVR, {name}", scan.mean(mask), Unit.RATIO, shown=False)
     for value in analysis.regional:
         place = f"{value.side} {value.region}"
-        yield Measurement(f"suvr_{value.key}", f"SUVR, {place}", value.suvr, shown=False)
+        yield Measurement(
+            f"suvr_{value.key}", f"SUVR, {place}", value.suvr, Unit.RATIO, shown=False
+        )
         if (z_score := analysis.z_scores.get(value.key)) is not None:
             yield Measurement(f"z_{value.key}", f"z-score, {place}", z_score, shown=False)
 
@@ -100,6 +102,7 @@ def _against_other_references(analysis: AmyloidAnalysis) -> Iterator[Measurement
             f"suvr_against_{name.replace(' ', '_')}",
             f"SUVR against {name}",
             scan.suvr / scan.mean(region),
+            Unit.RATIO,
             decimals=2,
         )
 
