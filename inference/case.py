@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from inference.findings import DRAWN_BY_HAND, Algorithm, Check
 from inference.imaging.volume import Grid, Volume
+from inference.reader_work import ReaderWork
 
 PET = "pet"
 CT = "ct"
@@ -85,3 +86,4 @@ class Case:
     has_earlier_scan: bool = False  # The node has taken this route for an earlier study.
     is_synthetic: bool = False  # The patient is one of the demo's.
     checks: tuple[Check, ...] = ()  # Made in loading, as of lossy pixels. The job reports them.
+    work: ReaderWork = field(default_factory=ReaderWork)  # Its lesions are also in `contours`.

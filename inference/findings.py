@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -165,6 +166,28 @@ class Focus:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A proposal that the signing reader may overrule.
+
+    The pipeline reports `case.work.overruled.get(name, proposed)`, and all that follows from it.
+    """
+
+    name: str
+    label: str  # Completes "the proposed": "Deauville score"
+    options: tuple[str, ...]
+    proposed: str
+
+
+@dataclass(frozen=True)
+class Signed:
+    """Who has signed a report, and when."""
+
+    reader: str
+    at: datetime
+    institution: str = ""  # Where the scan was made, if its header says so
+
+
+@dataclass(frozen=True)
 class Findings:
     """Everything that one report says."""
 
@@ -186,6 +209,8 @@ class Findings:
     reason_code: str = UNSPECIFIED  # The `Decline.code` of `reason`
     foci: tuple[Focus, ...] = ()  # All the avid uptake of a PET, the lesions included
     stack: SliceStack | None = None  # Slices that are sent as a further series of captures
+    choices: tuple[Choice, ...] = ()
+    signed: Signed | None = None  # The job sets it, if a reader has signed exactly this.
 
     @property
     def declined(self) -> bool:

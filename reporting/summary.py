@@ -21,6 +21,8 @@ def summary(findings: Findings) -> dict[str, Any]:
         "reason": findings.reason,
         "headline": _headline(findings),
         "demonstration": findings.demonstration,
+        "signed_by": findings.signed.reader if findings.signed else None,
+        "signed_at": findings.signed.at.isoformat() if findings.signed else None,
         "measurements": _by_name(findings.measurements),
         "conclusions": {each.name: each.text for each in findings.conclusions},
         "lesions": [

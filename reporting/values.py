@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from uuid import UUID
 
 if TYPE_CHECKING:
+    from inference.findings import Findings
     from reporting.style import SeriesStyle
 
 Kind = Literal["capture", "sr", "seg", "rtstruct"]
@@ -18,8 +19,19 @@ SeriesRole = Kind | Literal["stack"]
 
 PRODUCT = "dicom-node"
 """The ManufacturerModelName, by which our results are recognised when they come back."""
-DISCLAIMER = "Automatic, not reviewed; research use, not a medical device"
+INTENDED_USE = "research use, not a medical device"
 DEMONSTRATION = "DEMONSTRATION: a model trained on synthetic data; no clinical meaning"
+
+
+def review_notice(findings: Findings, briefly: bool = False) -> str:
+    """Return the line that says whether a reader has reviewed a report.
+
+    `briefly` leaves out who and when, so that it fits into 64 characters.
+    """
+    if not (signed := findings.signed):
+        return f"Automatic, not reviewed; {INTENDED_USE}"
+    by = "" if briefly else f" by {signed.reader}, {signed.at:%Y-%m-%d %H:%M %z}"
+    return f"Reviewed and signed{by}; {INTENDED_USE}"
 
 
 @dataclass(frozen=True)

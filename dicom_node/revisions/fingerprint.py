@@ -14,6 +14,7 @@ from dicom_node.revisions.digests import digest, settings_digest
 from inference.case import LESION_LABEL, Case
 from inference.findings import Findings
 from inference.pipeline import Settings, all_routes
+from inference.reader_work import ReaderWork
 from inference.routing.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Fingerprint:
     identity: str | None = None  # The patient and the study that the result is filed under
     study: str | None = None  # The measured images, and all that is known of scan and patient
     contours: str | None = None  # The contours that were used, if any
+    reader: str | None = None  # What readers have typed, corrected and overruled, if anything
+    signature: str | None = None  # The last signature, if any, whether or not it still holds
     backdrop: str | None = None  # The images that are only drawn behind the pictures, if any
     setup: str | None = None  # The site's settings and models
     release: str | None = None  # The version of dicom-node
@@ -83,6 +86,8 @@ def take_fingerprint(identity: Dataset, inputs: AnalysedInputs | None) -> Finger
             len(inputs.manifest.omissions),  # Their number, so that they can be reworded
         ),
         contours=_contours_digest(case, inputs.findings),
+        reader=_reader_digest(case.work),
+        signature=digest(signed.reader, signed.at) if (signed := case.work.signature) else None,
         backdrop="".join(backdrops) or None,
         setup=digest(settings_digest(inputs.settings), sorted(b.checksum for b in inputs.bundles)),
     )
@@ -96,6 +101,15 @@ def _contours_digest(case: Case, findings: Sequence[Findings]) -> str | None:
         for one in used
     )
     return digest(contours) if contours else None
+
+
+def _reader_digest(work: ReaderWork) -> str | None:
+    """Return a digest of a reader's work, or None if there is none. Lesions count as contours."""
+    typed = work.typed.phrases and [*work.typed.phrases, work.typed.author]
+    edits = [asdict(edit) for edit in work.edits]
+    references = {organ: asdict(moved) for organ, moved in work.references.items()}
+    parts = typed, edits, references, dict(work.overruled)
+    return digest(*parts) if any(parts) else None
 
 
 def tag_values(dataset: Dataset, keywords: Iterable[str]) -> list[str]:

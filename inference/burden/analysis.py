@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from inference.burden.body import ImagedBody, measure_body, refuse_a_wrong_weight
 from inference.burden.edits import Review, review
 from inference.burden.foci import MeasuredFocus, list_foci
@@ -36,8 +38,8 @@ class BurdenAnalysis:
 
     @property
     def is_edited(self) -> bool:
-        """Whether a reader's contours have shaped the mask."""
-        return bool(self.review.edits)
+        """Whether a reader has shaped the mask."""
+        return self.review.is_edited
 
     @property
     def counted_in_doubt(self) -> Voxels:
@@ -65,10 +67,22 @@ class BurdenAnalysis:
 
 
 def analyse(case: Case, settings: BurdenSettings) -> BurdenAnalysis:
-    """Find a PET's foci, apply the reader's edits, and measure what is counted.
+    """Find a PET's foci, apply the reader's corrections, and measure what is counted.
 
     Raises `Decline`, or `ToolFailure` if an outside segmenter fails.
     """
+    analysis = corrected(analyse_automatically(case, settings), case)
+    if not (analysis.is_edited or settings.has_automatic_mask):
+        raise Decline(
+            "There is no region to measure. Mark the lesions in the console, send a SEG or an "
+            "RTSTRUCT with them, or set a `segmenter` for this route.",
+            "no_usable_contour",
+        )
+    return analysis
+
+
+def analyse_automatically(case: Case, settings: BurdenSettings) -> BurdenAnalysis:
+    """Return the analysis before any reader's correction. Raises as `analyse` does."""
     if PET not in case.volumes or not case.pet.is_suv:
         raise Decline(
             "Tumour burden needs a PET in SUV. Send one with its dose, time and weight.", "no_suv"
@@ -79,22 +93,34 @@ def analyse(case: Case, settings: BurdenSettings) -> BurdenAnalysis:
     mask, organs = _automatic_mask(pet, case.volumes.get(CT), settings)
     burden = measure(pet, mask.lesions)
     foci = list_foci(pet, mask, burden, {}, settings.suv_threshold)
-
-    reviewed = review(case.contours, pet, foci, settings)
-    if reviewed.edits:
-        burden = measure(pet, reviewed.counted)
-        if reviewed.is_replaced:  # What the reader has kept is no longer in doubt.
-            mask = replace(mask, regions=tuple(r for r in mask.regions if not r.counted))
-        foci = list_foci(pet, mask, burden, reviewed.dropped, settings.suv_threshold)
-    elif not settings.has_automatic_mask:
-        raise Decline(
-            "There is no region to measure. Send a SEG or an RTSTRUCT with the lesions, or set a "
-            "`segmenter` for this route.",
-            "no_usable_contour",
-        )
     masks = {name: voxels.mask() for name, voxels in organs.items()}
     references = find_references(pet, mask.anatomy, masks) if mask.anatomy else {}
-    return BurdenAnalysis(pet, settings, body, mask, organs, reviewed, burden, foci, references)
+    unedited = Review(burden.voxels)
+    return BurdenAnalysis(pet, settings, body, mask, organs, unedited, burden, foci, references)
+
+
+def corrected(automatic: BurdenAnalysis, case: Case) -> BurdenAnalysis:
+    """Return an automatic analysis with the case's contours and its reader's work applied."""
+    pet, settings, mask = automatic.pet, automatic.settings, automatic.segmentation
+    reviewed = review(case.contours, pet, automatic.foci, settings, case.work.edits)
+    moved = {
+        organ: Reference.at(pet, organ, np.array(case.work.references[organ].centre_lps))
+        for organ in ReferenceOrgan
+        if organ in case.work.references
+    }
+    analysis = replace(automatic, review=reviewed, references={**automatic.references, **moved})
+    if not reviewed.is_edited:
+        return analysis
+    # What the reader has kept or decided on is no longer in doubt.
+    decided = Voxels.union(reviewed.decided, pet.grid)
+    regions = tuple(
+        replace(region, voxels=region.voxels - decided) if region.doubtful else region
+        for region in mask.regions
+        if not (region.counted and reviewed.is_replaced)
+    )
+    mask, burden = replace(mask, regions=regions), measure(pet, reviewed.counted, automatic.burden)
+    foci = list_foci(pet, mask, burden, reviewed.dropped, settings.suv_threshold)
+    return replace(analysis, segmentation=mask, burden=burden, foci=foci)
 
 
 def _automatic_mask(

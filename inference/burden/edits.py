@@ -1,8 +1,8 @@
 """Applies a reader's contours to the automatic mask.
 
 Each SEG or RTSTRUCT is read by itself, oldest first. It can replace the mask, as an edited copy of
-our own SEG does; amend it, as a lone `Avid part` does; or hold regions to measure beside it. Any
-other way of editing, such as a click, needs only to be turned into contours with these names.
+our own SEG does; amend it, as a lone `Avid part` does; or hold regions to measure beside it. Edits
+in the console amend it, each after the objects that its author saw.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from inference.case import LESION_LABEL, Contour
 from inference.findings import AlgorithmType, FocusState
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
+from inference.reader_work import MaskEdit
 from inference.text.words import spaced
 
 Problem = tuple[Drawing, str]
@@ -35,6 +36,13 @@ class Review:
     algorithm_type: AlgorithmType = AlgorithmType.AUTOMATIC
     others: tuple[Drawing, ...] = ()  # These are measured beside TMTV.
     problems: tuple[Problem, ...] = ()
+    authors: tuple[str, ...] = ()  # Those who have corrected it in the console
+    decided: tuple[Voxels, ...] = ()  # What they have counted or dropped, which ends any doubt
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether a reader has shaped the mask, with contours or in the console."""
+        return bool(self.edits or self.authors)
 
     @property
     def positions(self) -> tuple[int, ...]:
@@ -48,15 +56,21 @@ def review(
     pet: Volume,
     automatic_foci: Sequence[MeasuredFocus],
     settings: BurdenSettings,
+    edits: Sequence[MaskEdit] = (),
 ) -> Review:
-    """Return the mask after all the contours. Of objects that replace it, the newest stands."""
+    """Return the mask after all contours and edits. Of objects that replace it, the last stands."""
     editor = _Editor(pet, automatic_foci, settings)
     result = Review(editor.automatic)
-    for _, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
+    waiting = list(edits)
+    for source, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
+        while waiting and source not in waiting[0].follows:
+            result = editor.amend(waiting.pop(0), result)
         drawings = [Drawing(one, n, Voxels.of_mask(one.mask, pet.grid)) for n, one in numbered]
         result = editor.apply(drawings, result)
+    for edit in waiting:
+        result = editor.amend(edit, result)
     is_unchanged = not result.dropped and result.counted.equals(editor.automatic)
-    if is_unchanged and settings.has_automatic_mask:
+    if is_unchanged and not edits and settings.has_automatic_mask:
         return Review(editor.automatic, others=result.others, problems=result.problems)
     return result
 
@@ -100,7 +114,7 @@ class _Editor:
 
         if replaces and drawings[0].contour.within is None:
             before = Review(kept, is_replaced=True, others=before.others)
-        if edits and not before.edits:
+        if edits and not before.is_edited:
             is_drawn_afresh = replaces and not is_ours
             kind = AlgorithmType.MANUAL if is_drawn_afresh else AlgorithmType.SEMIAUTOMATIC
             before = replace(before, algorithm_type=kind)
@@ -111,6 +125,25 @@ class _Editor:
             edits=(*before.edits, *edits),
             others=_without_repeats([*before.others, *wanted[Intent.MEASURE_BESIDE]]),
             problems=(*before.problems, *problems),
+        )
+
+    def amend(self, edit: MaskEdit, before: Review) -> Review:
+        """Return the review after one edit in the console."""
+        added, removed = edit.counted.on(self.pet.grid), edit.dropped.on(self.pet.grid)
+        counted = (before.counted | added) - removed
+        # What is cut off a lesion is listed among the edges of lesions, and not as a focus.
+        foci = (removed - (removed & self.automatic).touching(counted)) & self.droppable
+        is_automatic = before.algorithm_type is AlgorithmType.AUTOMATIC
+        return replace(
+            before,
+            counted=counted,
+            dropped={
+                **before.dropped,
+                DROPPED_FOCUS: foci | before.dropped.get(DROPPED_FOCUS, foci),
+            },
+            algorithm_type=AlgorithmType.SEMIAUTOMATIC if is_automatic else before.algorithm_type,
+            authors=tuple(dict.fromkeys((*before.authors, edit.author))),
+            decided=(*before.decided, added, removed),
         )
 
     def _avid_part(self, drawing: Drawing) -> Drawing:

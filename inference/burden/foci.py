@@ -40,6 +40,11 @@ class MeasuredFocus:
     number: int = 0  # From 1, through all the states
 
     @property
+    def is_organ(self) -> bool:
+        """Whether it is the normal uptake of an organ, and no pool of specks or edges."""
+        return self.is_group and self.reason not in STOCK_REASONS
+
+    @property
     def label(self) -> str:
         """The name of the focus and of its segment: "Lesion 1", or "Not counted: bladder"."""
         if self.state is FocusState.COUNTED:

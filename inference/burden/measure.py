@@ -98,9 +98,15 @@ class Burden:
         }
 
 
-def measure(pet: Volume, voxels: Voxels) -> Burden:
-    """Measure the voxels on the PET, taking each 26-connected component as one lesion."""
-    return Burden(voxels, tuple(MeasuredRegion(pet, part) for part in voxels.components()))
+def measure(pet: Volume, voxels: Voxels, earlier: Burden | None = None) -> Burden:
+    """Measure the voxels on the PET, taking each 26-connected component as one lesion.
+
+    A lesion that an `earlier` burden of the same PET has too is not measured again.
+    """
+    known = {one.voxels.flat.tobytes(): one for one in earlier.lesions} if earlier else {}
+    parts = voxels.components()
+    lesions = (known.get(part.flat.tobytes()) or MeasuredRegion(pet, part) for part in parts)
+    return Burden(voxels, tuple(lesions))
 
 
 def relative_contour(lesion: MeasuredRegion, threshold: float | None) -> Voxels:

@@ -62,7 +62,7 @@ def totals(case: Case, analysis: BurdenAnalysis) -> tuple[Measurement, ...]:
     """Return the numbers of the whole scan. One that cannot be known is left out."""
     weight_kg, burden = case.pet.weight_kg, analysis.burden
     values: dict[str, float | None] = {
-        **burden.features(),
+        **_main_values(analysis),
         **_range_of_doubt(analysis),
         "tmtv_41_percent_ml": _relative_volume_ml(analysis) if burden.lesions else None,
         "activity_percent": analysis.body.dose_percent(weight_kg) if weight_kg else None,
@@ -70,8 +70,6 @@ def totals(case: Case, analysis: BurdenAnalysis) -> tuple[Measurement, ...]:
     }
     if analysis.is_edited and analysis.settings.has_automatic_mask:
         values["tmtv_automatic_ml"] = analysis.segmentation.lesions.volume_ml
-    for organ, reference in analysis.references.items():
-        values[f"{organ.name.lower()}_suv_mean"] = reference.suv_mean
     if liver := analysis.references.get(ReferenceOrgan.LIVER):
         values["liver_suv_max"] = liver.suv_max
     if weight_kg and (lean_kg := lean_mass_kg(case)):
@@ -79,6 +77,18 @@ def totals(case: Case, analysis: BurdenAnalysis) -> tuple[Measurement, ...]:
             if (suv := values.get(suv_name)) is not None:
                 values[sul_name] = suv * lean_kg / weight_kg
     return _measurements(values)
+
+
+def main_totals(analysis: BurdenAnalysis) -> tuple[Measurement, ...]:
+    """Return those of the `totals` that are quick to measure, and so follow a reader's clicks."""
+    return _measurements(_main_values(analysis))
+
+
+def _main_values(analysis: BurdenAnalysis) -> dict[str, float]:
+    """Return the totals of the lesions and the mean of each reference, by name."""
+    references = analysis.references.items()
+    means = {f"{organ.name.lower()}_suv_mean": one.suv_mean for organ, one in references}
+    return analysis.burden.features() | means
 
 
 def of_focus(focus: MeasuredFocus) -> tuple[Measurement, ...]:

@@ -39,7 +39,11 @@ def findings(
         source=PET,
         measurements=(*totals, *numbers.of_other_contours(analysis)),
         conclusions=tuple(wording.conclusions(analysis)),
-        checks=(*checks, *(Check("Contour", False, text) for text in dict.fromkeys(problems))),
+        checks=(
+            *checks,
+            *(Check("Contour", False, text) for text in dict.fromkeys(problems)),
+            *_outdated_corrections(case),
+        ),
         lesions=tuple(Lesion(one.name, one.point_lps, one.measurements) for one in counted),
         foci=foci,
         segments=tuple(_segments(analysis)),
@@ -47,6 +51,14 @@ def findings(
         provenance=tuple(wording.method(case, analysis)),
         contours_used=analysis.review.positions,
     )
+
+
+def _outdated_corrections(case: Case) -> Iterator[Check]:
+    """Yield a failed check if the PET is no longer the one that a reader has corrected."""
+    work = case.work
+    if (work.edits or work.references) and work.pet_digest != case.volumes[PET].digest():
+        detail = "The PET has changed since they were made. Check them in the console."
+        yield Check("Reader's corrections", False, detail)
 
 
 def _listed(analysis: BurdenAnalysis, focus: MeasuredFocus) -> Focus:

@@ -60,6 +60,8 @@ def method(case: Case, analysis: BurdenAnalysis) -> Iterator[str]:
             yield f"Automatic mask: {threshold}, less normal uptake, with organs by {segmenter}."
     elif settings.has_organ_rules:
         yield f"Automatic mask: {threshold}, less physiological uptake, from the PET alone."
+    for organ, moved in case.work.references.items():
+        yield f"The {organ} reference was placed by {moved.author}."
     if not settings.has_organ_rules:
         yield f"Tracer: {case.tracer or 'not named'}."
     if case.pet.basis:
@@ -76,11 +78,14 @@ def _edit_text(analysis: BurdenAnalysis) -> str:
     review, automatic = analysis.review, analysis.segmentation.lesions
     names = list(dict.fromkeys(drawing.name for drawing in review.edits))
     which = f" ({', '.join(names)})" if len(names) <= 3 else ""
+    sources = [f"a reader's contour{which}"] if names else []
+    sources += [f"a correction by {' and '.join(review.authors)}"] if review.authors else []
+    source = ", with ".join(sources)
     if not analysis.settings.has_automatic_mask:
-        return f"The lesions are those of a reader's contour{which}."
+        return f"The lesions are those of {source}."
     added, dropped = review.counted - automatic, automatic - review.counted
     return (
-        f"A reader's contour{which} {'replaces' if review.is_replaced else 'amends'} the automatic "
+        f"A{source[1:]} {'replaces' if review.is_replaced else 'amends'} the automatic "
         f"mask: {added.volume_ml:.1f} mL added, {dropped.volume_ml:.1f} mL dropped."
     )
 

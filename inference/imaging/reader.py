@@ -29,6 +29,7 @@ from inference.imaging.series_files import SeriesFiles
 from inference.imaging.source import Source, SourceFrame
 from inference.imaging.stations import join_stations, joined_grid
 from inference.imaging.volume import Grid, Volume
+from inference.reader_work import TypedSuvInputs
 
 ChooseFrames = Callable[[Sequence[TimeSpan]], Sequence[int]]
 """Returns the rising indices of those time frames of a dynamic PET that are needed."""
@@ -62,6 +63,7 @@ def read_image(
     *,
     coarsen_above: int | None = None,
     choose_frames: ChooseFrames | None = None,
+    typed: TypedSuvInputs | None = None,
 ) -> Image:
     """Read the instances of one scan into a volume. Raises `Decline`.
 
@@ -75,7 +77,7 @@ def read_image(
     binning = math.ceil(math.sqrt(voxels / coarsen_above)) if coarsen_above else 1
     parts = [_Part(series, files, read, binning) for series in found]
     if parts[0].series.header.pet:
-        _calibrate(parts, needs_suv)
+        _calibrate(parts, needs_suv, typed)
     if len(parts) == 1:
         return _read_series(parts[0], choose_frames)
     if all(part.grid.matches(parts[0].grid) for part in parts):
@@ -170,14 +172,14 @@ class _Part:
         return array
 
 
-def _calibrate(parts: Sequence[_Part], needs_suv: bool) -> None:
+def _calibrate(parts: Sequence[_Part], needs_suv: bool, typed: TypedSuvInputs | None) -> None:
     """Give each series of a PET scan its factors to SUV, and its times."""
     scan = [
         PetSeries(part.views, part.series.header.pet, len(part.series.used))
         for part in parts
         if part.series.header.pet
     ]
-    for part, calibrated in zip(parts, calibrate(scan, needs_suv), strict=True):
+    for part, calibrated in zip(parts, calibrate(scan, needs_suv, typed), strict=True):
         part.calibrated = calibrated
 
 

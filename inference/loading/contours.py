@@ -31,10 +31,11 @@ from inference.imaging.contours.target import Target
 from inference.imaging.nifti import read_nifti
 from inference.imaging.reader import Image, Read
 from inference.imaging.stations import joined_grid
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.volume import Grid, Volume, place
 from inference.loading.identity import check_same_patient
 from inference.loading.slabs import has_several_slabs
-from inference.pipeline import Need, Route, all_routes
+from inference.pipeline import Need, all_routes
+from inference.reader_work import ConsoleLesion, ReaderWork
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100
@@ -47,22 +48,25 @@ def read_contours(
     read: Read,
     identity: Header,
     lesion_names: Sequence[str],
+    work: ReaderWork,
 ) -> tuple[list[Contour], list[Check]]:
     """Return the lesions of a manifest's contour objects, and a failed check for each problem."""
     # Lesions are measured on the PET, also those drawn on the CT: a late CT changes no number.
     targets = {PET: images[PET]} if PET in images else images
     route = all_routes()[manifest.route]
+    has_other_lesions = route.contours is Need.OPTIONAL or bool(work.lesions)
     found: list[Contour | Check] = []
     for *earlier, newest in _batches(manifest.contours, read):
         try:
             for one in (*earlier, newest):
                 check_same_patient(one.header, identity)
             if newest.facts.is_annotation:
-                found += _outlined_lesions([*earlier, newest], targets, route)
+                found += _outlined_lesions([*earlier, newest], targets, has_other_lesions)
             else:
                 found += _lesions(newest, targets, lesion_names, route.takes_corrections)
         except Decline as why:
             found.append(_failed(str(why)))
+    found += _console_lesions(work.lesions, targets)
     return (
         [contour for contour in found if isinstance(contour, Contour)],
         [check for check in found if isinstance(check, Check)],
@@ -123,15 +127,37 @@ def _targets(headers: Sequence[Header], images: Mapping[str, Image]) -> dict[str
     return targets
 
 
+def _console_lesions(
+    lesions: Sequence[ConsoleLesion], images: Mapping[str, Image]
+) -> Iterator[Contour | Check]:
+    """Yield each lesion that was outlined in the console, and a note on who outlined it."""
+    keys = {image.series.uid: key for key, image in images.items()}
+    for lesion in lesions:
+        if not (key := keys.get(lesion.series_uid)):
+            yield _failed(f'"{lesion.name}" is not used: its series is not among those measured.')
+            continue
+        grid = images[key].volume.grid
+        mask, drawn = (place(one.on(grid).mask(), grid) for one in (lesion.mask, lesion.drawn))
+        if not mask.slices:
+            yield _failed(f'"{lesion.name}" is not used: it covers no voxel of the image.')
+            continue
+        guided = Algorithm(AlgorithmType.SEMIAUTOMATIC)
+        yield Contour(lesion.name, mask.whole(), key, True, "console", algorithm=guided)
+        detail = f'"{lesion.name}" was outlined in the console by {lesion.author}'
+        if filled := len(mask.slices - drawn.slices):
+            detail += f", and interpolated on {filled} of its {len(mask.slices)} slices"
+        yield Check("Contour", True, f"{detail}.")
+
+
 def _outlined_lesions(
-    batch: Sequence[_Received], images: Mapping[str, Image], route: Route
+    batch: Sequence[_Received], images: Mapping[str, Image], has_other_lesions: bool
 ) -> Iterator[Contour | Check]:
     """Yield the lesions that presentation states or SRs outline, and checks on them."""
     targets, newest = _targets([one.header for one in batch], images), batch[-1].listed
     marks = (mark for one in batch for mark in one.marks())
     outcomes = list(read_outlines(marks, list(targets.values())))
-    # Where a route finds its own lesions, a stray ruler or SUV circle is no cause for alarm.
-    is_harmless = route.contours is Need.OPTIONAL and not any(one.mask for one in outcomes)
+    # Where the lesions come from elsewhere, a stray ruler or SUV circle is no cause for alarm.
+    is_harmless = has_other_lesions and not any(one.mask for one in outcomes)
     for outcome in outcomes:
         name, key = outcome.roi.label, list(targets)[outcome.target]
         if outcome.mask is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from inference.case import CT, DEMO_ISSUER, PET, Case, PetFacts
@@ -21,24 +21,26 @@ from inference.loading.contours import file_lesions, read_contours
 from inference.loading.identity import check_same_patient
 from inference.loading.slabs import slab_with_lesions
 from inference.pipeline import InputRole, Need, Route, all_routes
+from inference.reader_work import ReaderWork, TypedSuvInputs
 from inference.routing.manifest import Manifest
 
 MOST_BACKDROP_VOXELS = 100_000_000  # They take 400 MB. That is 380 CT slices of 512 × 512.
 
 
 def load_case(
-    manifest: Manifest, read: Read, lesion_names: Sequence[str] = ()
+    manifest: Manifest, read: Read, lesion_names: Sequence[str] = (), work: ReaderWork | None = None
 ) -> tuple[Case, Mapping[str, Source]]:
     """Return a manifest's case, and the source of each of its volumes. Raises `Decline`."""
     route = all_routes()[manifest.route]
     identity_data = read(manifest.identity_uid)
     identity = read_header(identity_data)
-    images, checks = _read_images(manifest, route, read, lesion_names)
+    work = work or ReaderWork()
+    images, checks = _read_images(manifest, route, read, lesion_names, work.typed)
     for series in (series for image in images.values() for series in image.parts):
         check_same_patient(series.header, identity)
     if PET in images:
         _check_pet(images[PET], route, manifest.tracer)
-    contours, contour_checks = read_contours(manifest, images, read, identity, lesion_names)
+    contours, contour_checks = read_contours(manifest, images, read, identity, lesion_names, work)
     if route.contours is Need.REQUIRED and not contours:
         reasons = " ".join(check.detail for check in contour_checks if not check.passed)
         raise Decline(f"There is no usable lesion contour. {reasons}".strip(), "no_usable_contour")
@@ -52,13 +54,23 @@ def load_case(
         clinical=read_patient(open_instance(identity_data).elements),
         order_text=identity.order_text,
         is_synthetic=identity.issuer == DEMO_ISSUER,
-        checks=(*checks, *contour_checks),
+        checks=(*checks, *contour_checks, *_checks_of_work(work, identity)),
+        work=work.in_frame(identity.frame_of_reference_uid),
     )
     return case, {key: image.source for key, image in images.items()}
 
 
+def _checks_of_work(work: ReaderWork, identity: Header) -> Iterator[Check]:
+    """Yield a note on what a reader has typed, and a failed check on corrections that are void."""
+    if phrases := work.typed.phrases:
+        yield Check(f"Typed by {work.typed.author}", True, ", ".join(phrases))
+    if work.in_frame(identity.frame_of_reference_uid) != work:
+        detail = "They were made on another scan, and are not applied. Make them again."
+        yield Check("Reader's corrections", False, detail)
+
+
 def _read_images(
-    manifest: Manifest, route: Route, read: Read, lesion_names: Sequence[str]
+    manifest: Manifest, route: Route, read: Read, lesion_names: Sequence[str], typed: TypedSuvInputs
 ) -> tuple[dict[str, Image], list[Check]]:
     """Read a manifest's volumes. A backdrop that cannot be read becomes a failed check."""
     images: dict[str, Image] = {}
@@ -73,6 +85,7 @@ def _read_images(
                 route.needs_suv,
                 coarsen_above=MOST_BACKDROP_VOXELS if is_for_pet else None,
                 choose_frames=lambda spans: route.choose_frames(spans, manifest.tracer),
+                typed=typed,
             )
             if route.modality == "MR":
                 image = slab_with_lesions(image, manifest.contours, read, lesion_names)

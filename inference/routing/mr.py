@@ -100,7 +100,8 @@ def _decide_region(turn: RouteTurn, region: MrRegion, names: Mapping[Series, str
     taken = listed(
         f"{label(series)} as {sequence_phrase(name)}" for name, series in volumes.items()
     )
-    reason = f"Takes {taken}, with {counted(len(region.contours), 'contour object')}."
+    drawings = counted(len(region.contours), "contour object")
+    reason = f"Takes {taken}, with {drawings if region.contours else 'outlines from the console'}."
     notes = [f"Used {taken}.", *(study.progress(series).reason for series in failed.values())]
     if t1_doubt:
         notes.append(f"No T1 is used. {t1_doubt}")
@@ -219,8 +220,8 @@ def _wait_for_missing(
         if unknown := _unknown_rois(turn.study):
             cures.append(f"Not known to be a lesion: {quoted(unknown)}.")
         cures.append(
-            'Send a contour with "lesion" or "GTV" in its name, or add its name to '
-            "routing.lesion_names."
+            'Outline the lesion in the console. Or send a contour with "lesion" or "GTV" in its '
+            "name, or add its name to routing.lesion_names."
         )
     code = "missing_sequence" if lacking or not there else "no_contour"
     return turn.wait_for_input(", and ".join(whats), " ".join(cures), code, uids)

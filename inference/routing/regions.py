@@ -43,14 +43,22 @@ def find_regions(turn: RouteTurn, names: Mapping[Series, str]) -> list[MrRegion]
             continue
         frame = frame_of_reference((own or under)[0])
         drawn_on = {names[one]: one for one in reversed(own) if frame_of_reference(one) == frame}
-        region = next((region for region in regions if region.admits(frame, drawn_on)), None)
-        if region is None:
-            regions.append(region := MrRegion(frame))
-        region.contours.append(contour)
-        region.drawn_on |= drawn_on
+        _join(regions, frame, drawn_on).contours.append(contour)
+    for series in names:
+        if series.uid in turn.study.requests.outlined_series:
+            _join(regions, frame_of_reference(series), {names[series]: series})
     if names and not regions and turn.route.contours is not Need.REQUIRED:
         return [MrRegion(frame_of_reference(next(iter(names))))]
     return regions
+
+
+def _join(regions: list[MrRegion], frame: str, drawn_on: Mapping[str, Series]) -> MrRegion:
+    """Add series that are drawn on to the region that admits them or to a new one; return it."""
+    region = next((region for region in regions if region.admits(frame, drawn_on)), None)
+    if region is None:
+        regions.append(region := MrRegion(frame))
+    region.drawn_on |= drawn_on
+    return region
 
 
 def _is_of_other_images(contour: Header, turn: RouteTurn) -> bool:

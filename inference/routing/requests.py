@@ -19,6 +19,7 @@ class Requests:
     tracer: str | None = None
     default_tracer: str | None = None  # The tracer that the configuration gives for the sender
     contours: frozenset[str] = frozenset()  # Instances that were themselves sent to a route's title
+    outlined_series: frozenset[str] = frozenset()  # Those with a lesion drawn in the console
 
 
 def request_for_title(called_ae: str) -> Requests | None:

@@ -16,13 +16,14 @@ from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARN
 from reporting.capture.layout import FULL, Sheet, lay_out
 from reporting.capture.rows import PageRow, TextBox, paint_rows, text_rows, total_height
 from reporting.summary import reportable
-from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Issue
+from reporting.values import DEMONSTRATION, PRODUCT, Issue, review_notice
 
 WIDTH, HEIGHT = 1600, 1000
 
 _MARGIN = (WIDTH - FULL) // 2
 _PADDING = 9
 _FONT = Font(15)
+_LONGEST_PAGE_NUMBER = "Page 10, added with the CT, more follow"
 _TITLE_CHARACTERS = 300  # A header may grow by a few lines, but not take over the page.
 
 
@@ -65,7 +66,8 @@ def captures(
         if fused_only and not page.is_fused:
             continue
         longest = _header_rows(findings, f"{page.title} (continued)", scanned)
-        room = HEIGHT - total_height(longest) - total_height(_footer_rows(issue, "")) - _PADDING
+        footer = _footer_rows(findings, issue, _LONGEST_PAGE_NUMBER)
+        room = HEIGHT - total_height(longest) - total_height(footer) - _PADDING
         first, *rest = lay_out(page, findings if place == 0 else None, room)
         sheets += [(page.title, first), *((f"{page.title} (continued)", each) for each in rest)]
 
@@ -74,7 +76,8 @@ def captures(
         page_number = f"Page {number}" + ", added with the CT" * fused_only
         if number < before + len(sheets):
             page_number += ", more follow"
-        header, footer = _header_rows(findings, title, scanned), _footer_rows(issue, page_number)
+        header = _header_rows(findings, title, scanned)
+        footer = _footer_rows(findings, issue, page_number)
         canvas = Canvas(Image.new("RGB", (WIDTH, HEIGHT), BACKGROUND))
         paint_rows(canvas, header, _MARGIN, 0)
         paint_rows(canvas, footer, _MARGIN, HEIGHT - total_height(footer))
@@ -105,9 +108,10 @@ def _header_rows(findings: Findings, page_title: str, scanned: date | None) -> l
     return [*rows, PageRow(14)]
 
 
-def _footer_rows(issue: Issue | None, page_number: str) -> list[PageRow]:
-    """Return a page's foot: the disclaimer, revision, software version, time and page number."""
-    left = _FONT.width(DISCLAIMER)
+def _footer_rows(findings: Findings, issue: Issue | None, page_number: str) -> list[PageRow]:
+    """Return a page's foot: who has reviewed it, the revision, version, time and page number."""
+    notice = review_notice(findings)
+    left = min(_FONT.width(notice), FULL // 2)
     rest = FULL - left - _MARGIN
     facts, colour = [PRODUCT, page_number], MUTED
     if issue:
@@ -116,7 +120,7 @@ def _footer_rows(issue: Issue | None, page_number: str) -> list[PageRow]:
         colour = WARNING if issue.revision > 1 else MUTED
     return _band_rows(
         PANEL,
-        TextBox(DISCLAIMER, 0, left, _FONT, TEXT),
+        TextBox(notice, 0, left, _FONT, TEXT),
         TextBox(" · ".join(facts), FULL - rest, rest, _FONT, colour, align=1),
     )
 

@@ -19,7 +19,7 @@ from inference.findings import Findings
 from reporting.dicom import codes
 from reporting.dicom.encoding import code, item, set_sequence
 from reporting.strings import bounded
-from reporting.values import PRODUCT, Issue, Kind, Result, SeriesRole
+from reporting.values import PRODUCT, Issue, Kind, Result, SeriesRole, review_notice
 
 _UTF_8 = "ISO_IR 192"
 
@@ -44,7 +44,7 @@ class Envelope:
         digits = self.identity.StudyDate
         return date.fromisoformat(digits) if digits else None
 
-    def _local(self, moment: datetime) -> datetime:
+    def local(self, moment: datetime) -> datetime:
         """Return a time in the source's time zone, which holds for every time in an object."""
         offset = self.identity.get("TimezoneOffsetFromUTC")
         if offset and moment.tzinfo:
@@ -86,6 +86,8 @@ class Envelope:
         """Add the patient, study, times and equipment to a data set, and encode it as a file."""
         dataset.SpecificCharacterSet = _UTF_8
         dataset.update(self.identity)
+        if kind == "capture":
+            dataset.DerivationDescription = review_notice(self.findings, briefly=True)
         # highdicom has put the clock's time in some of these.
         created = self.issue.created
         series = self.issue.series_created or created
@@ -94,8 +96,8 @@ class Envelope:
             "StructureSet" if kind == "rtstruct" else "Content": created,
             "Series": series,
         }.items():
-            setattr(dataset, f"{event}Date", f"{self._local(moment):%Y%m%d}")
-            setattr(dataset, f"{event}Time", f"{self._local(moment):%H%M%S}")
+            setattr(dataset, f"{event}Date", f"{self.local(moment):%Y%m%d}")
+            setattr(dataset, f"{event}Time", f"{self.local(moment):%H%M%S}")
         equipment = item(
             PurposeOfReferenceCodeSequence=code(codes.PROCESSING_EQUIPMENT),
             Manufacturer=PRODUCT,

@@ -18,13 +18,12 @@ from reporting.dicom.envelope import Envelope
 from reporting.dicom.references import SourceSeries, UnusableSource, frame_item
 from reporting.dicom.segments import PlacedSegment
 from reporting.strings import bounded
-from reporting.values import DISCLAIMER, PRODUCT, Result
+from reporting.values import PRODUCT, Result, review_notice
 
 # The class is retired, but it is the one by which planning systems refer to a study.
 _DETACHED_STUDY_MANAGEMENT = "1.2.840.10008.3.1.2.3.1"
 _CONSTANTS = {
     "StructureSetLabel": BLANK_LABEL,
-    "StructureSetDescription": DISCLAIMER,
     "ApprovalStatus": "UNAPPROVED",
     "OperatorsName": None,
     "PositionReferenceIndicator": None,
@@ -39,6 +38,7 @@ def structure_set(
         raise UnusableSource("the images have no FrameOfReferenceUID")
     dataset = envelope.start("rtstruct", RTStructureSetStorage, _CONSTANTS)
     dataset.StructureSetName = dataset.SeriesDescription
+    dataset.StructureSetDescription = review_notice(envelope.findings, briefly=True)
     dataset.FrameOfReferenceUID = series.frame_of_reference_uid
     set_sequence(dataset, "ReferencedFrameOfReferenceSequence", [_source_item(series)])
     set_sequence(dataset, "StructureSetROISequence", [_roi(each, series) for each in segments])

@@ -16,7 +16,7 @@ from reporting.capture import captures, png_file
 from reporting.capture.stack import PIXEL_MM, stack_frames
 from reporting.dicom.envelope import Envelope
 from reporting.strings import bounded
-from reporting.values import DISCLAIMER, Result
+from reporting.values import Result
 
 
 def secondary_captures(envelope: Envelope, fused_only: bool) -> list[Result]:
@@ -63,6 +63,5 @@ def _image(pixels: np.ndarray, title: str, arguments: dict[str, Any]) -> Dataset
     image.ConversionType = "WSD"
     image.BurnedInAnnotation = "NO"  # This asks only about text that identifies the patient.
     image.LossyImageCompression = "00"
-    image.DerivationDescription = DISCLAIMER
     image.ImageComments = bounded(title)
     return image

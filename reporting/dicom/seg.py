@@ -22,7 +22,7 @@ from reporting.dicom.envelope import Envelope
 from reporting.dicom.references import SourceSeries, series_items
 from reporting.dicom.segments import PlacedSegment
 from reporting.strings import bounded
-from reporting.values import DISCLAIMER, PRODUCT, Result
+from reporting.values import PRODUCT, Result, review_notice
 
 _STAND_IN_UID = "2.25.1"
 # highdicom requires these of a source image. `Envelope.seal` writes the true values.
@@ -54,7 +54,7 @@ def segmentation(
         "BINARY",
         [_description(each, envelope) for each in segments],
         content_label=BLANK_LABEL,
-        content_description=DISCLAIMER,
+        content_description=review_notice(envelope.findings, briefly=True),
         **arguments,
     )
     frames = _frames(seg)

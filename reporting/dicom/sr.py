@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydicom.uid import ComprehensiveSRStorage
 
-from inference.findings import Conclusion, Findings
+from inference.findings import Conclusion, Findings, Signed
 from reporting.dicom import codes, content
 from reporting.dicom.content import Link, concept, container, text
 from reporting.dicom.encoding import code, item, set_sequence
 from reporting.dicom.envelope import Envelope
 from reporting.dicom.measurement_groups import MeasurementGroup, encode_group, measurement_groups
 from reporting.dicom.references import SegmentReference, SourceImages, study_item
-from reporting.strings import check_text
-from reporting.values import DEMONSTRATION, DISCLAIMER, PRODUCT, Result
+from reporting.strings import bounded, check_text
+from reporting.values import DEMONSTRATION, PRODUCT, Result, review_notice
 
 _CONSTANTS = {
     "CompletionFlag": "COMPLETE",
@@ -36,6 +36,9 @@ def structured_report(
     """Return the SR of some findings, which points to any `images` and to `segments` by label."""
     sr = envelope.start("sr", ComprehensiveSRStorage, _CONSTANTS)
     set_sequence(sr, "CodingSchemeIdentificationSequence", _private_schemes(envelope.findings))
+    if signed := envelope.findings.signed:
+        sr.VerificationFlag, sr.PreliminaryFlag = "VERIFIED", "FINAL"
+        set_sequence(sr, "VerifyingObserverSequence", [_verifying_observer(envelope, signed)])
     if images:
         instances = [instance for series in images.series for instance in series.instances]
         segs = dict.fromkeys(segment.seg for segment in segments.values())
@@ -49,6 +52,16 @@ def structured_report(
     groups = measurement_groups(envelope.findings, images, segments)
     set_sequence(sr, "ContentSequence", _report(envelope, groups, modality))
     return envelope.seal("sr", sr)
+
+
+def _verifying_observer(envelope: Envelope, signed: Signed) -> bytes:
+    """Return the item that names who has signed a report, for whom and when (PS3.3 C.17.2)."""
+    return item(
+        VerifyingObserverName=bounded(signed.reader.replace("=", " ").replace("^", " ")),
+        VerifyingObserverIdentificationCodeSequence=b"",
+        VerifyingOrganization=bounded(signed.institution) or PRODUCT,
+        VerificationDateTime=f"{envelope.local(signed.at):%Y%m%d%H%M%S%z}",
+    )
 
 
 def _private_schemes(findings: Findings) -> Iterator[bytes]:
@@ -102,7 +115,7 @@ def _evaluations(envelope: Envelope) -> Iterator[bytes]:
     findings = envelope.findings
     if findings.demonstration:
         yield text(codes.NOTICE, DEMONSTRATION)
-    yield text(codes.NOTICE, DISCLAIMER)
+    yield text(codes.NOTICE, review_notice(findings))
     yield text(codes.REVISION, envelope.issue.edition)
     yield from map(_conclusion, findings.conclusions)
     for check in sorted(findings.checks, key=lambda each: bool(each.passed)):

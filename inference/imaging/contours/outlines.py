@@ -66,8 +66,30 @@ def outlined_lesions(
 
     A ruler or a lone outline within a lesion is taken for a measurement of it, and is passed over.
     """
-    outlines, unmeasured_lps = [], []
     left_out: list[str] = []
+    lesions, lone = _lesions_and_lone_marks(marks, targets, left_out)
+    if lone:
+        left_out.append(
+            "a ruler, or an outline on a single slice, does not give a lesion's volume. Confirm "
+            "the outline that the console proposes for it, or outline the lesion on its first and "
+            "last slice, and on every second or third between them"
+        )
+    return lesions, list(dict.fromkeys(left_out))
+
+
+def lone_marks(marks: Iterable[Mark], target: Target) -> list[np.ndarray]:
+    """Return the points, in LPS, of each ruler or lone outline that is in no outlined lesion.
+
+    Those of an outline are the pixels inside it.
+    """
+    return _lesions_and_lone_marks(marks, [target], [])[1]
+
+
+def _lesions_and_lone_marks(
+    marks: Iterable[Mark], targets: Sequence[Target], left_out: list[str]
+) -> tuple[list[OutlinedLesion], list[np.ndarray]]:
+    """Return the outlined lesions, and the points of each mark that belongs to none of them."""
+    outlines, lone = [], []
     for target, index, mark, points_lps in _marks_on_slices(marks, targets, left_out):
         grid = targets[target].grid
         if mark.shape is not MarkShape.OPEN:
@@ -76,7 +98,7 @@ def outlined_lesions(
             if pixels.array.any():
                 outlines.append(_Outline(target, index, mark.lesion_name, pixels))
                 continue
-        unmeasured_lps.append(points_lps.mean(axis=0))
+        lone.append(points_lps)
 
     lesions = []
     for group in _groups(outlines):
@@ -84,14 +106,11 @@ def outlined_lesions(
             lesions.append(_interpolated(group))
         else:
             pixels = group[0].pixels
-            centre = np.argwhere(pixels.array).mean(axis=0) + [part.start for part in pixels.box]
-            unmeasured_lps.append(pixels.grid.to_patient(centre))
-    if not all(any(_holds(one.mask, point) for one in lesions) for point in unmeasured_lps):
-        left_out.append(
-            "a ruler, or an outline on a single slice, does not give a lesion's volume. Outline "
-            "the lesion on its first and last slice, and on every second or third between them"
-        )
-    return lesions, list(dict.fromkeys(left_out))
+            index_of_each = np.argwhere(pixels.array) + [part.start for part in pixels.box]
+            lone.append(pixels.grid.to_patient(index_of_each))
+    return lesions, [
+        points for points in lone if not any(_holds(one.mask, points.mean(0)) for one in lesions)
+    ]
 
 
 def _marks_on_slices(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from inference.imaging.pet.suv import (
     proportional_factors,
     suv_factors,
 )
+from inference.reader_work import TypedSuvInputs
 
 
 class TimeSpan(NamedTuple):
@@ -45,12 +46,17 @@ class PetSeries(NamedTuple):
     frame_count: int
 
 
-def calibrate(scan: Sequence[PetSeries], needs_suv: bool) -> list[CalibratedSeries]:
+def calibrate(
+    scan: Sequence[PetSeries], needs_suv: bool, typed: TypedSuvInputs | None = None
+) -> list[CalibratedSeries]:
     """Scale each series of one scan to SUV, by its own dose and its own time of decay correction.
 
     If any of them has no SUV, this raises `Decline` when it `needs_suv`. Otherwise all of them
     stay in the scanner's units, corrected for decay to one time.
     """
+    stated = scan[0].parameters
+    if typed:
+        scan = [one._replace(parameters=_with_typed(one.parameters, typed)) for one in scan]
     timings = [[read_timing(view) for view in one.views] for one in scan]
     try:
         scalings = [
@@ -63,6 +69,12 @@ def calibrate(scan: Sequence[PetSeries], needs_suv: bool) -> list[CalibratedSeri
             raise
         factors = proportional_factors(timings, scan[0].parameters)
         scalings, is_suv = [SuvScaling(own, f"No SUV: {why}") for own in factors], False
+    if typed and scalings[0].is_scanners and _contradicts(typed, stated):
+        raise Decline(
+            "The scanner has computed these SUVs from the header's weight, dose and time, so a "
+            "typed value cannot correct them. Clear it, or send the series in Bq/mL.",
+            "typed_value_unusable",
+        )
     calibrated = []
     for one, own, scaling in zip(scan, timings, scalings, strict=True):
         pet = one.parameters
@@ -72,6 +84,26 @@ def calibrate(scan: Sequence[PetSeries], needs_suv: bool) -> list[CalibratedSeri
         facts = PetFacts(is_suv, weight_kg, dose_mbq, *whole, scaling.basis, height_cm)
         calibrated.append(CalibratedSeries(scaling.factors, facts, spans))
     return calibrated
+
+
+def _with_typed(pet: PetParameters, typed: TypedSuvInputs) -> PetParameters:
+    """Return a header's parameters with the typed values in place of its own."""
+    injected = pet.injected
+    if typed.injected_at:
+        day, time = pet.injected[0][:8], f"{typed.injected_at:%H%M%S}"
+        injected = (day + time if len(day) == 8 else "", time)
+    dose_bq = typed.dose_mbq * 1e6 if typed.dose_mbq else pet.dose_bq
+    weight_kg = typed.weight_kg or pet.weight_kg
+    return replace(pet, weight_kg=weight_kg, dose_bq=dose_bq, injected=injected)
+
+
+def _contradicts(typed: TypedSuvInputs, stated: PetParameters) -> bool:
+    """Return whether a value is typed for which the header has one too."""
+    return bool(
+        (typed.weight_kg and stated.weight_kg)
+        or (typed.dose_mbq and stated.dose_bq)
+        or (typed.injected_at and any(stated.injected))
+    )
 
 
 def _time_spans(

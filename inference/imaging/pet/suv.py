@@ -39,6 +39,7 @@ class SuvScaling:
 
     factors: Sequence[float]  # Each slice's rescaled values are multiplied by its factor.
     basis: str  # The reference time, dose and weight, in words
+    is_scanners: bool = False  # The scanner has put the dose, time and weight into the values.
 
 
 def suv_factors(
@@ -57,7 +58,7 @@ def suv_factors(
     if units == "CNTS":
         return _from_philips_counts(views, timings, pet, suv_type)
     if units == "GML" and suv_type in ("", "BW"):
-        return SuvScaling([1.0] * len(views), "SUVbw as the scanner computed it")
+        return SuvScaling([1.0] * len(views), "SUVbw as the scanner computed it", is_scanners=True)
     if units in ("GML", "CM2ML"):
         return _from_other_suv(views, pet, "BSA" if units == "CM2ML" else suv_type)
     raise Decline(
@@ -144,7 +145,7 @@ def _from_philips_counts(
     """Return the scaling of a PET in counts, from Philips' private factor to SUV or to Bq/mL."""
     to_suv = [view.number(_PHILIPS_TO_SUV) or 0 for view in views]
     if min(to_suv) > 0 and suv_type in ("", "BW"):
-        return SuvScaling(to_suv, "SUVbw by the scanner's own factor (7053,1000)")
+        return SuvScaling(to_suv, "SUVbw by the scanner's own factor (7053,1000)", is_scanners=True)
     to_bqml = [view.number(_PHILIPS_TO_BQML) or 0 for view in views]
     if min(to_bqml) <= 0:
         raise Decline(
@@ -171,7 +172,7 @@ def _from_other_suv(views: Sequence[Elements], pet: PetParameters, suv_type: str
     basis = (
         f"SUVbw from the scanner's SUV{suv_type.lower()}, {weight_kg:g} kg and {height_cm:.0f} cm"
     )
-    return SuvScaling([factor] * len(views), basis)
+    return SuvScaling([factor] * len(views), basis, is_scanners=True)
 
 
 def plausible_height_cm(view: Elements) -> float | None:
