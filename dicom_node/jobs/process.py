@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from typing import Protocol
+from typing import Any, Protocol
 
 from dicom_node.jobs.job import Job
 from dicom_node.revisions.publish import JobResult
@@ -55,7 +55,8 @@ class Executor(Protocol):
 class WorkerProcess:
     """Runs jobs in a child process, and replaces that process when it hangs or dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str = "dicom_node.jobs.worker") -> None:
+        self._module = module  # Its main program calls `worker.serve`.
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         self._closed = False
@@ -81,7 +82,7 @@ class WorkerProcess:
         with self._lock, theirs:
             if not self._closed:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "dicom_node.jobs.worker", str(theirs.fileno())],
+                    [sys.executable, "-P", "-m", self._module, str(theirs.fileno())],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
@@ -94,8 +95,12 @@ class WorkerProcess:
         self, job: Job, instances: Mapping[str, Location | bytes], allowance: Allowance
     ) -> JobResult:
         """Run a job in the worker, which is killed if it takes too much. Raises `JobFailed`."""
+        return self.ask((job, instances), allowance)
+
+    def ask(self, message: object, allowance: Allowance) -> Any:
+        """Return the worker's answer to a message. Raises `JobFailed`, also if that is a text."""
         try:
-            self._connection.send((job, instances))
+            self._connection.send(message)
             if excess := self._wait_for_answer(allowance):
                 self._kill()
                 raise JobFailed(excess)

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -18,8 +18,15 @@ from inference.models.bundle import Bundle
 from inference.pipeline import all_routes
 
 
-def main(descriptor: int) -> None:
-    """Warm up, and run jobs until the supervisor closes the pipe with this file descriptor."""
+def serve(
+    warm_up: Callable[[Sequence[Bundle]], None],
+    answer_next: Callable[[Connection], None],
+    idle_s: float | None = None,
+) -> None:
+    """Warm up, then answer until the supervisor closes the pipe or is silent for `idle_s`.
+
+    The program's one argument is that pipe's file descriptor.
+    """
     logs.set_up()
     # Jobs yield to receiving. SCHED_IDLE is not used, since any busy program would starve them.
     os.nice(10)
@@ -27,13 +34,13 @@ def main(descriptor: int) -> None:
     if hasattr(os, "SCHED_BATCH"):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
-    connection = Connection(descriptor)
+    connection = Connection(int(sys.argv[1]))
     with memory.loading():
-        _warm_up(connection.recv())
+        warm_up(connection.recv())
     connection.send(None)
     with suppress(EOFError, BrokenPipeError):
-        while True:
-            _run_next_job(connection)
+        while connection.poll(idle_s):
+            answer_next(connection)
 
 
 def _warm_up(bundles: Sequence[Bundle]) -> None:
@@ -64,4 +71,4 @@ def _end_with_supervisor() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    serve(_warm_up, _run_next_job)
