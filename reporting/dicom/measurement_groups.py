@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Any
 
@@ -61,9 +61,13 @@ def measurement_groups(
         sorted(findings.measurements, key=lambda each: not each.headline),
         _label_place(images, first, 0),
         is_point_inside=False,
-        segment=segments.get(findings.subject),
         remarks=[text(codes.COMMENT, _warning(findings))],
     )
+    # A report on one lesion has one group for it, or a second label would point beside the lesion.
+    if regions and regions[0].name == findings.subject:
+        lesion = regions.pop(0)
+        numbers = [*whole.numbers, *(each for each in lesion.numbers if each not in whole.numbers)]
+        whole = replace(lesion, numbers=numbers, remarks=whole.remarks)
     models = [
         MeasurementGroup(
             prediction.model,
@@ -151,7 +155,8 @@ def encode_group(group: MeasurementGroup, issue: Issue) -> bytes:
         if isinstance(number, Prediction):
             children.append(_prediction(number, evidence))
         else:
-            children.append(_measurement(number, evidence if place < _NUMBERS_IN_A_LABEL else b""))
+            is_in_label = place == 0 or (number.shown and place < _NUMBERS_IN_A_LABEL)
+            children.append(_measurement(number, evidence if is_in_label else b""))
     children += [text(codes.COMMENT, name), *group.remarks]
     return content.container(codes.MEASUREMENT_GROUP, children, template_id)
 

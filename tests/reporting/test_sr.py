@@ -113,6 +113,15 @@ def test_the_label_of_the_whole_scan_tells_of_failed_checks():
         assert texts(whole, "Comment") == ["FDG PET", *warnings]
 
 
+def test_a_report_on_one_lesion_has_all_its_numbers_in_that_lesions_group():
+    sr = highdicom.sr.srread(BytesIO(only(build(findings_on(subject="Lesion 1")), "sr").data))
+    (lesion,) = sr.content.get_volumetric_roi_measurement_groups()
+    assert [each.value for each in lesion.get_measurements()] == [62.91234567, 6.94, 12.5]
+    whole, model = items(sr, "Measurement Group")
+    assert items(whole, "Source of Measurement")
+    assert not items(model, "Source of Measurement")
+
+
 def test_numbers_that_share_a_code_are_named_apart():
     (peak,) = items(report(), "SUVpeak")
     assert peak.ConceptNameCodeSequence[0].CodeValue == standard.DCM.Suvbw.value

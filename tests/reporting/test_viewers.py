@@ -103,7 +103,7 @@ def test_dciodvfy_accepts_every_object_and_dcmqi_ties_volumes_to_segments(site, 
             groups = json.loads(read.read_text())["Measurements"]
             assert len(groups) == len(items(report, "Measurement Group"))
             for group in (group for group in groups if "ReferencedSegment" in group):
-                values = {i["quantity"]["CodeMeaning"]: i for i in group["measurementItems"]}
+                values = {i["quantity"]["CodeMeaning"]: i for i in group["measurementItems"][::-1]}
                 in_seg = volumes[group["segmentationSOPInstanceUID"]][group["ReferencedSegment"]]
                 assert float(values["Volume"]["value"]) == pytest.approx(in_seg, rel=1e-3)
                 tied += 1
