@@ -14,6 +14,7 @@ from dicom_node.ledger import jobs, revisions
 from dicom_node.ledger.database import Ledger
 from dicom_node.monitor import Monitor
 from dicom_node.network.scp import Receiver
+from dicom_node.revisions import journal, lost
 from dicom_node.runtime import lock, logs, memory, reserve
 from dicom_node.runtime.disk import make_folder
 from dicom_node.runtime.loop import Loop
@@ -56,7 +57,9 @@ class Service:
             spool = Spool(data_dir)
             make_folder(data_dir / revisions.FOLDER)
             index.recover(ledger, config, spool)
+            journal.reconcile(ledger)
             jobs.requeue_interrupted(ledger)
+            lost.confirm_held_files(ledger)
             retention.remove_unpublished_results(ledger)
             self._couriers = [Courier(ledger, config, name) for name in config.destinations]
 

@@ -150,6 +150,7 @@ class Delivery(Settings):
     routes: dict[str, Release] = Field(default={})
     first_retry_s: float = Field(default=1, gt=0)
     longest_retry_s: float = Field(default=60, gt=0)
+    refused_retry_h: float = Field(default=24, ge=0)
 
     def release(self, route: str) -> Release:
         """Return when this route's results may leave the node."""

@@ -6,6 +6,7 @@ from flask import Blueprint, Response, abort, flash, redirect, render_template, 
 from flask.typing import ResponseReturnValue
 
 from dicom_node.console.context import actor, node
+from dicom_node.deliver import controls
 from dicom_node.ledger import events, jobs, outbox, revisions, studies
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
@@ -45,16 +46,15 @@ def show(study_id: int) -> ResponseReturnValue:
             | {
                 "is_current": latest[row.slot] == row.id and row.slot in job_in,
                 "is_superseded": latest[row.slot] != row.id,
+                "delivery": controls.delivery_of(ledger, row),
                 "pictures": [one for one in revisions.objects(ledger, row.id) if one.has_picture],
             }
             for row in rows
         ],
-        newest=rows[0].id if rows else 0,
         decisions=study.decisions,
         requests=study.requests,
         clinical=study.clinical,
         entries=entries,
-        states={entry.state for entry in entries},
         timeline=events.timeline(ledger, study_id, _MOST_EVENTS),
         routes=[(name, name) for name in all_routes()],
         tracers=[(name, name) for name in known_tracers()],
@@ -73,7 +73,10 @@ def picture(study_id: int, object_id: int) -> ResponseReturnValue:
     if not stored or not stored.has_picture:
         abort(404, "This picture is no longer kept.")
     events.record_view(ledger, study_id, "viewed", "", actor())
-    return Response(revisions.read_picture(ledger, stored), mimetype="image/png")
+    try:
+        return Response(revisions.read_picture(ledger, stored), mimetype="image/png")
+    except FileNotFoundError:
+        abort(404, "This picture's file is gone.")
 
 
 @pages.post("/run")
@@ -99,18 +102,12 @@ def set_clinical(study_id: int) -> ResponseReturnValue:
     return _back_to_study(study_id, "Saved.")
 
 
-@pages.post("/<any(release, withdraw, retry):action>")
-def deliver(study_id: int, action: str) -> ResponseReturnValue:
-    """Release, withdraw or retry the study's unsent objects. An unseen result is not released."""
-    ledger, seen = node().ledger, request.args.get("seen", type=int)
-    with ledger.transaction():
-        made = revisions.of_study(ledger, _study_or_404(study_id).id)
-        if action == "release" and seen is not None and any(row.id > seen for row in made):
-            return _back_to_study(
-                study_id, "Nothing was released: a newer result has come. Look at it."
-            )
-        getattr(outbox, action)(ledger, study_id, actor())
-    return _back_to_study(study_id, "Withdrawn." if action == "withdraw" else "Sending.")
+@pages.post("/<any(release, retry, hold, withdraw, undo):control>")
+def deliver(study_id: int, control: str) -> ResponseReturnValue:
+    """Apply a control to the one result that the page showed, and say what came of it."""
+    study, seen = _study_or_404(study_id), request.args.get("seen", "")
+    outcome = controls.act(node().ledger, controls.Control(control), study.id, seen, actor())
+    return _back_to_study(study_id, outcome.message)
 
 
 def _back_to_study(study_id: int, message: str) -> ResponseReturnValue:

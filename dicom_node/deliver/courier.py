@@ -1,22 +1,23 @@
-"""Sends one destination what the outbox owes it, and waits longer after each failed try."""
+"""Sends one destination what the outbox owes it, and records each answer."""
 
-import time
 from collections import Counter as Tally
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import Counter
 
 from dicom_node.config.model import Config
+from dicom_node.deliver import retries
 from dicom_node.deliver.dimse import Dimse
 from dicom_node.deliver.stow import Stow
 from dicom_node.ledger import events, outbox, revisions
-from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
-from dicom_node.network.answer import Answer, Unreachable, Verdict
+from dicom_node.network.answer import Answer, Unanswered, Unreachable, Verdict
+from dicom_node.revisions import lost
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
 
 _OBJECTS_PER_SEND = 32
-_MOST_REFUSALS = 3  # Some archives answer a passing fault with a final status.
 
 _answers = Counter("dicom_node_deliveries", "Tries to send an object", ["destination", "state"])
 
@@ -33,8 +34,10 @@ class Courier:
     def __init__(self, ledger: Ledger, config: Config, name: str) -> None:
         self._ledger, self._delivery, self._name = ledger, config.delivery, name
         self._connector = connector(config, name)
-        self._was_unreachable = True  # So the first success ends any back-off from before.
+        self._was_unreachable = False
+        self._in_flight: OutboxEntry | None = None  # As it stood before it went out
         self._answered: list[tuple[OutboxEntry, Answer]] = []  # Not yet in the ledger
+        self._ended: Tally[tuple[int, DeliveryState]] = Tally()  # Not yet on the timelines
         self.loop = Loop(f"courier {name}", self._step)
         outbox.end_back_off(ledger, name)
 
@@ -44,83 +47,98 @@ class Courier:
 
     def _step(self) -> bool:
         """Send one batch of due objects, and tell whether to go on at once."""
-        self._record_answers()  # While a full disk makes this raise, nothing is sent twice.
+        self._record_batch()  # While a full disk makes this raise, nothing is sent twice.
         entries = outbox.due(self._ledger, self._name, _OBJECTS_PER_SEND)
-        if self._was_unreachable:  # A new revision must not overtake one with a longer back-off.
-            entries = outbox.pending_of_studies(
-                self._ledger, self._name, (entry.study_id for entry in entries)
-            )
-        if not (entries := [entry for entry in entries if not self._refuse_if_lost(entry)]):
+        if not (entries := [entry for entry in entries if lost.confirm_file(self._ledger, entry)]):
             return False
-        answered = self._answered
-        try:
-            answers = self._connector.send(
-                {entry.sop_class_uid for entry in entries},
-                (self._read(entry) for entry in entries),
-            )
-            for place, answer in enumerate(answers):
-                answered.append((entries[place], answer))
-        except Unreachable as error:
-            logs.warning("destination unreachable", destination=self._name, cause=str(error))
-            answered += [
-                (entry, Answer(Verdict.LATER, str(error))) for entry in entries[len(answered) :]
-            ]
-            self._was_unreachable = True
-        except Exception as error:  # One damaged object must not hold up those behind it.
-            logs.fault("sending failed", destination=self._name)
-            answer = Answer(Verdict.LATER, f"an internal error ({type(error).__name__})")
-            answered += [(entry, answer) for entry in entries[len(answered) :][:1]]
-        else:
-            if self._was_unreachable:
-                outbox.end_back_off(self._ledger, self._name)
-            self._was_unreachable = False
-        self._record_answers()
+        was_unreachable = self._was_unreachable
+        self._send(entries)
+        self._record_batch()
+        if was_unreachable and not self._was_unreachable:
+            outbox.end_back_off(self._ledger, self._name)
         return not self._was_unreachable
 
-    def _refuse_if_lost(self, entry: OutboxEntry) -> bool:
-        """Mark an object as refused if its file is gone from the disk, and tell whether it is."""
-        if entry.file and revisions.file_path(self._ledger, entry.file).exists():
-            return False
-        outbox.update(
-            self._ledger, entry.id, state=DeliveryState.REFUSED, detail="its file is gone"
-        )
-        return True
+    def _send(self, entries: Sequence[OutboxEntry]) -> None:
+        """Send a batch over one connection, and note an answer for each entry that was tried."""
+        waiting, self._in_flight = list(entries), None
+        try:
+            classes = {entry.sop_class_uid for entry in entries}
+            for answer in self._connector.send(classes, self._take_each(waiting)):
+                self._note(answer)
+        except Unreachable as error:
+            logs.warning("destination unreachable", destination=self._name, cause=str(error))
+            verdict = Verdict.UNKNOWN if isinstance(error, Unanswered) else Verdict.UNSENT
+            self._note(Answer(verdict, str(error)))
+            self._answered += [(entry, Answer(Verdict.UNSENT, str(error))) for entry in waiting]
+            self._was_unreachable = True
+        except Exception as error:  # One odd object must not hold up those behind it.
+            if is_ledger_fault(error):
+                raise
+            logs.fault("sending failed", destination=self._name)
+            self._in_flight = self._in_flight or next(iter(waiting), None)
+            self._note(Answer(Verdict.LATER, f"an internal error ({type(error).__name__})"))
+        else:
+            self._was_unreachable = False
 
-    def _read(self, entry: OutboxEntry) -> bytes:
-        assert entry.file
-        return revisions.read_bytes(self._ledger, entry.file, entry.start, entry.size)
+    def _take_each(self, waiting: list[OutboxEntry]) -> Iterator[bytes]:
+        """Yield the bytes of each entry that is still wanted at the moment when its turn comes.
+
+        The ledger says that it is on its way before it is, so a withdrawal knows what it stopped.
+        """
+        while waiting:
+            self._record_answers()
+            if outbox.is_paused(self._ledger, self._name):
+                return
+            self._in_flight = waiting.pop(0)
+            data = lost.read_intact(self._ledger, self._in_flight)
+            with self._ledger.transaction():
+                entry = outbox.get(self._ledger, self._in_flight.id)
+                self._in_flight = entry if data and entry and entry.is_to_be_tried else None
+                if self._in_flight:
+                    outbox.update(self._ledger, self._in_flight.id, is_unanswered=True)
+            if data and self._in_flight:
+                yield data
+
+    def _note(self, answer: Answer) -> None:
+        """Keep the answer to the object that is on its way, if there is one."""
+        if self._in_flight:
+            self._answered.append((self._in_flight, answer))
+        self._in_flight = None
 
     def _record_answers(self) -> None:
-        """Write the destination's answers to the outbox, the timelines, the log and the metrics."""
+        """Write the answers that have come to the outbox and the metrics."""
         if not self._answered:
             return
-        ended: Tally[tuple[int, DeliveryState]] = Tally()
         with self._ledger.transaction():
-            for entry, answer in self._answered:
-                refusals = entry.refusals + (answer.verdict is Verdict.REFUSED)
-                state = (
-                    DeliveryState.REFUSED if refusals >= _MOST_REFUSALS else DeliveryState.PENDING
-                )
-                state = DeliveryState.STORED if answer.verdict is Verdict.STORED else state
-                is_withdrawn = outbox.state_of(self._ledger, entry.id) == DeliveryState.WITHDRAWN
-                if is_withdrawn and state is not DeliveryState.STORED:
-                    continue
-                pause_s = self._delivery.first_retry_s * 2 ** min(entry.tries, 30)
-                pause_s = min(pause_s, self._delivery.longest_retry_s)
-                outbox.update(
-                    self._ledger,
-                    entry.id,
-                    state=state,
-                    tries=entry.tries + 1,
-                    refusals=refusals,
-                    due_at=time.time() + max(pause_s, answer.retry_after_s or 0),
-                    detail=answer.detail,
-                )
-                _answers.labels(self._name, state).inc()
-                if state is not DeliveryState.PENDING:
-                    ended[entry.study_id, state] += 1
-            for (study_id, state), count in ended.items():
-                events.record(self._ledger, study_id, state, f"{count} objects", self._name)
-                log = logs.info if state is DeliveryState.STORED else logs.warning
-                log(f"objects {state}", study=study_id, destination=self._name, objects=count)
+            changes = [(one, self._record_answer(one, answer)) for one, answer in self._answered]
         self._answered = []
+        for entry, state in changes:
+            if state:
+                _answers.labels(self._name, state).inc()
+            if state in (DeliveryState.STORED, DeliveryState.REFUSED) and state is not entry.state:
+                self._ended[entry.study_id, DeliveryState(state)] += 1
+
+    def _record_answer(self, sent: OutboxEntry, answer: Answer) -> DeliveryState | None:
+        """Write one answer to the outbox, and return the state that it puts the entry in."""
+        ledger = self._ledger
+        if answer.retry_after_s:
+            outbox.pause(ledger, self._name, answer.retry_after_s)
+        entry, revision = outbox.get(ledger, sent.id), revisions.get(ledger, sent.revision_id)
+        if not (entry and revision):
+            return None
+        is_superseded = not revisions.is_current(ledger, revision)
+        fields = retries.after_answer(entry, answer, self._delivery, is_superseded, ledger.now())
+        # A later refusal does not show that an earlier, unanswered try has failed too.
+        is_unanswered = sent.is_unanswered or answer.verdict is Verdict.UNKNOWN
+        is_unanswered &= answer.verdict is not Verdict.STORED
+        outbox.update(ledger, entry.id, is_unanswered=is_unanswered, **fields)
+        return fields.get("state")
+
+    def _record_batch(self) -> None:
+        """Write the last answers to the outbox, and the batch's outcome to timelines and log."""
+        self._record_answers()
+        for (study_id, state), count in list(self._ended.items()):
+            events.record(self._ledger, study_id, state, f"{count} objects", self._name)
+            del self._ended[study_id, state]
+            log = logs.info if state is DeliveryState.STORED else logs.warning
+            log(f"objects {state}", study=study_id, destination=self._name, objects=count)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO
 
-from pydicom import Dataset, dcmread
+from pydicom import dcmread
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context
 from pynetdicom.association import Association
@@ -90,9 +90,10 @@ class Dimse(Interruptible):
                     continue
                 try:
                     status = self._call(partial(association.send_c_store, dataset))
-                except RuntimeError:  # The peer has ended the association.
-                    status = Dataset()
+                except RuntimeError:
+                    yield Answer(Verdict.UNSENT, "it has ended the association")
+                    return
                 if "Status" not in status:
-                    yield Answer(Verdict.LATER, "the association broke")
+                    yield Answer(Verdict.UNKNOWN, "the association broke")
                     return
                 yield from_status(status.Status, str(status.get("ErrorComment") or ""))

@@ -11,7 +11,7 @@ from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
 from dicom_node.deliver.stow_response import Response, answer_to_store, require_search_result
 from dicom_node.network import tls
-from dicom_node.network.answer import Answer, Unreachable
+from dicom_node.network.answer import Answer, Unanswered, Unreachable
 from dicom_node.network.interruption import Interruptible
 
 _MOST_RESPONSE_BYTES = 2**20  # The report on one object takes about a kilobyte.
@@ -37,16 +37,10 @@ class Stow(Interruptible):
             require_search_result(self._ask(client, "GET", params={"StudyInstanceUID": "2.25.0"}))
 
     def send(self, sop_classes: Iterable[str], objects: Iterable[bytes]) -> Iterator[Answer]:
-        """Post each object in a request of its own, and yield its answer.
-
-        Once the server has asked for a pause, the remaining objects get that answer unposted.
-        """
-        answer = None
+        """Post each object in a request of its own, and yield its answer."""
         with self._client() as client:
             for data in objects:
-                if answer is None or not answer.retry_after_s:
-                    answer = answer_to_store(self._post(client, data))
-                yield answer
+                yield answer_to_store(self._post(client, data))
 
     def _client(self) -> httpx.Client:
         """Make an HTTP client. The authorization is read each time, so that it can be renewed."""
@@ -85,4 +79,6 @@ class Stow(Interruptible):
             cure = "check url, the firewall and the certificates"
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 cure = "its certificate must name this host, and its authority be in tls.trusted"
-            raise Unreachable(f"no answer ({type(error).__name__}); {cure}") from None
+            is_unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            failure = Unreachable if is_unsent else Unanswered
+            raise failure(f"no answer ({type(error).__name__}); {cure}") from None

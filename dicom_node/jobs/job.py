@@ -12,10 +12,12 @@ from dicom_node import __version__
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.fingerprint import AnalysedInputs, Fingerprint, take_fingerprint
 from dicom_node.revisions.legacy import with_full_fingerprint
+from dicom_node.revisions.lost import checksum
 from dicom_node.revisions.policy import (
     Analysed,
     CurrentRevision,
     Failed,
+    PastRevision,
     RevisionStep,
     Summary,
     decide,
@@ -31,7 +33,7 @@ from inference.models.bundle import Bundle, bundle_folders, load_bundle
 from inference.pipeline import Route, Settings, all_routes
 from inference.routing import Action, Decision
 from inference.routing.manifest import Manifest
-from reporting import Issue
+from reporting import Issue, Result
 from reporting.style import SeriesStyle
 from reporting.summary import summary
 
@@ -85,6 +87,7 @@ class Job:
     device_uid: str
     current: CurrentRevision | None = None
     with_rtstruct: bool = False  # A destination asks for one.
+    forgotten: tuple[PastRevision, ...] = ()  # Those after `current` that only a lost ledger knew
 
     @classmethod
     def of(
@@ -166,7 +169,26 @@ def run_job(job: Job, read: Read) -> JobResult:
     fingerprint = take_fingerprint(identity, inputs)
     current = job.current and with_full_fingerprint(job.current, fingerprint, identity, inputs)
     news = Analysed(route.name, fingerprint, summaries_of(findings), is_unasked_mismatch)
-    step = decide(current, Failed(news) if job.spec.decline_code == _FAILED else news)
+    verdict = Failed(news) if job.spec.decline_code == _FAILED else news
+
+    def build(issue: Issue, is_addition: bool = False) -> tuple[tuple[Result, ...], ...]:
+        return tuple(
+            tuple(
+                reporting.build(
+                    part, identity, sources.get(part.source), replace(issue, part=n), is_addition
+                )
+            )
+            for n, part in enumerate(findings)
+        )
+
+    step = decide(current, verdict)
+    if current and step is RevisionStep.REMAKE:
+        issue = _issue_of_current(job)
+        remade = JobResult(step, fingerprint, news.summaries, issue, build(issue))
+        if current.missing <= {checksum(one.data) for one in remade.all_objects}:
+            return remade
+    if current and (step is RevisionStep.REMAKE or job.forgotten):  # It cannot stand as it is.
+        step = decide(replace(current, is_withdrawn=True), verdict)
     if step is RevisionStep.KEEP:
         return JobResult(step, fingerprint, news.summaries)
     if step is RevisionStep.REVISE_AND_ASK_FOR_CONTOURS:
@@ -174,15 +196,7 @@ def run_job(job: Job, read: Read) -> JobResult:
 
     is_addition = step is RevisionStep.ADD_FUSED_PAGES
     issue = _issue_of_addition(job) if is_addition else _next_issue(job, fingerprint, findings)
-    objects = tuple(
-        tuple(
-            reporting.build(
-                part, identity, sources.get(part.source), replace(issue, part=place), is_addition
-            )
-        )
-        for place, part in enumerate(findings)
-    )
-    return JobResult(step, fingerprint, summaries_of(findings), issue, objects)
+    return JobResult(step, fingerprint, summaries_of(findings), issue, build(issue, is_addition))
 
 
 def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]]:
@@ -222,37 +236,53 @@ def _next_issue(job: Job, fingerprint: Fingerprint, findings: Sequence[Findings]
     The seed covers the inputs, the method and all that the result says, so that two different
     results never share a UID, and the same result always has the same one.
     """
-    current = job.current
-    seed = digest(
+    content = (
         fingerprint.as_dict(),
         job.route.method_version,
         job.style.model_dump(),
         summaries_of(findings),
         [segment.mask.digest() for part in findings for segment in part.segments],
-        current and current.uid_seed,
     )
-    return Issue(
-        uid_seed=seed,
-        revision=current.number + 1 if current else 1,
-        created=datetime.now().astimezone(),
-        software_version=__version__,
-        device_uid=job.device_uid,
-        style=job.style,
-        supersedes=current.objects if current else (),
-        with_rtstruct=job.with_rtstruct,
+
+    def issue_after(last: CurrentRevision | PastRevision | None) -> Issue:
+        seed = digest(*content, last and last.uid_seed)
+        number, supersedes = (last.number + 1, last.objects) if last else (1, ())
+        return replace(_issue(job, seed, number), supersedes=supersedes)
+
+    past: list[CurrentRevision | PastRevision | None] = [job.current, *job.forgotten]
+    if job.forgotten and (same := issue_after(past[-2])).uid_seed == job.forgotten[-1].uid_seed:
+        return same  # It is the very result that a lost ledger had published last.
+    return issue_after(past[-1])
+
+
+def _issue_of_current(job: Job) -> Issue:
+    """Return the issue under which the current revision was made."""
+    assert job.current
+    return replace(
+        _issue(job, job.current.uid_seed, job.current.number),
+        created=datetime.fromtimestamp(job.current.created_at).astimezone(),
+        supersedes=job.current.supersedes,
     )
 
 
 def _issue_of_addition(job: Job) -> Issue:
     """Return the issue under which further pages join the current revision's series."""
     assert job.current
+    return replace(
+        _issue(job, job.current.uid_seed, job.current.number),
+        series_created=_issue_of_current(job).created,
+        already_sent=job.current.objects,
+    )
+
+
+def _issue(job: Job, uid_seed: str, number: int) -> Issue:
+    """Return an issue of this moment that supersedes nothing."""
     return Issue(
-        uid_seed=job.current.uid_seed,
-        revision=job.current.number,
+        uid_seed=uid_seed,
+        revision=number,
         created=datetime.now().astimezone(),
         software_version=__version__,
         device_uid=job.device_uid,
         style=job.style,
-        series_created=datetime.fromtimestamp(job.current.created_at).astimezone(),
-        already_sent=job.current.objects,
+        with_rtstruct=job.with_rtstruct,
     )

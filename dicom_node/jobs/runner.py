@@ -15,6 +15,7 @@ from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.state import State
 from dicom_node.revisions.current import current_revision
+from dicom_node.revisions.journal import forgotten_revisions
 from dicom_node.revisions.publish import JobResult, publish
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
@@ -77,6 +78,7 @@ class Runner:
                 spec = spec_from_json(row.spec)
                 spec = spec.as_failed(row.failure) if row.failure else spec
                 job = Job.of(spec, self._config, ledger.device_uid, current)
+                job = replace(job, forgotten=forgotten_revisions(ledger, row))
                 locations = {uid: stored[uid] for uid in spec.manifest.sop_uids}
             except Exception as error:  # Its route may be uninstalled. It must not block the queue.
                 if is_ledger_fault(error):

@@ -1,12 +1,12 @@
 """Which result objects each destination is owed, and how their delivery stands."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from dicom_node.ledger import events
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.revisions import RevisionRow
 
 
 class DeliveryState(StrEnum):
@@ -15,18 +15,27 @@ class DeliveryState(StrEnum):
     HELD = "held"  # It waits until somebody releases it.
     PENDING = "pending"
     STORED = "stored"
-    REFUSED = "refused"  # The destination will not take it, and it is no longer tried.
-    WITHDRAWN = "withdrawn"  # Somebody stopped it, it went out of date, or its file was removed.
+    REFUSED = "refused"  # The destination keeps refusing it. It is tried until `is_given_up`.
+    WITHDRAWN = "withdrawn"  # Somebody stopped it, or it went out of date.
+    LOST = "lost"  # Retention removed it unsent. It is made again if its study comes again.
 
 
 UNSENT = (DeliveryState.HELD, DeliveryState.PENDING, DeliveryState.REFUSED)
+OWED = (*UNSENT, DeliveryState.LOST)
 SUPERSEDED = "superseded"
 """The detail of an entry that was withdrawn because a newer revision came."""
 
-_ENTRIES = """SELECT outbox.*, kind, sop_class_uid, sop_uid, file, start, size, route,
-                     number AS revision
+_ENTRIES = """SELECT outbox.*, kind, sop_class_uid, sop_uid, file, start, size, digest, route,
+                     revision_id, slot, number AS revision
               FROM outbox JOIN objects ON objects.id = object_id
                           JOIN revisions ON revisions.id = revision_id"""
+_FOLLOWS_A_PENDING_REVISION = """EXISTS (
+    SELECT 1 FROM outbox AS ahead INDEXED BY outbox_study
+        JOIN objects AS its_object ON its_object.id = ahead.object_id
+        JOIN revisions AS older ON older.id = its_object.revision_id
+    WHERE ahead.study_id = outbox.study_id AND ahead.state = 'pending'
+        AND ahead.destination = outbox.destination
+        AND older.slot = revisions.slot AND older.number < revisions.number)"""
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,8 @@ class OutboxEntry:
     state: DeliveryState
     tries: int
     refusals: int
-    due_at: float  # When it is to be tried next
-    detail: str  # The destination's last answer, or why it was withdrawn
+    due_at: float  # When it is to be tried next, by the steady clock
+    detail: str  # The destination's last answer in our words, or why it was withdrawn
     comment: str  # The destination's own words. They may name the patient: never log them.
     resumes_as: str  # If a user withdrew it, the state to which undoing that returns it
     transaction_uid: str  # Of the last request for storage commitment
@@ -56,8 +65,22 @@ class OutboxEntry:
     file: str | None
     start: int
     size: int
+    digest: str | None
     route: str
+    revision_id: int
+    slot: str
     revision: int
+
+    @property
+    def may_have_arrived(self) -> bool:
+        """Whether the destination has the object, or may have it without our knowing."""
+        return self.state is DeliveryState.STORED or self.is_unanswered
+
+    @property
+    def is_to_be_tried(self) -> bool:
+        """Whether the node goes on sending it by itself."""
+        is_retried = self.state is DeliveryState.REFUSED and not self.is_given_up
+        return self.state is DeliveryState.PENDING or is_retried
 
 
 @dataclass(frozen=True)
@@ -70,42 +93,52 @@ class Backlog:
     detail: str
 
 
-def add(
-    ledger: Ledger, study_id: int, object_id: int, destination: str, state: DeliveryState
-) -> None:
-    """Record that a destination is owed an object."""
+def add(ledger: Ledger, study_id: int, object_id: int, destination: str, **fields: object) -> None:
+    """Record that a destination is owed an object. `fields` gives at least its state."""
     ledger.insert(
         "outbox",
         object_id=object_id,
         study_id=study_id,
         destination=destination,
-        state=state,
-        due_at=time.time(),
+        due_at=ledger.now(),
+        **fields,
     )
 
 
 def update(ledger: Ledger, entry_id: int, **fields: object) -> None:
-    """Set an entry's state, tries, refusals, due time or detail."""
+    """Set fields of an entry, by their names in `OutboxEntry`."""
     ledger.update("outbox", entry_id, **fields)
 
 
+def get(ledger: Ledger, entry_id: int) -> OutboxEntry | None:
+    """Return an entry as it stands now, unless its patient has been erased."""
+    return ledger.row(OutboxEntry, f"{_ENTRIES} WHERE outbox.id = ?", entry_id)
+
+
 def due(ledger: Ledger, destination: str, limit: int) -> list[OutboxEntry]:
-    """Return the entries that should be sent to a destination now, the longest overdue first."""
-    sql = f"""{_ENTRIES} WHERE state = 'pending' AND destination = ? AND due_at <= ?
+    """Return the entries to send to a destination now: the pending ones, or else the refused.
+
+    A revision waits until nothing of an older one is pending.
+    """
+    if is_paused(ledger, destination):
+        return []
+    sql = f"""{_ENTRIES} WHERE state = ? AND destination = ? AND due_at <= ? AND NOT is_given_up
+                  AND file IS NOT NULL AND NOT {_FOLLOWS_A_PENDING_REVISION}
               ORDER BY due_at, outbox.id LIMIT ?"""
-    return ledger.rows(OutboxEntry, sql, destination, time.time(), limit)
+    which = (destination, ledger.now(), limit)
+    pending = ledger.rows(OutboxEntry, sql, DeliveryState.PENDING, *which)
+    return pending or ledger.rows(OutboxEntry, sql, DeliveryState.REFUSED, *which)
 
 
-def pending_of_studies(
-    ledger: Ledger, destination: str, study_ids: Iterable[int]
-) -> list[OutboxEntry]:
-    """Return all that these studies have pending, due or not, in the order it was made."""
-    return [
-        entry
-        for study_id in sorted(set(study_ids))
-        for entry in reversed(of_study(ledger, study_id))
-        if (entry.state, entry.destination) == (DeliveryState.PENDING, destination)
-    ]
+def pause(ledger: Ledger, destination: str, seconds: float) -> None:
+    """Send a destination nothing for as long as it has asked."""
+    ledger.run("INSERT OR REPLACE INTO pauses VALUES (?, ?)", destination, ledger.now() + seconds)
+
+
+def is_paused(ledger: Ledger, destination: str) -> bool:
+    """Tell whether a pause that a destination has asked for is still running."""
+    sql = "SELECT 1 FROM pauses WHERE destination = ? AND ends_at > ?"
+    return bool(ledger.value(sql, destination, ledger.now()))
 
 
 def of_study(ledger: Ledger, study_id: int) -> list[OutboxEntry]:
@@ -114,14 +147,21 @@ def of_study(ledger: Ledger, study_id: int) -> list[OutboxEntry]:
     return ledger.rows(OutboxEntry, sql, study_id)
 
 
-def in_state(ledger: Ledger, state: DeliveryState, limit: int) -> list[OutboxEntry]:
-    """Return up to `limit` entries that are in a state."""
+def of_slot(ledger: Ledger, study_id: int, slot: str) -> list[OutboxEntry]:
+    """Return the entries of all revisions in a slot, oldest first."""
+    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? ORDER BY outbox.id"
+    return ledger.rows(OutboxEntry, sql, study_id, slot)
+
+
+def of_revision(ledger: Ledger, revision: RevisionRow) -> list[OutboxEntry]:
+    """Return a revision's entries, oldest first."""
+    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND revision_id = ? ORDER BY outbox.id"
+    return ledger.rows(OutboxEntry, sql, revision.study_id, revision.id)
+
+
+def in_state(ledger: Ledger, state: DeliveryState, limit: int = -1) -> list[OutboxEntry]:
+    """Return the entries that are in a state, or the first `limit` of them."""
     return ledger.rows(OutboxEntry, f"{_ENTRIES} WHERE state = ? LIMIT ?", state, limit)
-
-
-def state_of(ledger: Ledger, entry_id: int) -> DeliveryState:
-    """Return an entry's present state."""
-    return DeliveryState(ledger.value("SELECT state FROM outbox WHERE id = ?", entry_id))
 
 
 def backlog(ledger: Ledger) -> list[Backlog]:
@@ -133,80 +173,72 @@ def backlog(ledger: Ledger) -> list[Backlog]:
     )
 
 
-def kept_back(ledger: Ledger, study_id: int, revision_id: int) -> dict[str, DeliveryState]:
-    """Return the destinations for which a revision's latest capture is held or withdrawn."""
-    sql = f"""{_ENTRIES} WHERE outbox.study_id = ? AND revision_id = ? AND kind = 'capture'
-              ORDER BY outbox.id"""
-    states = {
-        entry.destination: entry.state
-        for entry in ledger.rows(OutboxEntry, sql, study_id, revision_id)
-    }
-    kept = (DeliveryState.HELD, DeliveryState.WITHDRAWN)
-    return {name: state for name, state in states.items() if state in kept}
+def stalled_revision_ids(ledger: Ledger, least_tries: int, limit: int, offset: int) -> list[int]:
+    """Return the revisions with a held, refused, lost or often tried object, newest first."""
+    return ledger.column(
+        """SELECT DISTINCT revision_id FROM outbox JOIN objects ON objects.id = object_id
+           WHERE state IN ('held', 'refused', 'lost', 'pending')
+               AND (state != 'pending' OR tries >= ?)
+           ORDER BY revision_id DESC LIMIT ? OFFSET ?""",
+        *(least_tries, limit, offset),
+    )
 
 
 def has_stored_report(ledger: Ledger, study_id: int, slot: str) -> bool:
-    """Tell whether any destination has stored numbers from this slot, of whichever revision."""
-    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? AND state = 'stored' AND NOT declined"
+    """Tell whether any destination has, or may have, numbers from any revision in this slot."""
+    sql = f"""{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? AND NOT declined
+                  AND (state = 'stored' OR is_unanswered)"""
     return bool(ledger.value(sql, study_id, slot))
 
 
-def release(ledger: Ledger, study_id: int, actor: str) -> None:
-    """Let a study's held objects be sent."""
-    sql = "UPDATE outbox SET state = 'pending', due_at = ? WHERE study_id = ? AND state = 'held'"
-    with ledger.transaction():
-        if count := ledger.run(sql, time.time(), study_id):
-            events.record(ledger, study_id, "released", f"{count} objects", actor)
+def withdraw_for_good(ledger: Ledger, entries: Iterable[OutboxEntry], why: str) -> int:
+    """Withdraw those entries that could still be sent, beyond any undoing, and count them."""
+    unsent = [entry for entry in entries if entry.state in OWED or entry.resumes_as]
+    for entry in unsent:
+        update(ledger, entry.id, state=DeliveryState.WITHDRAWN, detail=why, resumes_as="")
+    return len(unsent)
 
 
-def withdraw(ledger: Ledger, study_id: int, actor: str) -> None:
-    """Give up on all of a study's objects that are not yet stored."""
-    sql = """UPDATE outbox SET state = 'withdrawn'
-             WHERE study_id = ? AND state IN ('held', 'pending', 'refused')"""
-    with ledger.transaction():
-        if count := ledger.run(sql, study_id):
-            events.record(ledger, study_id, "withdrew", f"{count} objects", actor)
+def make_way(ledger: Ledger, study_id: int, slot: str, number: int) -> None:
+    """Prepare the entries of a slot's older revisions for the one with this number.
 
-
-def withdraw_superseded(ledger: Ledger, study_id: int, slot: str) -> None:
-    """Withdraw a slot's held and refused objects, now that it gets a newer revision.
-
-    Pending objects are still sent, since the newer revision refers to them.
+    Pending objects are tried at once and go first, since the newer revision refers to them.
+    All others that are unsent are withdrawn.
     """
-    _withdraw_slot(ledger, study_id, slot, (DeliveryState.HELD, DeliveryState.REFUSED), SUPERSEDED)
-
-
-def withdraw_out_of_date(ledger: Ledger, study_id: int, slot: str) -> int:
-    """Withdraw all unsent objects of a slot that routing no longer names, and count them."""
-    return _withdraw_slot(ledger, study_id, slot, UNSENT, "out of date")
-
-
-def _withdraw_slot(
-    ledger: Ledger, study_id: int, slot: str, states: Iterable[DeliveryState], detail: str
-) -> int:
-    """Withdraw a slot's objects that are in one of `states`, and count them."""
-    sql = """UPDATE outbox SET state = 'withdrawn', detail = ?4
-             WHERE study_id = ?1 AND state = ?3 AND object_id IN (
-                 SELECT objects.id FROM objects JOIN revisions ON revisions.id = revision_id
-                 WHERE revisions.study_id = ?1 AND slot = ?2)"""
-    return sum(ledger.run(sql, study_id, slot, state, detail) for state in states)
+    for entry in of_slot(ledger, study_id, slot):
+        if entry.revision >= number:
+            continue
+        if entry.state is DeliveryState.PENDING and entry.file:
+            update(ledger, entry.id, due_at=ledger.now())
+        else:
+            withdraw_for_good(ledger, [entry], SUPERSEDED)
 
 
 def end_back_off(ledger: Ledger, destination: str) -> None:
     """Make all that is pending for a destination due now."""
-    sql = "UPDATE outbox SET due_at = ? WHERE state = 'pending' AND destination = ?"
-    ledger.run(sql, time.time(), destination)
+    sql = """UPDATE outbox SET due_at = ?1
+             WHERE state = 'pending' AND destination = ?2 AND due_at > ?1"""
+    ledger.run(sql, ledger.now(), destination)
+
+
+def send_afresh(ledger: Ledger, entry: OutboxEntry) -> None:
+    """Make an entry pending and due now, as if it had never been tried."""
+    fresh = {"tries": 0, "refusals": 0, "waited_s": 0, "is_given_up": False, "resumes_as": ""}
+    update(ledger, entry.id, state=DeliveryState.PENDING, due_at=ledger.now(), **fresh)
 
 
 def retry(ledger: Ledger, study_id: int | None, actor: str) -> int:
-    """Make the refused and pending objects of a study, or of all, due now, and count them."""
+    """Make the refused and pending objects of a study, or of all, due now, and count them.
+
+    This also ends any pause that their destinations have asked for.
+    """
     with ledger.transaction():
-        count = ledger.run(
-            """UPDATE outbox SET state = 'pending', tries = 0, refusals = 0, due_at = ?1
-               WHERE state IN ('pending', 'refused') AND coalesce(study_id = ?2, 1)""",
-            time.time(),
-            study_id,
-        )
-        if count:
-            events.record(ledger, study_id, "retried delivery", f"{count} objects", actor)
-    return count
+        sql = f"""{_ENTRIES} WHERE state IN ('pending', 'refused')
+                      AND coalesce(outbox.study_id = ?, 1) ORDER BY outbox.id"""
+        entries = ledger.rows(OutboxEntry, sql, study_id)
+        for entry in entries:
+            send_afresh(ledger, entry)
+            ledger.run("DELETE FROM pauses WHERE destination = ?", entry.destination)
+        if entries:
+            events.record(ledger, study_id, "retried delivery", f"{len(entries)} objects", actor)
+    return len(entries)

@@ -31,7 +31,7 @@ class RevisionRow:
     findings: list[dict[str, Any]]  # Its entries of findings.json
     sources: list[str]  # The UIDs of the series and contours that it cannot be made without
     is_withdrawn: bool  # Its route ended before all of it was sent, and the rest never will be.
-    kept_back: str  # "held" or "withdrawn" if a user has said so. The next revision inherits it.
+    kept_back: str  # "held" or "withdrawn" if a user has said so. The next revision is then held.
     filed_under: dict[str, str]  # Its objects' patient and study, by DICOM keyword
     recall: str  # Why destinations should no longer show it; empty while they should
 
@@ -47,7 +47,7 @@ class ObjectRow:
     sop_uid: str
     series_uid: str
     mask_digest: str | None  # Of the pixel data of a SEG that release 0.1.0 made
-    file: str | None  # None once retention has removed it
+    file: str | None  # None once retention has removed it, or it is found lost or damaged
     start: int
     size: int
     png_size: int  # A capture's picture lies right behind the object.
@@ -63,6 +63,28 @@ def current(ledger: Ledger, study_id: int, slot: str) -> RevisionRow | None:
     """Return the newest revision in a slot, if it has any."""
     sql = "SELECT * FROM revisions WHERE study_id = ? AND slot = ? ORDER BY number DESC LIMIT 1"
     return ledger.row(RevisionRow, sql, study_id, slot)
+
+
+def get(ledger: Ledger, revision_id: int) -> RevisionRow | None:
+    """Return the revision with this ID, unless its patient has been erased."""
+    return ledger.row(RevisionRow, "SELECT * FROM revisions WHERE id = ?", revision_id)
+
+
+def before(ledger: Ledger, revision: RevisionRow) -> RevisionRow | None:
+    """Return the revision that this one supersedes, if the ledger has it."""
+    sql = "SELECT * FROM revisions WHERE study_id = ? AND slot = ? AND number = ?"
+    return ledger.row(RevisionRow, sql, revision.study_id, revision.slot, revision.number - 1)
+
+
+def is_current(ledger: Ledger, revision: RevisionRow) -> bool:
+    """Tell whether a revision is the newest in its slot."""
+    sql = "SELECT 1 FROM revisions WHERE study_id = ? AND slot = ? AND number > ?"
+    return not ledger.value(sql, revision.study_id, revision.slot, revision.number)
+
+
+def ids_by_seed(ledger: Ledger) -> dict[str, int]:
+    """Return the ID of every revision, by its UID seed."""
+    return ledger.pairs("SELECT uid_seed, id FROM revisions")
 
 
 def current_by_slot(ledger: Ledger, study_id: int) -> dict[str, RevisionRow]:
@@ -95,6 +117,11 @@ def move(ledger: Ledger, study_id: int, slot: str, new_slot: str) -> None:
 def add_object(ledger: Ledger, **fields: object) -> int:
     """Add a result object from the fields of `ObjectRow`, and return its ID."""
     return ledger.insert("objects", **fields)
+
+
+def update_object(ledger: Ledger, object_id: int, **fields: object) -> None:
+    """Set fields of a result object, by their names in `ObjectRow`."""
+    ledger.update("objects", object_id, **fields)
 
 
 def objects(ledger: Ledger, revision_id: int) -> list[ObjectRow]:
@@ -146,6 +173,13 @@ def read_picture(ledger: Ledger, capture: ObjectRow) -> bytes:
 def files_in_use(ledger: Ledger) -> set[str]:
     """Return the names of all files that hold result objects."""
     return set(ledger.column("SELECT DISTINCT file FROM objects WHERE file IS NOT NULL"))
+
+
+def discard_file(ledger: Ledger, revision: RevisionRow, file: str) -> bool:
+    """Put one file of a revision in the trash, and tell whether any object still lay in it."""
+    trash.put(ledger, FOLDER, file)
+    sql = "UPDATE objects SET file = NULL WHERE revision_id = ? AND file = ?"
+    return bool(ledger.run(sql, revision.id, file))
 
 
 def discard_files(ledger: Ledger, study_id: int) -> None:

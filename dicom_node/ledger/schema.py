@@ -11,11 +11,7 @@ CREATE INDEX instances_sop ON instances (sop_uid);
 CREATE INDEX outbox_recall ON outbox (destination) WHERE needs_recall;
 CREATE INDEX outbox_commitment ON outbox (destination, due_at) WHERE awaits_commitment;
 
-CREATE TABLE pauses (
-    destination TEXT PRIMARY KEY,
-    asked_at REAL NOT NULL,
-    ends_at REAL NOT NULL
-) WITHOUT ROWID;
+CREATE TABLE pauses (destination TEXT PRIMARY KEY, ends_at REAL NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE forgotten (
     uid_seed TEXT PRIMARY KEY,

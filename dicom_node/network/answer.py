@@ -15,6 +15,8 @@ class Verdict(Enum):
     STORED = auto()
     LATER = auto()  # It may well be taken another time.
     REFUSED = auto()  # Something about the object itself is not wanted.
+    UNKNOWN = auto()  # It went out, and no answer came.
+    UNSENT = auto()  # The destination could not be reached, or would not listen.
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Answer:
 
 class Unreachable(Exception):
     """Nothing can be exchanged with a peer now. The message names the cause and the cure."""
+
+
+class Unanswered(Unreachable):
+    """A peer has stopped answering, and may have acted on what it was last sent."""
 
 
 def from_status(status: int, comment: str = "") -> Answer:

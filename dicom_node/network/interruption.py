@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeVar
 
-from dicom_node.network.answer import Unreachable
+from dicom_node.network.answer import Unanswered
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Interruptible:
         self._interrupted: Future[Any] = Future()
 
     def interrupt(self) -> None:
-        """Make the call in progress, and every later one, raise `Unreachable`."""
+        """Make the call in progress, and every later one, raise `Unanswered`."""
         if not self._interrupted.done():
             self._interrupted.set_result(None)
 
@@ -39,5 +39,5 @@ class Interruptible:
             threading.Thread(target=run, name="network call", daemon=True).start()
             wait((result, self._interrupted), return_when=FIRST_COMPLETED)
         if not result.done():
-            raise Unreachable("the node was stopped before an answer came")
+            raise Unanswered("the node was stopped before an answer came")
         return result.result()

@@ -7,6 +7,7 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.fingerprint import Fingerprint
+from dicom_node.revisions.lost import missing_digests
 from dicom_node.revisions.policy import CurrentRevision
 from inference.pipeline import Need, all_routes
 from inference.routing.manifest import Manifest
@@ -25,10 +26,9 @@ def current_revision(ledger: Ledger, study: StudyRow, slot: str) -> CurrentRevis
         summaries=tuple(row.findings),
         uid_seed=row.uid_seed,
         created_at=row.created_at,
-        objects=tuple(
-            Reference(stored.sop_class_uid, stored.sop_uid, stored.series_uid)
-            for stored in revisions.objects(ledger, row.id)
-        ),
+        objects=_references(ledger, row),
+        supersedes=_references(ledger, revisions.before(ledger, row)),
+        missing=missing_digests(ledger, row),
         sources=frozenset(row.sources),
         is_withdrawn=row.is_withdrawn,
         has_stored_report=outbox.has_stored_report(ledger, study.id, slot),
@@ -50,6 +50,12 @@ def is_resent_after_removal(ledger: Ledger, study: StudyRow) -> bool:
     """Tell whether retention has removed the study's files since its newest result was made."""
     made = revisions.of_study(ledger, study.id) if study.purged_at else []
     return bool(made) and _predates_removal(made[0], study)
+
+
+def _references(ledger: Ledger, revision: RevisionRow | None) -> tuple[Reference, ...]:
+    """Return the UIDs of a revision's objects."""
+    objects = revisions.objects(ledger, revision.id) if revision else []
+    return tuple(Reference(one.sop_class_uid, one.sop_uid, one.series_uid) for one in objects)
 
 
 def _predates_removal(revision: RevisionRow, study: StudyRow) -> bool:

@@ -31,9 +31,19 @@ class RevisionStep(Enum):
     REVISE = auto()  # Publish the findings as the next revision, or as the first.
     REVISE_AND_ASK_FOR_CONTOURS = auto()  # The same, saying that a reader's contour is missing
     ADD_FUSED_PAGES = auto()  # Add pictures with the new backdrop to the current revision.
+    REMAKE = auto()  # Make its lost objects again. Unless they come out the same, decide anew.
     END = auto()  # Withdraw whatever of the slot is still unsent.
     HAND_OVER = auto()  # End it, and let another slot's first result supersede its revisions.
     RETRACT = auto()  # End it, and supersede its report with a page that withdraws that.
+
+
+@dataclass(frozen=True)
+class PastRevision:
+    """What the revision that follows another must know of it."""
+
+    number: int
+    uid_seed: str
+    objects: tuple[Reference, ...]
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,8 @@ class CurrentRevision:
     uid_seed: str = ""
     created_at: float = 0.0
     objects: tuple[Reference, ...] = ()
+    supersedes: tuple[Reference, ...] = ()  # The objects of the revision before it
+    missing: frozenset[str | None] = frozenset()  # The checksums of its lost, undelivered objects
     sources: frozenset[str] = frozenset()  # The series and contours that it cannot do without
     is_withdrawn: bool = False  # Its slot was ended before all of it was sent.
     has_stored_report: bool = False  # A destination has numbers from it or from an older revision.
@@ -106,7 +118,10 @@ def decide(
         case Analysed():
             if current is None:
                 return RevisionStep.KEEP if news.is_unasked_mismatch else RevisionStep.REVISE
-            return _when_analysed(current, news)
+            step = _when_analysed(current, news)
+            if current.missing and step in (RevisionStep.KEEP, RevisionStep.ADD_FUSED_PAGES):
+                return RevisionStep.REMAKE
+            return step
 
 
 def is_declined(summaries: Sequence[Summary]) -> bool:
@@ -132,8 +147,8 @@ def _when_unrouted(current: CurrentRevision, news: Unrouted) -> RevisionStep:
         return RevisionStep.KEEP
     if not current.has_stored_report:
         return RevisionStep.END
-    if is_declined(current.summaries):  # It already supersedes the report, and must still be sent.
-        return RevisionStep.KEEP
+    if is_declined(current.summaries) and not (current.is_withdrawn or current.missing):
+        return RevisionStep.KEEP  # It already supersedes the report, and must still be sent.
     # Beside another report of its kind, a retraction would seem to withdraw that one.
     return RevisionStep.END if news.family_is_routed else RevisionStep.RETRACT
 
@@ -141,7 +156,8 @@ def _when_unrouted(current: CurrentRevision, news: Unrouted) -> RevisionStep:
 def _outlasts_failure(current: CurrentRevision, news: Failed) -> bool:
     """Tell whether a report stands: a fault retracts none, unless it is known to be misfiled."""
     is_misfiled = current.fingerprint.identity not in (None, news.page.fingerprint.identity)
-    return not (is_declined(current.summaries) or current.is_withdrawn or is_misfiled)
+    is_gone = current.is_withdrawn or (current.missing and not current.has_stored_report)
+    return not (is_declined(current.summaries) or is_gone or is_misfiled)
 
 
 def _when_analysed(current: CurrentRevision, news: Analysed) -> RevisionStep:

@@ -1,5 +1,6 @@
 """Stores a job's result: its objects in a file, then its revision and outbox rows in one commit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dicom_node.config.model import Config
@@ -8,10 +9,13 @@ from dicom_node.ledger import events, instances, jobs, outbox, revisions, studie
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.outbox import DeliveryState
+from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.state import State
+from dicom_node.revisions import journal, lost
 from dicom_node.revisions.current import source_uids
 from dicom_node.revisions.fingerprint import Fingerprint
 from dicom_node.revisions.policy import RevisionStep, Summary, is_declined
+from dicom_node.revisions.unrouted import RETRACTION
 from dicom_node.runtime.disk import write_file
 from inference.routing.manifest import Manifest
 from reporting import Issue, Result
@@ -31,6 +35,11 @@ class JobResult:
     def reason(self) -> str:
         """Why the job gave no number; empty if it gave any."""
         return self.summaries[0]["reason"] if is_declined(self.summaries) else ""
+
+    @property
+    def is_new_revision(self) -> bool:
+        """Whether its objects are a revision of their own, and not part of the current one."""
+        return self.step in (RevisionStep.REVISE, RevisionStep.REVISE_AND_ASK_FOR_CONTOURS)
 
     @property
     def all_objects(self) -> list[Result]:
@@ -53,43 +62,62 @@ def publish(
         if not jobs.get(ledger, job.id):
             path.unlink(missing_ok=True)
             return State.IGNORED
-        if revision_id := _record_revision(ledger, job, manifest, result):
-            _record_objects(ledger, config, job, objects, revision_id, path.name)
+        revision = _record_revision(ledger, job, manifest, result)
+        if revision and result.step is RevisionStep.REMAKE:
+            _restore_objects(ledger, revision, objects, path.name)
+        elif revision:
+            _add_objects(ledger, config, revision, objects, path.name)
         if job.failure:
             state = State.FAILED
-        elif not revision_id:
+        elif not revision:
             state = State.IGNORED
         else:
             state = State.DECLINED if result.reason else State.REPORTED
         jobs.set_state(ledger, job, state, result.reason, spec="")
+    if revision and result.is_new_revision:
+        journal.append(ledger, [revision])
     return state
 
 
 def _record_revision(
     ledger: Ledger, job: JobRow, manifest: Manifest, result: JobResult
-) -> int | None:
-    """Enter the policy's step in the ledger, and return the ID of the slot's current revision."""
-    if result.issue and result.step is not RevisionStep.ADD_FUSED_PAGES:
-        return _add_revision(ledger, job, manifest, result, result.issue)
-    if not (current := revisions.current(ledger, job.study_id, job.slot)):
+) -> RevisionRow | None:
+    """Enter the policy's step in the ledger, and return the slot's current revision."""
+    current = revisions.current(ledger, job.study_id, job.slot)
+    if result.issue and result.is_new_revision:
+        _add_revision(ledger, job, manifest, result, result.issue, current)
+        return revisions.current(ledger, job.study_id, job.slot)
+    if not current:
         return None
     action = "kept the last result" if job.failure else "found nothing new"
     if result.step is RevisionStep.ADD_FUSED_PAGES:
         fingerprint = current.fingerprint | {"backdrop": result.fingerprint.backdrop}
         revisions.update(ledger, current.id, fingerprint=fingerprint)
         action = "added the fused capture" if result.all_objects else action
+    elif result.step is RevisionStep.REMAKE:
+        action = "made the lost result again"
     events.record(ledger, job.study_id, action, f"{current.route}, revision {current.number}")
-    return current.id
+    return current
 
 
 def _add_revision(
-    ledger: Ledger, job: JobRow, manifest: Manifest, result: JobResult, issue: Issue
-) -> int:
-    """Add a revision that supersedes the slot's others, and return its ID."""
-    outbox.withdraw_superseded(ledger, job.study_id, job.slot)
+    ledger: Ledger,
+    job: JobRow,
+    manifest: Manifest,
+    result: JobResult,
+    issue: Issue,
+    previous: RevisionRow | None,
+) -> None:
+    """Add a revision that supersedes the slot's others.
+
+    It is held if a user has held or withdrawn the one before it, or may have in a lost ledger.
+    """
+    outbox.make_way(ledger, job.study_id, job.slot, issue.revision)
     action = "declined" if result.reason else "reported"
     events.record(ledger, job.study_id, action, f"{job.route}, revision {issue.revision}")
-    return revisions.add(
+    study = studies.get(ledger, job.study_id)
+    is_held = bool(previous.kept_back) if previous else journal.is_partly_forgotten(ledger, study)
+    revisions.add(
         ledger,
         study_id=job.study_id,
         slot=job.slot,
@@ -101,23 +129,20 @@ def _add_revision(
         created_at=issue.created.timestamp(),
         findings=list(result.summaries),
         sources=sorted(source_uids(manifest, instances.series_by_instance(ledger, job.study_id))),
+        kept_back=DeliveryState.HELD if is_held else "",
     )
 
 
-def _record_objects(
-    ledger: Ledger, config: Config, job: JobRow, objects: list[Result], revision_id: int, file: str
+def _add_objects(
+    ledger: Ledger, config: Config, revision: RevisionRow, objects: list[Result], file: str
 ) -> None:
     """Add the objects in `file` to a revision, and to the outbox of each destination for them."""
-    release = config.delivery.release(job.route)
-    is_held = release is Release.ON_RELEASE or studies.get(ledger, job.study_id).hold
-    usual = DeliveryState.HELD if is_held else DeliveryState.PENDING
-    # A page that is added later shares the fate of a capture that is held or was withdrawn.
-    kept_back = outbox.kept_back(ledger, job.study_id, revision_id)
-    start = 0
-    for one in objects:
+    release = config.delivery.release(revision.route)
+    first_state = _first_state(ledger, revision, release)
+    for start, one in _with_starts(objects):
         object_id = revisions.add_object(
             ledger,
-            revision_id=revision_id,
+            revision_id=revision.id,
             kind=one.kind,
             sop_class_uid=one.sop_class_uid,
             sop_uid=one.sop_uid,
@@ -126,8 +151,49 @@ def _record_objects(
             start=start,
             size=len(one.data),
             png_size=len(one.png or b""),
+            digest=lost.checksum(one.data),
         )
-        start += len(one.data) + len(one.png or b"")
         for name, destination in config.destinations.items():
-            if release is not Release.NEVER and destination.takes(job.route, one.kind):
-                outbox.add(ledger, job.study_id, object_id, name, kept_back.get(name, usual))
+            if release is not Release.NEVER and destination.takes(revision.route, one.kind):
+                outbox.add(ledger, revision.study_id, object_id, name, **first_state)
+
+
+def _first_state(ledger: Ledger, revision: RevisionRow, release: Release) -> dict[str, str]:
+    """Return the state in which a revision's new objects enter the outbox.
+
+    A page that is added later shares the fate of the objects before it. A retraction only takes
+    numbers back, so what a user did to an earlier revision does not stop it.
+    """
+    is_retraction = revision.findings[0].get("reason_code") == RETRACTION
+    earlier = {entry.resumes_as or entry.state for entry in outbox.of_revision(ledger, revision)}
+    is_held = (
+        release is Release.ON_RELEASE
+        or studies.get(ledger, revision.study_id).hold
+        or DeliveryState.HELD in earlier
+        or (revision.kept_back == DeliveryState.HELD and not is_retraction)
+    )
+    usual = DeliveryState.HELD if is_held else DeliveryState.PENDING
+    if revision.kept_back == DeliveryState.WITHDRAWN:
+        return {"state": DeliveryState.WITHDRAWN, "resumes_as": usual}
+    return {"state": usual}
+
+
+def _restore_objects(
+    ledger: Ledger, revision: RevisionRow, objects: list[Result], file: str
+) -> None:
+    """Give a revision's lost objects their bytes in `file`, and let their delivery go on."""
+    starts = {lost.checksum(one.data): start for start, one in _with_starts(objects)}
+    for row in revisions.objects(ledger, revision.id):
+        if not row.file and row.digest in starts:
+            revisions.update_object(ledger, row.id, file=file, start=starts[row.digest])
+    for entry in outbox.of_revision(ledger, revision):
+        if entry.state in (DeliveryState.LOST, DeliveryState.PENDING):
+            outbox.send_afresh(ledger, entry)
+
+
+def _with_starts(objects: list[Result]) -> Iterator[tuple[int, Result]]:
+    """Yield each object with the place where it starts in a file of results."""
+    start = 0
+    for one in objects:
+        yield start, one
+        start += len(one.data) + len(one.png or b"")

@@ -15,6 +15,9 @@ from inference.routing import Action, Decision
 from inference.routing.manifest import Manifest
 from inference.routing.study import Patient
 
+RETRACTION = "report_withdrawn"
+"""The reason code of the page that withdraws a report."""
+
 _WAITS = "Waits for further corrections before it withdraws its report."
 _WITHDRAWN = "The earlier report is withdrawn, since the study or its request has changed."
 _MOST_CAUSES = 3
@@ -72,10 +75,17 @@ def _successor(
     return slots[0] if slots else None
 
 
+def withdraw_unsent(ledger: Ledger, current: RevisionRow) -> bool:
+    """Withdraw for good all that is unsent in a revision's slot, and tell whether there was any."""
+    entries = outbox.of_slot(ledger, current.study_id, current.slot)
+    if count := outbox.withdraw_for_good(ledger, entries, "out of date"):
+        revisions.update(ledger, current.id, is_withdrawn=True)
+    return bool(count)
+
+
 def _end_slot(ledger: Ledger, current: RevisionRow) -> None:
     """Withdraw the unsent objects of a revision's slot, and drop the slot's job."""
-    if outbox.withdraw_out_of_date(ledger, current.study_id, current.slot):
-        revisions.update(ledger, current.id, is_withdrawn=True)
+    withdraw_unsent(ledger, current)
     if jobs.drop(ledger, current.study_id, current.slot):
         events.record(ledger, current.study_id, "out of date", f"the {current.route} result")
 
@@ -100,4 +110,4 @@ def retraction(
     )
     reason = " ".join([_WITHDRAWN, *list(causes)[:_MOST_CAUSES]])
     manifest = Manifest(route.name, images[0].sop_uid)
-    return Decision(Action.DECLINE, route.name, reason, (), slot, manifest, code="report_withdrawn")
+    return Decision(Action.DECLINE, route.name, reason, (), slot, manifest, code=RETRACTION)

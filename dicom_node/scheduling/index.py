@@ -11,6 +11,7 @@ from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.instances import InstanceRow
 from dicom_node.ledger.state import State
 from dicom_node.revisions.digests import digest
+from dicom_node.revisions.misfiled import note_corrections
 from dicom_node.runtime import logs
 from dicom_node.scheduling import priors
 from dicom_node.scheduling.requests import add_request
@@ -147,6 +148,7 @@ def _is_own_result(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
 
 def _enter_instances(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> list[Header]:
     """Keep the newest copy of each instance, and return a header of each series that changed."""
+    note_corrections(ledger, study_id, [arrival.header for arrival in arrivals])
     changed, corrected = {}, set()
     for arrival in arrivals:
         record, header = arrival.record, arrival.header

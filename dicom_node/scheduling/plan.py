@@ -12,6 +12,7 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.current import current_revision, is_resent_after_removal, source_uids
 from dicom_node.revisions.digests import digest, settings_digest
+from dicom_node.revisions.misfiled import decisions_on_moved
 from dicom_node.revisions.policy import RevisionStep, Routed, decide
 from dicom_node.revisions.unrouted import retraction, settle_slots
 from dicom_node.runtime import logs
@@ -36,7 +37,9 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 
     routes_before = _routes_taken(ledger, study_id)
     headers = stored_headers(ledger, stored)
-    routed = route_study(headers, requests_of(study), config.routing, _timing(ledger, study))
+    own = [header for header, one in zip(headers, stored, strict=True) if not one.has_moved]
+    routed = route_study(own, requests_of(study), config.routing, _timing(ledger, study))
+    routed = [*routed, *decisions_on_moved(stored)]
     settlement = settle_slots(ledger, study, routed)
     wait_s = study.active_at + config.routing.gap_s - ledger.now()
     retractions = [

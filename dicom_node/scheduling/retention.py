@@ -4,10 +4,11 @@ import time
 from functools import partial
 
 from dicom_node.config.model import Config
-from dicom_node.ledger import events, instances, outbox, revisions, segments, studies, trash
+from dicom_node.ledger import events, instances, revisions, segments, studies, trash
 from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import Removable
+from dicom_node.revisions import lost
 from dicom_node.runtime import logs, reserve
 from dicom_node.runtime.disk import free_gb
 from dicom_node.scheduling.index import discard_segment
@@ -97,8 +98,7 @@ def remove_files(ledger: Ledger, study_id: int, why: str) -> None:
         discard_segment(ledger, segment)
     instances.delete_of_study(ledger, study_id)
     if not is_owed:
-        revisions.discard_files(ledger, study_id)
-        outbox.withdraw(ledger, study_id, events.NODE)  # What was refused cannot be retried now.
+        lost.discard_results(ledger, study_id)
     studies.update(
         ledger,
         study_id,

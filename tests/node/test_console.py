@@ -78,8 +78,9 @@ def test_every_page_but_health_and_metrics_needs_the_password(node, client):
 
 def test_a_form_from_another_site_changes_nothing(node, client, pacs):
     node.send(study := pet_study(2))
-    release = f"/studies/{node.wait_for_state(study, 'reported')['id']}/release"
+    page = f"/studies/{node.wait_for_state(study, 'reported')['id']}"
     sign_in(client, "admin", node.password)
+    release = re.search(r'action="([^"]*/release[^"]*)"', client.get(page).text)[1]
     good = {"token": token(client.get("/"))}
     assert client.get(release).status_code == 405
     assert client.post(release).status_code == 403

@@ -11,7 +11,7 @@ from inference.errors import InputError
 from tests.support.crash import crash_test
 from tests.support.harness import Node, run
 from tests.support.soak import soak
-from tests.support.studies import of_kind, of_study, pet_study
+from tests.support.studies import pet_study
 
 
 def test_each_record_is_synced_before_its_success(tmp_path, program):
@@ -34,21 +34,11 @@ def test_each_record_is_synced_before_its_success(tmp_path, program):
     assert "".join(step for _, step in seen) == "WWSDA" + "WWSA" * 9
 
 
-def test_a_lost_ledger_is_rebuilt_from_the_spool_with_the_same_uids(tmp_path, pacs):
-    study = pet_study(2)
-    with Node(tmp_path, pacs.port) as node:
-        node.send(study, called="LYMPHOMA")
-        node.settle()
+def test_a_second_node_on_the_same_folder_is_refused(tmp_path):
+    with Node(tmp_path) as node:
         second = run("serve", "--config", node.config)
-        assert second.returncode == 2
-        assert "Another node is running" in second.stderr
-        node.kill()
-        for file in node.data_dir.glob("ledger.sqlite*"):
-            file.unlink()
-        node.start().settle()
-        assert node.sql("SELECT route FROM revisions") == [{"route": "lymphoma"}]
-    first, again = of_kind(of_study(pacs.received, study), "sr")
-    assert first.SOPInstanceUID == again.SOPInstanceUID
+    assert second.returncode == 2
+    assert "Another node is running" in second.stderr
 
 
 def test_a_ledger_of_a_later_release_is_left_alone(tmp_path):

@@ -10,6 +10,7 @@ from pydicom.uid import generate_uid
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Retention
+from dicom_node.deliver.controls import Control
 from dicom_node.deliver.courier import Courier
 from dicom_node.demo import mr
 from dicom_node.demo.pacs import Pacs, free_port
@@ -18,6 +19,7 @@ from dicom_node.ledger import outbox
 from dicom_node.ledger.database import Ledger
 from dicom_node.scheduling import retention
 from dicom_node.scheduling.clinical import ClinicalWatch
+from tests.support.delivery import control
 from tests.support.harness import Node, destination, wait_until
 from tests.support.studies import of_kind, of_study, pet_study, text, with_tracer
 
@@ -43,7 +45,8 @@ def send(node, study):
     wait_until(lambda: len(node.sql(sends)) > before)
     sql = """SELECT 1 FROM segments WHERE NOT closed UNION SELECT 1 FROM studies WHERE due_at
              UNION SELECT 1 FROM jobs WHERE state IN ('queued', 'running')
-             UNION SELECT 1 FROM outbox WHERE state = 'pending' AND NOT tries"""
+             UNION SELECT 1 FROM outbox WHERE state = 'pending' GROUP BY study_id
+                   HAVING NOT max(tries)"""
     wait_until(lambda: not node.sql(sql), lambda: node.log)
     return node.study(study)
 
@@ -119,7 +122,7 @@ def test_retry_sends_no_refused_object_that_has_been_superseded(node):
 
 def test_a_late_ct_does_not_send_a_result_that_somebody_withdrew(node):
     study = pet_study(5)
-    outbox.withdraw(Ledger(node.data_dir), send(node, study)["id"], "test")
+    control(node, send(node, study)["id"], Control.WITHDRAW)
     send(node, pet_study(5, "CT"))
     assert node.sql("SELECT 1 FROM events WHERE action = 'added the fused capture'")
     assert not delivered(node, study)

@@ -16,14 +16,14 @@ from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination, Tls
 from dicom_node.deliver.stow import Stow
 from dicom_node.deliver.stow_response import Response, answer_to_store, require_search_result
-from dicom_node.demo.pacs import HOST
+from dicom_node.demo.pacs import HOST, Pacs
 from dicom_node.network.answer import Unreachable, Verdict
 from tests.conftest import missing
 from tests.support.certificates import make_certificates
-from tests.support.harness import Node, Orthanc, wait_until
-from tests.support.studies import pet_study
+from tests.support.harness import Node, Orthanc, destination, wait_until
+from tests.support.studies import of_kind, of_study, pet_study
 
-STORED, LATER, REFUSED = Verdict
+STORED, LATER, REFUSED = Verdict.STORED, Verdict.LATER, Verdict.REFUSED
 REFERENCED, FAILED, OTHER_FAILURES = "00081199", "00081198", "0008119A"
 SOP_UID, WARNING, REASON, COMMENT = "00081155", "00081196", "00081197", "00000902"
 LOGIN = b"<!DOCTYPE html><html><body><p>Please sign in</p></body></html>"
@@ -202,12 +202,12 @@ def web_server(code, headers=(), body=b"", identity=None):
             server.shutdown()
 
 
-def test_after_retry_after_nothing_more_is_posted(tmp_path):
+def test_a_post_carries_the_authorization(tmp_path):
     (tmp_path / "token").write_text("Bearer abc\n")
     with web_server(429, [("Retry-After", "7")]) as (url, seen):
         stow = Stow(Config(), Destination(url=url, authorization_file=tmp_path / "token"))
-        answers = list(stow.send([], [b"a", b"b"]))
-    assert [(answer.verdict, answer.retry_after_s) for answer in answers] == [(LATER, 7)] * 2
+        (answer,) = stow.send([], [b"a"])
+    assert (answer.verdict, answer.retry_after_s) == (LATER, 7)
     assert seen == [("/web/studies", "Bearer abc")]
 
 
@@ -248,12 +248,18 @@ def test_orthancs_own_reports_in_json_and_xml(tmp_path, program):
             Stow(Config(), Destination(url=f"{orthanc.url}/system")).check()
 
 
-def test_the_node_waits_as_long_as_retry_after_asks(tmp_path):
+def test_retry_after_holds_for_later_studies_and_across_a_restart(tmp_path):
     with (
         web_server(503, [("Retry-After", "1800")]) as (url, seen),
-        Node(tmp_path, destinations={"web": {"url": url}}) as node,
+        Pacs() as pacs,
+        Node(tmp_path, destinations={"web": {"url": url}, "pacs": destination(pacs.port)}) as node,
     ):
         node.send(pet_study(1))
-        waiting = wait_until(lambda: node.sql("SELECT due_at FROM outbox WHERE tries"))
-    assert min(row["due_at"] for row in waiting) > time.time() + 1500
-    assert len(seen) == 1
+        (pause,) = wait_until(lambda: node.sql("SELECT ends_at FROM pauses"))
+        assert pause["ends_at"] > time.time() + 1500
+        node.stop()
+        node.start().send(second := pet_study(2))
+        wait_until(lambda: of_kind(of_study(pacs.received, second), "seg"))
+        assert len(seen) == 1
+        node.command("retry")
+        wait_until(lambda: len(seen) == 2)

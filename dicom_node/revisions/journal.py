@@ -1,0 +1,107 @@
+"""Keeps each revision's number and UIDs in a file of its own, so that they outlive the ledger.
+
+Each line is a revision's UID seed, a space, and the rest of a `ForgottenRow` in JSON. It names no
+patient: studies and slots appear only as digests.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+
+from dicom_node.ledger import events, forgotten, outbox, revisions, studies
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.forgotten import ForgottenRow
+from dicom_node.ledger.jobs import JobRow
+from dicom_node.ledger.outbox import DeliveryState
+from dicom_node.ledger.revisions import RevisionRow
+from dicom_node.ledger.studies import StudyRow
+from dicom_node.revisions.digests import digest
+from dicom_node.revisions.policy import PastRevision
+from dicom_node.runtime import logs
+from reporting import Reference
+
+FILE = "revisions.log"
+
+
+def append(ledger: Ledger, rows: Iterable[RevisionRow]) -> None:
+    """Add revisions to the journal. If that fails, as on a full disk, the next start adds them."""
+    with suppress(OSError), (ledger.data_dir / FILE).open("ab", buffering=0) as file:
+        for row in rows:
+            uid = studies.get(ledger, row.study_id).uid
+            objects = [
+                [one.sop_class_uid, one.sop_uid, one.series_uid]
+                for one in revisions.objects(ledger, row.id)
+            ]
+            keys = (digest(uid), digest(uid, row.slot))
+            fields = asdict(ForgottenRow(row.uid_seed, *keys, row.route, row.number, objects))
+            # The line break comes first, so that a line that a crash has cut spoils no other.
+            file.write(f"\n{fields.pop('uid_seed')} {json.dumps(fields)}".encode())
+        os.fsync(file.fileno())
+
+
+def reconcile(ledger: Ledger) -> None:
+    """Compare the ledger with the journal and the spool. Call it at start, once that is indexed.
+
+    If the ledger is new or is an older copy, nobody knows what was sent or withdrawn of the studies
+    that it has missed. Their results are held.
+    """
+    unlogged = revisions.ids_by_seed(ledger)
+    known = set(unlogged)
+    with ledger.transaction():
+        missed = set()
+        for seed, fields in _lines(ledger):
+            with suppress(ValueError, TypeError):  # The line may be cut short or damaged.
+                if seed in known:
+                    unlogged.pop(seed, None)
+                elif forgotten.add(ledger, row := ForgottenRow(seed, **json.loads(fields))):
+                    missed.add(row.study_key)
+        is_new = forgotten.note_first_start(ledger)
+        for study_id, uid in forgotten.study_uids(ledger).items() if is_new or missed else ():
+            if is_new or digest(uid) in missed:
+                _hold(ledger, study_id)
+    rows = (revisions.get(ledger, revision_id) for revision_id in unlogged.values())
+    append(ledger, filter(None, rows))
+
+
+def forgotten_revisions(ledger: Ledger, job: JobRow) -> tuple[PastRevision, ...]:
+    """Return the revisions after the current one that only the journal knows of a job's slot.
+
+    If it knows none there, those of the job's route count: a correction may have changed the slot.
+    """
+    uid = studies.get(ledger, job.study_id).uid
+    rows = forgotten.of_study(ledger, digest(uid))
+    in_slot = [row for row in rows if row.slot_key == digest(uid, job.slot)]
+    current = revisions.current(ledger, job.study_id, job.slot)
+    return tuple(
+        PastRevision(row.number, row.uid_seed, tuple(Reference(*uids) for uids in row.objects))
+        for row in in_slot or [row for row in rows if row.route == job.route]
+        if not current or row.number > current.number
+    )
+
+
+def is_partly_forgotten(ledger: Ledger, study: StudyRow) -> bool:
+    """Tell whether a ledger that has been lost knew more of the study than this one does."""
+    return study.is_rebuilt or bool(forgotten.of_study(ledger, digest(study.uid)))
+
+
+def _lines(ledger: Ledger) -> Iterator[tuple[str, str]]:
+    """Yield the UID seed and the JSON of each line of the journal."""
+    with suppress(FileNotFoundError), (ledger.data_dir / FILE).open(errors="replace") as file:
+        for line in file:
+            seed, _, fields = line.partition(" ")
+            yield seed, fields
+
+
+def _hold(ledger: Ledger, study_id: int) -> None:
+    """Hold a study's results, both those that it has and those that it is about to get."""
+    studies.update(ledger, study_id, is_rebuilt=True)
+    for revision in revisions.current_by_slot(ledger, study_id).values():
+        outbox.make_way(ledger, study_id, revision.slot, revision.number)
+        revisions.update(ledger, revision.id, kept_back=revision.kept_back or DeliveryState.HELD)
+    for entry in outbox.of_study(ledger, study_id):
+        if entry.is_to_be_tried:
+            outbox.update(ledger, entry.id, state=DeliveryState.HELD)
+    events.record(ledger, study_id, "held its results", "the ledger had lost track of it")
+    logs.warning("study held after a lost ledger", study=study_id)
