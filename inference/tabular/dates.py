@@ -29,8 +29,8 @@ class DateOrder(Enum):
 
 
 def is_date(text: str) -> bool:
-    """Return whether `text` is written as a date. A bare number is not."""
-    return not re.fullmatch(r"[\d.,]{1,5}", text) and bool(_readings(text))
+    """Return whether `text` is a date. No duration is as large as a date's serial number."""
+    return bool(_readings(text))
 
 
 def date_order(cells: Iterable[str]) -> DateOrder | None:

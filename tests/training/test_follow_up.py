@@ -67,6 +67,13 @@ def labels(path, **question):
             ),
         ),
         (
+            "PET date;Relapse date;Last seen",
+            "43862;44000;",
+            "43862;44800;",
+            "43862;;44100",
+            "43862;;45292",
+        ),
+        (
             "Diagnosis date;Progression;Date of death;Last contact",
             *(
                 "01.02.2020;01.07.2020;;",
@@ -79,6 +86,12 @@ def labels(path, **question):
 )
 def test_each_way_to_keep_follow_up_gives_the_same_outcomes(lines):
     assert labels(table(*lines)) == EARLY_LATE_LOST_FREE
+
+
+@pytest.mark.parametrize("lost", ["", "0"])
+def test_a_label_that_was_worked_out_by_hand_does_not_hide_censoring(lost):
+    path = table("label;PFS (months);PFS event", "1;6;1", "0;30;1", f"{lost};10;0", "0;40;0")
+    assert labels(path) == EARLY_LATE_LOST_FREE
 
 
 def test_dates_of_a_workbook(tmp_path):
@@ -121,6 +134,7 @@ def test_an_unknown_date_of_progression_is_not_taken_for_none():
             "may or may not",
         ),
         (("PFS (months);PFS status (0=event, 1=censored)", "30;1"), {}, "may or may not"),
+        (("TTP (months);Progressed;Follow-up", ";no;36"), {}, '"Follow-up" has no unit'),
         (("PFS (months);PFS event", "900;1"), {}, "over 50 years"),
         (("PFS (months);PFS event", "30 days;1"), {}, "not a number"),
         (("PFS (months);PFS event;label", "30;1;1"), {}, "had no progression or death within"),

@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import dicom_node
 from inference.errors import InputError
+from inference.imaging.nifti import write_nifti
+from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import load_bundle
 from tests.training.cohorts import censored_rows, command, radiomic_rows, results, save_rows
 
@@ -113,3 +117,28 @@ def test_follow_up_is_never_selected_as_a_feature():
 def test_the_general_recipe_needs_a_route():
     with pytest.raises(InputError, match="--route mr"):
         command("train", "general", lipomas(1), *QUICK)
+
+
+def test_the_route_pet_learns_from_masks_of_any_tracer_and_serves_the_model():
+    grid, rows = Grid.axial((24, 24, 24), (4, 4, 4)), []
+    for case in range(15):
+        suv = np.ones(grid.shape, np.float32)
+        suv[8:13, 8:13, 8:13] = 5 + 8 * (case % 2) + case / 4
+        write_nifti(Volume(suv, grid), Path(f"{case}_pet.nii"))
+        rows.append(
+            {
+                "id": f"P{case}",
+                "pet": f"{case}_pet.nii",
+                "mask": "mask.nii",
+                "tracer": "Pylarify",
+                "label": case % 2,
+            }
+        )
+    write_nifti(Volume(suv > 1, grid), Path("mask.nii"))
+    options = ("--route", "pet", "--features", "suv_max", "--outcome", "high grade", "--workers", 1)
+    assert results("train", "general", save_rows(rows[:14]), *QUICK, *options)["tracer"] == "psma"
+    command("models", "add", "model")
+    (served,) = dicom_node.analyze("14_pet.nii", "mask.nii", route="pet", tracer="psma")
+    assert [(one["outcome"], one["group"]) for one in served.predictions] == [
+        ("high grade", "no high grade")
+    ]

@@ -106,3 +106,12 @@ def test_wrong_use(arguments, message):
     with pytest.raises(InputError, match=message):
         command("train", arguments[0], table, "--out", "model", *arguments[1:])
     assert not Path("model").exists()
+
+
+def test_a_feature_folder_of_the_first_release_trains_the_same_model():
+    """`stored` was written by 0.1.0, which printed these figures. Never write it again."""
+    table = Path(__file__).with_name("stored") / "features.csv"
+    told = results("train", "spine-mr", table, "--out", "model", "--repeats", 1)
+    assert (told["synthetic"], told["masks"], told["outcome"]) == (True, "drawn", "myeloma")
+    assert (told["cv_auc"], told["threshold"]) == pytest.approx((1, 0.55643543))
+    assert load_bundle(Path("model")).preprocessing["spine"]["wavelet"] == "none"

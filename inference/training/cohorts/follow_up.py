@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
 from inference.errors import InputError
 from inference.models.bundle import Event
-from inference.tabular.cells import UNITS, is_blank, unit_of
+from inference.tabular.cells import UNITS, is_blank, is_number, unit_of
 from inference.tabular.dates import DateOrder, date_order, is_date, parse_date
 from inference.tabular.tables import Sheet, SheetRow, Value
 from inference.text.words import compact, split_words
@@ -125,8 +125,9 @@ class FollowUp:
         self.start = table.find(*_date_headings((*_STARTS, *_STARTS_OTHERWISE)))
         self.last_seen = EventColumns(
             None,
-            duration=self._duration_column(_LAST_SEEN),
-            date=table.find(*_date_headings(_LAST_SEEN)) or self._of_dates(_LAST_SEEN),
+            # One without a unit is refused where it is needed, and not passed over.
+            duration=self._duration_column(_LAST_SEEN) or self._holding(_is_duration, _LAST_SEEN),
+            date=table.find(*_date_headings(_LAST_SEEN)) or self._holding(is_date, _LAST_SEEN),
         )
         self.events = {event: self._columns(event) for event in Event}
 
@@ -207,7 +208,7 @@ class FollowUp:
         flags += [f"{word} {stem}" for stem in stems for word in ("event", "status")]
         wanted = [compact(name) for name in (*names.flags, *flags, *names.nouns)]
         bare = {compact(_LEGEND.sub("", column)): column for column in table.columns}
-        own_date = table.find(*_date_headings(names.nouns)) or self._of_dates(names.nouns)
+        own_date = table.find(*_date_headings(names.nouns)) or self._holding(is_date, names.nouns)
         found = (bare[name] for name in wanted if name in bare and bare[name] != own_date)
         flag = table.find(*filter(None, [next(found, None)]))
         return EventColumns(
@@ -228,10 +229,10 @@ class FollowUp:
             (column for column in map(self.table.find, names) if column and _unit(column)), None
         )
 
-    def _of_dates(self, names: Iterable[str]) -> str | None:
-        """Return the first of these columns that holds dates, though its heading doesn't say so."""
+    def _holding(self, is_kind: Callable[[str], bool], names: Iterable[str]) -> str | None:
+        """Return the first of these columns that has a cell of this kind."""
         columns = filter(None, map(self.table.find, names))
-        return next((one for one in columns if any(map(is_date, self.table.filled(one)))), None)
+        return next((one for one in columns if any(map(is_kind, self.table.filled(one)))), None)
 
     @property
     def _date_columns(self) -> list[str]:
@@ -281,6 +282,10 @@ def _flag_labels(event: Event | None, heading: str) -> Labels:
     expected = ("pfs", "efs", "free") if words & {"event", "status", "indicator"} else ()
     takes_yes_no = not is_yes_in_doubt(heading, (), expected)
     return Labels.of((*names.yes, "event"), (*names.no, "censored", "no event"), takes_yes_no)
+
+
+def _is_duration(text: str) -> bool:
+    return is_number(text) and not is_date(text)
 
 
 def _unit(heading: str) -> str | None:

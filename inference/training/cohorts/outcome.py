@@ -6,6 +6,7 @@ An outcome is either a column of two classes, or an event within a horizon.
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import mode
 
@@ -211,14 +212,22 @@ class ClassOutcome:
         raise ValueError(f"may be either class. Name the label of {meaning} with --positive.")
 
     def _check_against_follow_up(self, row: SheetRow, label: int, horizon_months: float) -> None:
-        """Raise `InputError` if a case is labelled positive though its event came too late."""
+        """Raise `InputError` if a case's label contradicts its follow-up."""
         for event in (Event.PROGRESSION, Event.PROGRESSION_OR_DEATH):
             time = self.follow_up.time_to(self.follow_up.events[event], row)
-            if label and time and time.label(horizon_months) == 0:
+            # A negative case's PFS may have ended by a death without progression.
+            if (
+                time
+                and time.label(horizon_months) == 1 - label
+                and (label or event is Event.PROGRESSION)
+            ):
+                had = (
+                    f"positive, but it had no {event}" if label else f"negative, but it had {event}"
+                )
                 raise InputError(
-                    f"{row.place(self.column)}: the case is positive, but it had no {event} within "
+                    f"{row.place(self.column)}: the case is {had} within "
                     f"{duration_text(horizon_months)}. Correct it, or leave this column out so "
-                    "that the follow-up decides."
+                    "that the follow-up decides. If it is another outcome, name it with --outcome."
                 )
 
 
@@ -248,7 +257,28 @@ def find_outcome(
         )
     column = question.label or _label_column(table, horizon)
     labels = _class_labels(table, column, of_route, question)
-    return ClassOutcome(question, declared, follow_up, column, labels, horizon)
+    classes = ClassOutcome(question, declared, follow_up, column, labels, horizon)
+    if declared and horizon and (columns := _censoring_columns(classes, horizon)):
+        return TimedOutcome(question, declared, follow_up, columns, horizon, labels)
+    return classes
+
+
+def _censoring_columns(classes: ClassOutcome, horizon: float) -> EventColumns | None:
+    """Return the follow-up behind a column of labels, if it shows that some cases are censored.
+
+    Labels can only leave such cases out or call them negative, and either would bias the risk.
+    Raises `InputError` if a label contradicts the follow-up.
+    """
+    follow_up, rows = classes.follow_up, classes.follow_up.table.rows
+    offered = (follow_up.events[event] for event in _events_meant(classes.question))
+    columns = next(filter(follow_up.is_timed, offered), None)
+    times = (follow_up.time_to(columns, row) for row in rows) if columns else ()
+    if not any(time and time.label(horizon) is None for time in times):
+        return None
+    for row in rows:
+        with suppress(NoOutcome):
+            classes.read(row)
+    return columns
 
 
 def _may_be_declared(declared: RouteOutcome | None, question: Question) -> bool:

@@ -101,13 +101,17 @@ def calibration(performances: Mapping[str, Performance]) -> Section:
 
 def decision_curves(curves: Mapping[str, DecisionCurve | None]) -> Section:
     """Return the section with the models' decision curves."""
-    drawn = {name: curve for name, curve in curves.items() if curve}
+    # Curves share a plot only if they are of the same cases, since "act on all" depends on those.
+    by_cases: dict[tuple[float, ...], dict[str, DecisionCurve]] = {}
+    for name, curve in curves.items():
+        if curve:
+            by_cases.setdefault(curve.treat_all, {})[name] = curve
     return Section(
         "Clinical usefulness",
         "Net benefit is the true positives less the false positives, weighted by the odds of the "
         "threshold at which one would act. A model helps where its curve lies above both others."
-        * bool(drawn),
-        [Plot("Decision curve", plots.decision_curves(drawn))] if drawn else [],
+        * bool(by_cases),
+        [Plot("Decision curve", plots.decision_curves(alike)) for alike in by_cases.values()],
     )
 
 

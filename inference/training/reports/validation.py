@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import isnan
 
+from inference.models.bundle import Event
 from inference.models.evidence import auc_text
 from inference.tabular.tables import Value
 from inference.training.cohorts.follow_up import duration_text
@@ -143,7 +144,9 @@ def _survival(panel: Panel, validation: Validation) -> Section:
         *("High risk: events", f"High risk: at {within}", "Log-rank P"),
     )
     parts: list[ReportTable | Plot] = []
-    for endpoint, quantity in _ENDPOINTS.items():
+    is_pfs = panel.measured[0].named_outcome().outcome.event is Event.PROGRESSION_OR_DEATH
+    quantities = _ENDPOINTS | ({"progression": "Free of progression and death"} if is_pfs else {})
+    for endpoint, quantity in quantities.items():
         found = [groups for groups in validation.survival if groups.endpoint == endpoint]
         parts.append(ReportTable(quantity, columns, [_survival_row(groups) for groups in found]))
         # Each model is drawn beside the index, with matched groups where there are any.
