@@ -32,7 +32,7 @@ from inference.errors import UNSPECIFIED, Decline, InputError, ToolFailure
 from inference.findings import Findings
 from inference.imaging.reader import Read
 from inference.loading.files import Files, read_paths, shortened
-from inference.loading.named_files import case_from_named_files, is_image_file
+from inference.loading.named_files import case_from_named_files, is_image_file, tracer_named
 from inference.pipeline import all_routes
 from inference.routing import Decision, parse_requests
 from inference.tabular.clinical import read_clinical
@@ -93,14 +93,18 @@ def analyze(
     With `out`, the results and findings.json are also written there. `tell` is given each line on
     what was done or left out. Raises `InputError`; a study that is declined is a result.
     """
-    parse_requests(route, tracer)  # A wrong name is refused before the files are read.
     site, folder, given = site_config(config), Path(out) if out else None, [*map(Path, paths)]
     if not given:
         raise InputError("Name the files or folders to analyse.")
+    is_nifti = all(map(is_image_file, given))
+    # A wrong name is refused before the files are read. A NIfTI file may be of any tracer.
+    parse_requests(route, None if is_nifti else tracer)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
-    if all(map(is_image_file, given)):
-        reports = _nifti_reports(given, route and route.lower(), tracer and tracer.lower(), site)
+    if is_nifti:
+        reports = _nifti_reports(
+            given, route and route.lower(), tracer and tracer_named(tracer), site
+        )
     else:
         reports = _dicom_reports(given, route, tracer, _clinical(clinical, site, tell), site, tell)
     results = CaseResults()

@@ -14,9 +14,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from dicom_node.config.model import Config
 from dicom_node.tasks.arguments import PathName, notebook_html, site_config
 from inference.errors import InputError
+from inference.loading.named_files import tracer_named
 from inference.models.bundle import Bundle, find_bundle
 from inference.pipeline import route_named
-from inference.training.cohorts.cohort import IMAGES, Cohort, Exclusion, read_cohort, tracer_named
+from inference.training.cohorts.cohort import IMAGES, Cohort, Exclusion, read_cohort
 from inference.training.extraction.case import CohortMethod
 from inference.training.extraction.extract import CohortInputs, extract_cohort
 from inference.training.extraction.table import (

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from inference.case import CT, PET, Case
 from inference.dicom.mr.names import SEQUENCE_NAMES
+from inference.dicom.tracer import recognise_tracer
 from inference.errors import InputError
 from inference.loading.load import case_from_nifti
 from inference.pipeline import Need, Route, all_routes, route_named
-from inference.text.words import spaced, word_pattern
+from inference.text.words import compact, spaced, word_pattern
 
 _SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr")
 _MASK = "mask"
@@ -31,6 +32,11 @@ _KEY_OF_MODALITY = {"PT": PET, "CT": CT, "MR": "other"}
 def is_image_file(path: Path) -> bool:
     """Return whether a file is named as NIfTI or NRRD."""
     return path.name.lower().endswith(_SUFFIXES)
+
+
+def tracer_named(text: str) -> str:
+    """Return our name for a tracer, given any of its names: "Neuraceq" gives florbetaben."""
+    return recognise_tracer("", [text], [], None) or compact(text)
 
 
 def case_from_named_files(

@@ -152,12 +152,20 @@ def _add_model_table(
     """Add a table of the model's answer for each value of the variable that is `unknown`."""
     rows: dict[tuple[str, str], list[str]] = {}
     warnings: dict[str, None] = {}
+    declines: list[Decline] = []
     for value, name in TABULATED[unknown].items():
         supposed = replace(clinical, **{unknown: value})  # type: ignore[arg-type]
         features = dict(inputs.features) | clinical_features(supposed, inputs.features["tmtv_ml"])
-        answer = _predict(bundle, replace(inputs, features=features))
+        try:
+            answer = _predict(bundle, replace(inputs, features=features))
+        except Decline as reason:  # This value may be far outside the training, and others not.
+            declines.append(reason)
+            rows.setdefault(("–", "no answer"), []).append(name)
+            continue
         rows.setdefault((f"{answer.value:.2f}", answer.group), []).append(name)
         warnings |= dict.fromkeys(w for w in answer.warnings if unknown not in w)
+    if len(declines) == len(TABULATED[unknown]):
+        raise declines[0]
     variable = unknown.replace("_", " ")
     demonstration = "DEMONSTRATION: " if bundle.synthetic else ""
     title = f"{demonstration}{bundle.name} {bundle.version}: {answer.outcome}; {answer.assumption}"
@@ -166,7 +174,9 @@ def _add_model_table(
     result.tables.append(Table(title, header, table))
     result.tabulates_demonstration |= bundle.synthetic
     said = "; ".join(f"{variable} {names}: {value} ({group})" for names, value, group in table)
-    text = f"{demonstration}{header[1]} by {variable}, which is not known. {said}"
+    text = (
+        f"{demonstration}{header[1]} by {variable}, which is not known. {said}. {answer.evidence}"
+    )
     result.conclusions.append(Conclusion(bundle.name, f"{bundle.name} {bundle.version}", text))
     result.checks += [Check(f"Model {bundle.name}", False, warning) for warning in warnings]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from inference.case import Clinical
 from inference.dicom.mr.names import SEQUENCE_NAMES
-from inference.dicom.tracer import recognise_tracer
 from inference.errors import InputError
+from inference.loading.named_files import tracer_named
 from inference.models.bundle import Event
 from inference.pipeline import Route, all_routes, route_named
 from inference.tabular.cells import is_blank
@@ -244,11 +244,6 @@ class _Reader:
 
     def _path(self, name: str) -> Path:
         return self.folder / name.replace("\\", "/")
-
-
-def tracer_named(text: str) -> str:
-    """Return our name for a tracer, given any of its names: "Neuraceq" gives florbetaben."""
-    return recognise_tracer("", [text], [], None) or compact(text)
 
 
 def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
