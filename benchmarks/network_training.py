@@ -29,7 +29,7 @@ SHORT = {
 
 
 def features(route: str, folder: Path) -> Path:
-    """A third of the cases are positive."""
+    """Write and measure a route's phantoms, a third of them positive, and return their table."""
     rows: list[dict[str, Value]] = []
     for seed in range(TRAINING_CASES + TEST_CASES):
         name, positive = f"{seed:03}", seed % 3 == 0
@@ -43,6 +43,7 @@ def features(route: str, folder: Path) -> Path:
 
 
 def trial(recipe: str, table: Path) -> bool:
+    """Train, validate and serve one recipe, and return whether all three went well."""
     folder = table.parent / recipe
     folder.mkdir(exist_ok=True)
     _run(folder, "train", recipe, table, "--out", "trained", "--name", recipe, *SHORT[recipe])
@@ -65,6 +66,7 @@ def trial(recipe: str, table: Path) -> bool:
 
 
 def _write_study(route: str, seed: int, positive: bool, folder: Path) -> None:
+    """Write a phantom's PET as DICOM files, whole or not at all."""
     case = phantom(route, seed, positive)
     case = replace(case, volumes={key: one for key, one in case.volumes.items() if key != CT})
     partial = folder.with_name("partial")

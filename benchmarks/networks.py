@@ -14,7 +14,7 @@ from inference.models.networks.serving import ServedNetwork
 
 
 def rows(testdata: Path) -> Iterator[Row]:
-    """The weights are random: they change no time."""
+    """Yield each network's time for one case. The weights are random, which changes no time."""
     for build in (mip_cnn, inception3d, resnet3d, vgg3d):
         network = build()
         random = np.random.default_rng(0)

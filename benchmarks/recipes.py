@@ -21,12 +21,14 @@ SHUFFLES = 5
 
 
 def read_samples(table: Path) -> Samples:
+    """Read one of WORC's tables as the recipes take it."""
     cohort = read_cohort(table, "mr", "ID", Question(label="Target"))
     features = read_features(cohort, feature_columns(cohort))
     return Samples.of(list(features.values()), [member.label or 0 for member in cohort.members])
 
 
 def main(testdata: Path, seed: int) -> None:
+    """Print each recipe's cross-validated AUC on each table, with true and shuffled labels."""
     random = np.random.default_rng(seed)
     for table, recipe in product(("WORC-Lipo", "WORC-Desmoid"), ("spine-mr", "sinonasal-mr")):
         samples = read_samples(testdata / "feature-tables" / f"{table}.csv")

@@ -123,6 +123,13 @@ def test_a_model_is_tabulated_over_an_unknown_status():
     assert values == ["0.27", "0.50", "0.73", "0.88", "0.95"]
 
 
+def test_a_table_has_the_models_evidence_and_no_answer_far_outside_its_training():
+    term = {"feature": "performance_status", "coefficient": 1.0, "training_range": (0, 2)}
+    findings = report(changed(), [model({}, logistic={"intercept": -1, "terms": [term]})])
+    assert findings.pages[0].charts[-1].rows[-1] == ("4", "–", "no answer")
+    assert "Not validated on another cohort" in words(findings)["example"]
+
+
 @pytest.mark.parametrize("synthetic", [False, True])
 def test_a_synthetic_model_that_is_only_tabulated_is_a_demonstration(synthetic):
     findings = report(changed(), [model({"performance_status": 1}, synthetic=synthetic)])

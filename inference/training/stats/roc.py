@@ -75,6 +75,7 @@ class _Class(NamedTuple):
     weights: np.ndarray
 
     def mean(self) -> float:
+        """Return the weighted mean of the values."""
         return float(self.values @ self.weights / self.weights.sum())
 
     def share_below(self, scores: np.ndarray, side: Literal["left", "right"]) -> np.ndarray:
