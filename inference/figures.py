@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 
 import numpy as np
@@ -103,6 +104,17 @@ class Bars:
 
 
 @dataclass(frozen=True)
+class Trend:
+    """A line chart of one number over time, with each point labelled."""
+
+    title: str
+    dates: tuple[date, ...]  # The oldest comes first.
+    values: tuple[float, ...]  # There is one for each date.
+    decimals: int = 1
+    levels: Mapping[str, float] = field(default_factory=dict)  # Named lines, such as a cut-off
+
+
+@dataclass(frozen=True)
 class Table:
     """A table of texts. A column that holds only numbers is aligned to the right."""
 
@@ -119,7 +131,7 @@ class Page:
     pictures: tuple[Picture, ...] = ()
     columns: int = 0  # Pictures in a row. With 0, they wrap only if that makes them larger.
     legend: Mapping[Role, str] = field(default_factory=dict)
-    charts: tuple[Gauge | Bars | Table, ...] = ()
+    charts: tuple[Gauge | Bars | Trend | Table, ...] = ()
 
     @property
     def is_fused(self) -> bool:

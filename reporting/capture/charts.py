@@ -1,4 +1,4 @@
-"""Lays out gauges, bar charts and tables as rows of a page."""
+"""Lays out gauges, bar charts, line charts and tables as rows of a page."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from functools import partial
 from itertools import accumulate, pairwise, zip_longest
 from math import isfinite
 
-from inference.figures import Bars, Gauge, Role, Table
-from reporting.capture.canvas import BACKGROUND, MUTED, PANEL, TEXT, WHITE, Canvas, Font
+from inference.figures import Bars, Gauge, Role, Table, Trend
+from reporting.capture.canvas import BACKGROUND, MUTED, PANEL, RULE, TEXT, WHITE, Canvas, Font
 from reporting.capture.rows import (
     PageRow,
     TextBox,
@@ -23,12 +23,13 @@ from reporting.capture.rows import (
 from reporting.colours import ROLE_COLOURS
 from reporting.strings import number
 
-Chart = Gauge | Bars | Table
+Chart = Gauge | Bars | Trend | Table
 
 _FONT = Font(15)
 _GAP = 16
 _BAND = 18
 _MOST_COLUMNS = 11
+_PLOT_HEIGHT, _PLOT_MARGIN = 110, 44  # Of a line chart. The margin leaves room for its labels.
 _NUMERIC = re.compile(r"[<>≤≥±+−–-]? ?(\d|$)")
 _LOW, _HIGH = ROLE_COLOURS[Role.SET_ASIDE], ROLE_COLOURS[Role.LESION]
 _MIDDLE = (150, 156, 166)
@@ -38,6 +39,8 @@ def chart_rows(chart: Chart, width: int) -> list[PageRow]:
     """Return the rows that draw a chart at the given width."""
     if isinstance(chart, Gauge):
         return _gauge_rows(chart, width)
+    if isinstance(chart, Trend):
+        return _trend_rows(chart, width)
     return _bar_rows(chart, width) if isinstance(chart, Bars) else _table_rows(chart, width)
 
 
@@ -45,7 +48,7 @@ def fits_width(chart: Chart, width: int) -> bool:
     """Return whether a chart can be drawn at this width without cramping its texts."""
     if isinstance(chart, Table):
         return sum(_natural_widths(_columns(chart))) - _GAP <= width
-    return isinstance(chart, Gauge) or _names_width(chart) <= width // 2
+    return not isinstance(chart, Bars) or _names_width(chart) <= width // 2
 
 
 def _gauge_rows(gauge: Gauge, width: int) -> list[PageRow]:
@@ -57,10 +60,7 @@ def _gauge_rows(gauge: Gauge, width: int) -> list[PageRow]:
         share = (value - gauge.low) / (gauge.high - gauge.low)
         return round(min(max(share, 0), 1) * (width - 1))
 
-    def centred(text: str, centre: int, font: Font) -> TextBox:
-        needed = min(font.width(text), width)
-        return TextBox(text, min(max(centre - needed // 2, 0), width - needed), needed, font)
-
+    centred = partial(_centred, width)
     marks = (gauge.low, *gauge.cutoffs, gauge.high)
     zones = list(pairwise(map(at, marks)))
     colours = [_LOW, *[_MIDDLE] * (len(zones) - 2), _HIGH]
@@ -90,6 +90,42 @@ def _gauge_rows(gauge: Gauge, width: int) -> list[PageRow]:
         *_staggered_labels(names),
     ]
     return section(heading(gauge.label, width), kept_together(body))
+
+
+def _centred(width: int, text: str, centre: int, font: Font) -> TextBox:
+    """Return a text that is centred on a point, as far as it then stays within `width`."""
+    needed = min(font.width(text), width)
+    return TextBox(text, min(max(centre - needed // 2, 0), width - needed), needed, font)
+
+
+def _trend_rows(trend: Trend, width: int) -> list[PageRow]:
+    """Return a line through the values on an axis that includes zero, with the dates underneath."""
+    points = [pair for pair in zip(trend.dates, trend.values, strict=True) if isfinite(pair[1])]
+    if not points:
+        return []
+    first_day, days = points[0][0], (points[-1][0] - points[0][0]).days or 1
+    lefts = [_PLOT_MARGIN + (width - 2 * _PLOT_MARGIN) * (d - first_day).days // days for d, _ in points]
+    heights = (0, *trend.levels.values(), *(value for _, value in points))
+    low, span = min(heights), max(heights) - min(heights) or 1
+    headroom = _FONT.line_height + 8
+
+    def paint(canvas: Canvas, x: int, y: int) -> None:
+        def down(value: float) -> float:
+            return y + _PLOT_HEIGHT - 6 - (value - low) / span * (_PLOT_HEIGHT - 6 - headroom)
+
+        for name, level in {"": 0, **trend.levels}.items():
+            canvas.box(x, down(level), width, 1, RULE)
+            canvas.text(x, down(level) - _FONT.line_height, name, _FONT, MUTED)
+        dots = [(x + left, down(value)) for left, (_, value) in zip(lefts, points, strict=True)]
+        canvas.draw.line(dots, _HIGH, 2)
+        for (across, top), (_, value) in zip(dots, points, strict=True):
+            canvas.box(across - 4, top - 4, 9, 9, WHITE, radius=4)
+            text = number(value, trend.decimals)
+            canvas.text(across - _FONT.width(text) / 2, top - headroom, text, _FONT)
+
+    dates = [_centred(width, f"{day}", at, _FONT) for at, (day, _) in zip(lefts, points, strict=True)]
+    body = [PageRow(_PLOT_HEIGHT, paint), *_staggered_labels(dates)]
+    return section(heading(trend.title, width), kept_together(body))
 
 
 def _staggered_labels(labels: Sequence[TextBox]) -> list[PageRow]:
