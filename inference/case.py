@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 
-from inference.findings import DRAWN_BY_HAND, Algorithm, Check
+from inference.findings import DRAWN_BY_HAND, Algorithm, Check, ScanRecord
 from inference.imaging.volume import Grid, Volume
 from inference.reader_work import ReaderWork
 
@@ -41,6 +42,8 @@ class PetFacts:
     duration_min: float | None = None
     basis: str = ""  # The reference time, dose and weight behind the SUV, in words
     height_cm: float | None = None
+    scanner: str | None = None  # Its maker and model
+    reconstruction: str | None = None  # The method and the filter, in the header's words
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,14 @@ class Contour:
 
 
 @dataclass(frozen=True)
+class Prior:
+    """An earlier scan of the same patient, on a route of the same family."""
+
+    date: date
+    record: ScanRecord
+
+
+@dataclass(frozen=True)
 class Case:
     """The images, contours and clinical facts of one patient's study, as one route needs them."""
 
@@ -87,3 +98,5 @@ class Case:
     is_synthetic: bool = False  # The patient is one of the demo's.
     checks: tuple[Check, ...] = ()  # Made in loading, as of lossy pixels. The job reports them.
     work: ReaderWork = field(default_factory=ReaderWork)  # Its lesions are also in `contours`.
+    study_date: date | None = None
+    priors: tuple[Prior, ...] = ()  # The oldest comes first. Only `Route.compare` is given any.

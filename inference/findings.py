@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from inference.errors import UNSPECIFIED
 from inference.figures import Page, Role, SliceStack
@@ -163,6 +165,7 @@ class Focus:
     measurements: tuple[Measurement, ...]
     site: str = ""  # Where in the body it lies, if that is known
     note: str = ""  # What it is if it is set aside, and what it may be if it is in doubt
+    change: str = ""  # How it compares with the baseline, if there is one
 
 
 @dataclass(frozen=True)
@@ -185,6 +188,15 @@ class Signed:
     reader: str
     at: datetime
     institution: str = ""  # Where the scan was made, if its header says so
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """What a pipeline wants kept of a scan for comparisons. It must compress to under 1.5 MB."""
+
+    version: int  # The pipeline's own. Later releases must still read each version.
+    values: Mapping[str, Any]  # Numbers, texts, and lists and tables of them
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -211,6 +223,10 @@ class Findings:
     stack: SliceStack | None = None  # Slices that are sent as a further series of captures
     choices: tuple[Choice, ...] = ()
     signed: Signed | None = None  # The job sets it, if a reader has signed exactly this.
+    record: ScanRecord | None = None  # With one, the job then calls `Route.compare`.
+    as_follow_up: Findings | None = (
+        None  # For `compare`: this report without what only a baseline has
+    )
 
     @property
     def declined(self) -> bool:

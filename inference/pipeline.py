@@ -127,7 +127,7 @@ class Route:
     name: str
     title: str
     modality: str
-    module: str  # Has `run`, `extract` and `warm_up`, as called below.
+    module: str  # Has `run`, `compare`, `extract` and `warm_up`, as called below.
     section: str  # Its settings are the table `[pipelines.<section>]`.
     settings: type[Settings]
     automatic: bool = False  # Chosen by modality and tracer, with no request
@@ -174,6 +174,13 @@ class Route:
         from inference.models.predict import with_answers
 
         return with_answers(findings, bundles, lambda bundle: self.extract(case, settings, bundle))
+
+    def compare(self, findings: Findings, case: Case, settings: Settings) -> Findings:
+        """Add the comparison with `case.priors`, which may be none, to findings with a record.
+
+        The case has no images or contours: this also runs after retention has removed them.
+        """
+        return self._function("compare")(findings, case, settings)
 
     def extract(self, case: Case, settings: Settings, bundle: Bundle | None = None) -> ModelInputs:
         """Return all model inputs, or those of `bundle` with its settings. Raises `Decline`."""

@@ -23,6 +23,7 @@ from dicom_node.revisions.policy import (
     decide,
 )
 from dicom_node.revisions.publish import JobResult
+from dicom_node.revisions.scans import History, KeptScan
 from dicom_node.runtime import logs
 from dicom_node.spool.location import SpoolDamaged
 from inference.case import Case
@@ -39,6 +40,8 @@ from reporting.summary import summary
 
 if TYPE_CHECKING:
     from pathlib import Path
+
+    from pydicom import Dataset
 
     from dicom_node.config.model import Config
     from inference.imaging.reader import Read
@@ -69,6 +72,16 @@ class JobSpec:
         takes_clinical = all_routes()[decision.manifest.route].takes_clinical
         return cls(decision.manifest, None, clinical if takes_clinical else {}, has_earlier_scan)
 
+    @classmethod
+    def of_comparison(cls, route: str, has_earlier_scan: bool) -> JobSpec:
+        """Make the spec of a job that compares a kept scan again, and reads no instance."""
+        return cls(Manifest(route, identity_uid=""), has_earlier_scan=has_earlier_scan)
+
+    @property
+    def only_compares(self) -> bool:
+        """Whether `of_comparison` has made it."""
+        return not self.manifest.identity_uid
+
     def as_failed(self, reason: str) -> JobSpec:
         """Return the spec of a job that only reports that this one has failed."""
         return replace(self, decline=reason, decline_code=_FAILED)
@@ -88,6 +101,7 @@ class Job:
     current: CurrentRevision | None = None
     with_rtstruct: bool = False  # A destination asks for one.
     forgotten: tuple[PastRevision, ...] = ()  # Those after `current` that only a lost ledger knew
+    history: History = field(default_factory=History)
 
     @classmethod
     def of(
@@ -154,21 +168,72 @@ def failure_reason(cause: str) -> str:
     return f"The analysis failed: {cause}. Site IT can see why in the log, and run it again."
 
 
+@dataclass(frozen=True)
+class _Found:
+    """What a job has found, before the revision policy is asked."""
+
+    identity: Dataset
+    fingerprint: Fingerprint
+    findings: Sequence[Findings]
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    inputs: AnalysedInputs | None = None  # None unless images were analysed
+    kept: KeptScan | None = None
+    is_unasked_mismatch: bool = False
+
+
 def run_job(job: Job, read: Read) -> JobResult:
     """Analyse a study, ask the revision policy what is new, and make the objects for that."""
-    route, identity = job.route, read_dataset(read(job.manifest.identity_uid))
-    inputs, is_unasked_mismatch = None, False
+    found = _compare_again(job) if job.spec.only_compares else _find(job, read)
+    priors = job.history.key or None
+    result = _result(job, replace(found, fingerprint=replace(found.fingerprint, priors=priors)))
+    contours = job.current and job.current.fingerprint.contours
+    if result.step is RevisionStep.KEEP and contours != found.fingerprint.contours:
+        return result  # The revision that stands has a reader's contour, and this scan has not.
+    return replace(result, kept=found.kept)
+
+
+def _find(job: Job, read: Read) -> _Found:
+    """Analyse a study, and compare it with the earlier scans if its pipeline keeps a record."""
+    from dicom_node.jobs import comparing
+
+    route, identity_data = job.route, read(job.manifest.identity_uid)
+    identity = read_dataset(identity_data)
     try:
         inputs, sources = _analyse(job, read)
-        findings = inputs.findings
     except Decline as why:
-        findings = [Findings(route.name, route.title, reason=str(why), reason_code=why.code)]
-        sources = {}
-        is_unasked_mismatch = isinstance(why, WrongAnatomy) and not job.manifest.requested
+        is_unasked = isinstance(why, WrongAnatomy) and not job.manifest.requested
+        page = Findings(route.name, route.title, reason=str(why), reason_code=why.code)
+        fingerprint = take_fingerprint(identity, None)
+        return _Found(identity, fingerprint, [page], is_unasked_mismatch=is_unasked)
+    found = _Found(identity, take_fingerprint(identity, inputs), inputs.findings, sources, inputs)
+    if len(found.findings) != 1 or not found.findings[0].record:
+        return found
+    source = sources.get(found.findings[0].source)
+    report = comparing.report_to_keep(inputs, found.fingerprint, identity, source)
+    who = comparing.scan_identity(identity_data)
+    findings, kept = comparing.compare(who, report, job.history, job.settings)
+    return replace(found, findings=[findings], kept=kept)
 
-    fingerprint = take_fingerprint(identity, inputs)
+
+def _compare_again(job: Job) -> _Found:
+    """Compare a kept scan with the earlier scans as they now are."""
+    from dicom_node.jobs import comparing
+
+    who, report, identity = comparing.own_report(job.history)
+    if job.spec.decline:
+        page = Findings(job.route.name, job.route.title, reason=job.spec.decline)
+        return _Found(identity, report.fingerprint, [replace(page, reason_code=_FAILED)])
+    report = replace(report, case=replace(report.case, has_earlier_scan=job.spec.has_earlier_scan))
+    findings, kept = comparing.compare(who, report, job.history, job.settings)
+    return _Found(identity, report.fingerprint, [findings], report.sources, kept=kept)
+
+
+def _result(job: Job, found: _Found) -> JobResult:
+    """Ask the revision policy what is new in a job's findings, and make the objects for that."""
+    route, identity, inputs, sources = job.route, found.identity, found.inputs, found.sources
+    fingerprint, findings = found.fingerprint, found.findings
     current = job.current and with_full_fingerprint(job.current, fingerprint, identity, inputs)
-    news = Analysed(route.name, fingerprint, summaries_of(findings), is_unasked_mismatch)
+    news = Analysed(route.name, fingerprint, summaries_of(findings), found.is_unasked_mismatch)
     verdict = Failed(news) if job.spec.decline_code == _FAILED else news
 
     def build(issue: Issue, is_addition: bool = False) -> tuple[tuple[Result, ...], ...]:
@@ -211,14 +276,16 @@ def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]
     bundles = job.bundles_for(case)
     failed = [check for check in (*case.checks, *job.checks) if not check.passed]
     notes = [f"{check.label}: {check.detail}" for check in case.checks if check.passed]
-    findings = [
-        replace(
+
+    def with_notes(part: Findings) -> Findings:
+        return replace(
             part,
             checks=(*part.checks, *failed),
             provenance=(*part.provenance, *job.manifest.notes, *notes),
+            as_follow_up=part.as_follow_up and with_notes(part.as_follow_up),
         )
-        for part in job.route.run(case, job.settings, bundles)
-    ]
+
+    findings = [with_notes(part) for part in job.route.run(case, job.settings, bundles)]
     return AnalysedInputs(job.manifest, case, findings, job.settings, bundles), sources
 
 

@@ -17,6 +17,7 @@ from dicom_node.ledger.state import State
 from dicom_node.revisions.current import current_revision
 from dicom_node.revisions.journal import forgotten_revisions
 from dicom_node.revisions.publish import JobResult, publish
+from dicom_node.revisions.scans import history_of
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
 from dicom_node.spool.location import Location
@@ -79,7 +80,9 @@ class Runner:
                 spec = spec.as_failed(row.failure) if row.failure else spec
                 job = Job.of(spec, self._config, ledger.device_uid, current)
                 job = replace(job, forgotten=forgotten_revisions(ledger, row))
-                locations = {uid: stored[uid] for uid in spec.manifest.sop_uids}
+                job = replace(job, history=history_of(ledger, row, spec.only_compares))
+                uids = () if spec.only_compares else spec.manifest.sop_uids
+                locations = {uid: stored[uid] for uid in uids}
             except Exception as error:  # Its route may be uninstalled. It must not block the queue.
                 if is_ledger_fault(error):
                     raise

@@ -34,8 +34,18 @@ CREATE TABLE fetches (
     UNIQUE (study_id, wanted)
 );
 CREATE INDEX fetches_due ON fetches (due_at) WHERE state = 'pending';
+
+CREATE TABLE scans (
+    revision_id INTEGER PRIMARY KEY REFERENCES revisions,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    patient_key TEXT NOT NULL,
+    file TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    compared_with TEXT NOT NULL
+);
+CREATE INDEX scans_study ON scans (study_id);
 """
-"""The tables and indexes that format 3 adds for delivering and fetching."""
+"""The tables and indexes that format 3 adds for delivering, fetching and comparing."""
 
 # Times are seconds since the epoch: deadlines and ages by `Ledger.now`, and those that people read
 # by the machine's clock. Lists and tables are stored as JSON.

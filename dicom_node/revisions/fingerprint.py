@@ -37,6 +37,7 @@ class Fingerprint:
     contours: str | None = None  # The contours that were used, if any
     reader: str | None = None  # What readers have typed, corrected and overruled, if anything
     signature: str | None = None  # The last signature, if any, whether or not it still holds
+    priors: str | None = None  # The patient's earlier scans, if any
     backdrop: str | None = None  # The images that are only drawn behind the pictures, if any
     setup: str | None = None  # The site's settings and models
     release: str | None = None  # The version of dicom-node
@@ -82,7 +83,6 @@ def take_fingerprint(identity: Dataset, inputs: AnalysedInputs | None) -> Finger
             case.tracer,
             known_fields(replace(case.pet, basis="")),  # The basis only puts the rest into words.
             (known_fields(case.clinical), case.order_text) if route.takes_clinical else None,
-            case.has_earlier_scan,
             len(inputs.manifest.omissions),  # Their number, so that they can be reworded
         ),
         contours=_contours_digest(case, inputs.findings),

@@ -174,6 +174,8 @@ def _when_analysed(current: CurrentRevision, news: Analysed) -> RevisionStep:
         # The study has come back without its reader's contour, which must not be undone.
         return RevisionStep.KEEP if can_stand else RevisionStep.REVISE_AND_ASK_FOR_CONTOURS
     can_stand &= old.contours == new.contours
+    # An earlier scan that changes nothing in the report, such as one of another tracer, is no news.
+    can_stand &= old.priors == new.priors or current.summaries == news.summaries
     if not (can_stand and _declines_agree(current, news) and _reports_agree(current, news)):
         return RevisionStep.REVISE
     has_new_backdrop = new.backdrop not in (None, old.backdrop)

@@ -15,6 +15,7 @@ from dicom_node.revisions import journal, lost
 from dicom_node.revisions.current import source_uids
 from dicom_node.revisions.fingerprint import Fingerprint
 from dicom_node.revisions.policy import RevisionStep, Summary, is_declined
+from dicom_node.revisions.scans import KeptScan, store_scan
 from dicom_node.revisions.unrouted import RETRACTION
 from dicom_node.runtime.disk import write_file
 from inference.routing.manifest import Manifest
@@ -30,6 +31,7 @@ class JobResult:
     summaries: tuple[Summary, ...]
     issue: Issue | None = None  # None if there is nothing to send
     objects: tuple[tuple[Result, ...], ...] = ()  # Those of each summary
+    kept: KeptScan | None = None
 
     @property
     def reason(self) -> str:
@@ -67,6 +69,9 @@ def publish(
             _restore_objects(ledger, revision, objects, path.name)
         elif revision:
             _add_objects(ledger, config, revision, objects, path.name)
+        if revision:
+            is_changed = result.step is not RevisionStep.KEEP
+            store_scan(ledger, revision, result.kept, result.fingerprint.priors or "", is_changed)
         if job.failure:
             state = State.FAILED
         elif not revision:
@@ -117,7 +122,11 @@ def _add_revision(
     events.record(ledger, job.study_id, action, f"{job.route}, revision {issue.revision}")
     study = studies.get(ledger, job.study_id)
     is_held = bool(previous.kept_back) if previous else journal.is_partly_forgotten(ledger, study)
-    revisions.add(
+    if previous and not manifest.identity_uid:  # Only the comparison is new.
+        sources = previous.sources
+    else:
+        sources = sorted(source_uids(manifest, instances.series_by_instance(ledger, study.id)))
+    revision_id = revisions.add(
         ledger,
         study_id=job.study_id,
         slot=job.slot,
@@ -128,9 +137,15 @@ def _add_revision(
         declined=is_declined(result.summaries),
         created_at=issue.created.timestamp(),
         findings=list(result.summaries),
-        sources=sorted(source_uids(manifest, instances.series_by_instance(ledger, job.study_id))),
+        sources=sources,
         kept_back=DeliveryState.HELD if is_held else "",
     )
+    if previous and not manifest.identity_uid and previous.id <= study.purged_after_revision:
+        # Its images are gone as those of the last one are, and retention must find its files.
+        has_only_results = not study.has_files
+        studies.update(
+            ledger, study.id, purged_after_revision=revision_id, has_only_results=has_only_results
+        )
 
 
 def _add_objects(

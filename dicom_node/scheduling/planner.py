@@ -9,7 +9,7 @@ from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.state import State
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
-from dicom_node.scheduling import index
+from dicom_node.scheduling import index, priors
 from dicom_node.scheduling.clinical import ClinicalWatch
 from dicom_node.scheduling.plan import plan
 from dicom_node.spool.arrival import Arrival, Closed
@@ -54,6 +54,8 @@ class Planner:
             with self._ledger.transaction():
                 self._clinical.apply(study_id)
                 plan(self._ledger, self._config, study_id)
+                patient_key = studies.get(self._ledger, study_id).patient_key
+                priors.queue_outdated_comparison(self._ledger, patient_key)
         except Exception as error:  # One odd study must not hold up the others.
             if is_ledger_fault(error):  # The next step tries again.
                 raise

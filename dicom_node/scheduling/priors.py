@@ -1,11 +1,15 @@
-"""Finds out whether a patient has an earlier scan, for `serve` and `analyze` alike."""
+"""Finds a patient's earlier scans, and queues the comparisons that a change in them outdates."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dicom_node.ledger import studies
+from dicom_node.jobs.job import JobSpec
+from dicom_node.jobs.stored import spec_to_json
+from dicom_node.ledger import jobs, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
+from dicom_node.revisions.scans import history_key, scans_before, standing_scans
 from inference.pipeline import EARLIER_SCAN, all_routes
 
 
@@ -53,5 +57,32 @@ def replan_dependants(ledger: Ledger, study: StudyRow) -> None:
     for route in all_routes().values():
         if EARLIER_SCAN in route.inputs:
             for other in studies.of_patient(ledger, study.patient_key, route.name):
-                if other.id != study.id and other.has_files:
+                if other.id != study.id:
                     studies.plan_within(ledger, other.id)
+
+
+def queue_outdated_comparison(ledger: Ledger, patient_key: str) -> None:
+    """Queue a job for the patient's oldest scan whose earlier scans have changed, if there is one.
+
+    A scan depends only on those of earlier days, so there are no loops. Each job's end has the
+    patient planned again, which brings the next scan's turn.
+    """
+    standing = standing_scans(ledger, patient_key)
+    for scan in standing:
+        last = jobs.by_slot(ledger, scan.study_id).get(scan.slot)
+        if last and last.state in (State.QUEUED, State.RUNNING):
+            return
+        key = history_key(scans_before(standing, scan.route, scan.date))
+        if key == scan.compared_with or (last and (last.failure or last.state is State.FAILED)):
+            continue
+        study = studies.get(ledger, scan.study_id)
+        if study.state is State.RECEIVING or (last and last.needs_rerun):
+            return  # It is about to be planned.
+        spec = JobSpec.of_comparison(scan.route, has_earlier_scan(ledger, study, scan.route))
+        # With the key of the last job, planning sees that the images need no second analysis.
+        version, input_key = (last.method_version, last.input_key) if last else (1, "")
+        jobs.enqueue(
+            ledger, study.id, scan.slot, scan.route, version, input_key, spec_to_json(spec)
+        )
+        studies.refresh_state(ledger, study.id)
+        return

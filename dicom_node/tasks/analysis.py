@@ -21,6 +21,7 @@ from dicom_node.jobs.job import (
 )
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.publish import JobResult
+from dicom_node.revisions.scans import History
 from dicom_node.runtime import memory
 from dicom_node.runtime.terminal import printable
 from dicom_node.scheduling.clinical import rows_of_one_patient, variables_of_study
@@ -144,17 +145,23 @@ def _dicom_reports(
     config: Config,
     tell: Callable[[str], object],
 ) -> Iterator[_Report]:
-    """Route the studies in `paths`, run their jobs one at a time, and yield each report."""
+    """Route the studies in `paths`, run their jobs from the oldest on, and yield each report."""
     files = read_paths(paths)
     for line in files.remarks():
         _tell_on_stderr(line)
     decisions = files.decisions(config.routing, route, tracer)
     for line in _untaken(files, decisions):
         tell(line)
-    for place, (header, spec) in enumerate(_job_specs(files, decisions, known)):
+    kept: dict[tuple[str, ...], tuple[bytes, ...]] = defaultdict(tuple)
+    specs = sorted(_job_specs(files, decisions, known), key=lambda pair: pair[0].study_date)
+    for place, (header, spec) in enumerate(specs):
         if place:
             memory.give_back()
-        result = _run_or_report_failure(Job.of(spec, config, IMPLEMENTATION_UID), files.read)
+        job = Job.of(spec, config, IMPLEMENTATION_UID)
+        course = header.patient_id, header.issuer, job.route.family
+        result = _run_or_report_failure(replace(job, history=History(kept[course])), files.read)
+        if result.kept:
+            kept[course] += (result.kept.data,)
         if not result.issue:
             tell(f"{spec.manifest.route}: not taken. {result.reason}")
             continue

@@ -104,7 +104,9 @@ def _trend_rows(trend: Trend, width: int) -> list[PageRow]:
     if not points:
         return []
     first_day, days = points[0][0], (points[-1][0] - points[0][0]).days or 1
-    lefts = [_PLOT_MARGIN + (width - 2 * _PLOT_MARGIN) * (d - first_day).days // days for d, _ in points]
+    lefts = [
+        _PLOT_MARGIN + (width - 2 * _PLOT_MARGIN) * (d - first_day).days // days for d, _ in points
+    ]
     heights = (0, *trend.levels.values(), *(value for _, value in points))
     low, span = min(heights), max(heights) - min(heights) or 1
     headroom = _FONT.line_height + 8
@@ -123,7 +125,9 @@ def _trend_rows(trend: Trend, width: int) -> list[PageRow]:
             text = number(value, trend.decimals)
             canvas.text(across - _FONT.width(text) / 2, top - headroom, text, _FONT)
 
-    dates = [_centred(width, f"{day}", at, _FONT) for at, (day, _) in zip(lefts, points, strict=True)]
+    dates = [
+        _centred(width, f"{day}", at, _FONT) for at, (day, _) in zip(lefts, points, strict=True)
+    ]
     body = [PageRow(_PLOT_HEIGHT, paint), *_staggered_labels(dates)]
     return section(heading(trend.title, width), kept_together(body))
 
