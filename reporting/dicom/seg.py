@@ -10,6 +10,7 @@ from highdicom.color import CIELabColor
 from highdicom.seg import Segmentation, SegmentDescription
 from highdicom.sr import CodedConcept
 from pydicom import Dataset
+from pydicom.charset import default_encoding
 from pydicom.uid import PositronEmissionTomographyImageStorage
 
 from inference.dicom.authorship import BLANK_LABEL
@@ -17,9 +18,9 @@ from inference.findings import AlgorithmType
 from inference.imaging.volume import Grid, PlacedMask
 from reporting.colours import ROLE_COLOURS
 from reporting.dicom import codes
-from reporting.dicom.encoding import decimal, set_sequence
+from reporting.dicom.encoding import code, decimal, item, set_sequence
 from reporting.dicom.envelope import Envelope
-from reporting.dicom.references import SourceSeries, series_items
+from reporting.dicom.references import SourceSeries, frame_item, series_items
 from reporting.dicom.segments import PlacedSegment
 from reporting.strings import bounded
 from reporting.values import PRODUCT, Result, review_notice
@@ -62,8 +63,8 @@ def segmentation(
     seg.Rows, seg.Columns = map(int, series.grid.shape[1:])
     seg.add_new("PixelData", "OB", _packed([(segments[n - 1].mask, k) for n, k in frames]))
     seg.BurnedInAnnotation = "NO"
-    for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
-        item.DimensionOrganizationUID = envelope.issue.uid("dimensions")  # highdicom's is random.
+    for dimension in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
+        dimension.DimensionOrganizationUID = envelope.issue.uid("dimensions")  # Not a random one
     return envelope.seal("seg", seg)
 
 
@@ -119,11 +120,6 @@ def _description(placed: PlacedSegment, envelope: Envelope) -> SegmentDescriptio
     return description
 
 
-def _source_image(frame: Dataset) -> Dataset:
-    """Return the item by which a frame refers to the image that it lies on."""
-    return frame.DerivationImageSequence[0].SourceImageSequence[0]
-
-
 def _frames(seg: Dataset) -> list[tuple[int, int]]:
     """Return the segment's number and the slice's index of each frame that highdicom made."""
     shared = seg.SharedFunctionalGroupsSequence[0]
@@ -134,7 +130,8 @@ def _frames(seg: Dataset) -> list[tuple[int, int]]:
         if lone:
             frame.add(lone)
         number = frame.SegmentIdentificationSequence[0].ReferencedSegmentNumber
-        index = _source_image(frame).ReferencedSOPInstanceUID.rpartition(".")[2]
+        stand_in = frame.DerivationImageSequence[0].SourceImageSequence[0]
+        index = stand_in.ReferencedSOPInstanceUID.rpartition(".")[2]
         frames.append((number, int(index)))
     return frames
 
@@ -142,11 +139,16 @@ def _frames(seg: Dataset) -> list[tuple[int, int]]:
 def _refer_to_source(seg: Dataset, frames: Sequence[tuple[int, int]], series: SourceSeries) -> None:
     """Replace each reference to a stand-in with one to the real image, or frame of an image."""
     for frame, (_, index) in zip(seg.PerFrameFunctionalGroupsSequence, frames, strict=True):
-        reference, image = _source_image(frame), series.frames[index]
-        reference.add_new("ReferencedSOPClassUID", "UI", image.sop_class_uid)
-        reference.add_new("ReferencedSOPInstanceUID", "UI", image.sop_uid)
-        if image.frame_number:
-            reference.ReferencedFrameNumber = image.frame_number
+        image = frame_item(
+            series.frames[index],
+            PurposeOfReferenceCodeSequence=code(codes.SOURCE_IMAGE),
+            SpatialLocationsPreserved="YES",
+        )
+        derivation = item(
+            DerivationCodeSequence=code(codes.SEGMENTATION), SourceImageSequence=image
+        )
+        set_sequence(frame, "DerivationImageSequence", [derivation])
+        frame.set_original_encoding(False, True, default_encoding)  # Or pydicom parses it again.
     del seg.SourceImageSequence
     instances = series_items(series.instances, "ReferencedInstanceSequence")
     set_sequence(seg, "ReferencedSeriesSequence", instances)
