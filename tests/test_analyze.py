@@ -17,6 +17,7 @@ from pydicom.fileset import FileSet
 from pydicom.sr.codedict import codes
 
 from dicom_node.cli import main
+from inference.errors import Decline
 from tests.routing.studies import contour, ct, dataset, encoded, mr, pet, save
 from tests.support.segmenter import segmenter_table
 from tests.support.studies import pet_study
@@ -214,3 +215,26 @@ def test_only_a_scan_of_an_earlier_day_is_an_earlier_scan(analyze, date, follow_
     _, findings, _ = analyze(study + other, "--route", "lymphoma")
     told = [entry["study_uid"] for entry in findings if "earlier" in json.dumps(entry)]
     assert told == [study[0].StudyInstanceUID] * follow_ups
+
+
+@pytest.mark.parametrize("accessions", [("A1", "A1"), ("A1", "A2")])
+def test_clinical_variables_go_only_to_the_patient_whose_they_must_be(
+    analyze, tmp_path, monkeypatch, accessions
+):
+    first, second = pet_study(1), pet_study(2)
+    for study, accession in zip((first, second), accessions, strict=True):
+        for image in study:
+            image.StudyInstanceUID, image.AccessionNumber = first[0].StudyInstanceUID, accession
+    rows = f"accession,study_uid,stage,ecog\nA1,,4,\n,{first[0].StudyInstanceUID},,3\n"
+    (tmp_path / "clinical.csv").write_text(rows)
+    given = {}
+
+    def note_and_decline(job, read):
+        given[job.manifest.identity_uid in {one.SOPInstanceUID for one in first}] = (
+            job.spec.clinical
+        )
+        raise Decline("Enough.")
+
+    monkeypatch.setattr("dicom_node.jobs.job._analyse", note_and_decline)
+    analyze(first + second, "--route", "lymphoma", "--clinical", "clinical.csv")
+    assert given == {True: {"stage": 4} if accessions[1] == "A2" else {}, False: {}}

@@ -11,7 +11,7 @@ from inference.errors import InputError
 
 _COMMANDS = {
     "Try it": ("demo", "inspect", "analyze"),
-    "Run a node": ("init", "check", "serve", "status", "retry", "pull"),
+    "Run a node": ("init", "check", "serve", "status", "retry", "pull", "backup", "forget"),
     "Models": ("features", "train", "validate", "models", "calibrate"),
 }
 

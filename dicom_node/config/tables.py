@@ -199,6 +199,7 @@ class Retention(Settings):
     keep_free_gb: float = Field(default=5, ge=0)
     refuse_below_gb: float = Field(default=1, ge=0)
     grace_min: float = Field(default=60, ge=0)
+    identity_days: float | None = Field(default=None, gt=0)
 
 
 class Console(Settings):

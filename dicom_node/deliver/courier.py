@@ -92,7 +92,7 @@ class Courier:
             self._in_flight = waiting.pop(0)
             data = lost.read_intact(self._ledger, self._in_flight)
             with self._ledger.transaction():
-                entry = outbox.get(self._ledger, self._in_flight.id)
+                entry = outbox.get(self._ledger, self._in_flight)
                 self._in_flight = entry if data and entry and entry.is_to_be_tried else None
                 if self._in_flight:
                     outbox.update(self._ledger, self._in_flight.id, is_unanswered=True)
@@ -123,7 +123,7 @@ class Courier:
         ledger = self._ledger
         if answer.retry_after_s:
             outbox.pause(ledger, self._name, answer.retry_after_s)
-        entry, revision = outbox.get(ledger, sent.id), revisions.get(ledger, sent.revision_id)
+        entry, revision = outbox.get(ledger, sent), revisions.get(ledger, sent.revision_id)
         if not (entry and revision):
             return None
         is_superseded = not revisions.is_current(ledger, revision)

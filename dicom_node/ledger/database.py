@@ -94,6 +94,24 @@ class Ledger:
         if self.value("PRAGMA integrity_check") != "ok" or self.value("PRAGMA foreign_key_check"):
             raise LedgerDamaged(self._path)
 
+    def close(self) -> None:
+        """Close the calling thread's connection. The last to close empties the ledger's log."""
+        self._connection.close()
+        del self._local.connection
+
+    def copy_to(self, path: Path) -> None:
+        """Write the ledger as it is at one moment to a new file. Writers need not wait."""
+        self._execute("VACUUM INTO ?", str(path))
+
+    def scrub(self) -> bool:
+        """Leave nothing of deleted rows in the ledger's file or log, and tell whether that worked.
+
+        It fails only if another process keeps reading for longer than a writer waits.
+        """
+        with self._writing:
+            self._execute("VACUUM")
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+
     @contextmanager
     def _noticing_damage(self) -> Iterator[None]:
         """Turn SQLite's report of a damaged file into `LedgerDamaged`."""

@@ -8,6 +8,9 @@ from dicom_node.ledger.database import Ledger
 NODE = "node"
 """The actor of what the node does by itself."""
 
+FORMER_PATIENT = "had the patient ID"
+"""The action whose detail is an ID that a study has had before. `forget` looks for it."""
+
 _SAME_VIEW_S = 300  # A page that reloads itself within this time is one view.
 
 
@@ -27,8 +30,11 @@ def record(
     ledger: Ledger, study_id: int | None, action: str, detail: str = "", actor: str = NODE
 ) -> None:
     """Add an event to the audit trail, and to the timeline of the study if one is named."""
-    ledger.insert(
-        "events", at=time.time(), study_id=study_id, actor=actor, action=action, detail=detail
+    # The subquery gives NULL for a study that was erased while the caller was busy with it.
+    ledger.run(
+        """INSERT INTO events (at, study_id, actor, action, detail)
+           VALUES (?, (SELECT id FROM studies WHERE id = ?), ?, ?, ?)""",
+        *(time.time(), study_id, actor, action, detail),
     )
 
 

@@ -31,6 +31,11 @@ def of_study(ledger: Ledger, study_key: str) -> list[ForgottenRow]:
     return ledger.rows(ForgottenRow, sql, study_key)
 
 
+def delete_of_study(ledger: Ledger, study_key: str) -> None:
+    """Delete a study's forgotten revisions."""
+    ledger.run("DELETE FROM forgotten WHERE study_key = ?", study_key)
+
+
 def note_first_start(ledger: Ledger) -> bool:
     """Record that a node serves from this ledger, and tell whether it is the first to do so."""
     return bool(ledger.run("UPDATE node SET has_served = 1 WHERE NOT has_served"))

@@ -110,9 +110,11 @@ def update(ledger: Ledger, entry_id: int, **fields: object) -> None:
     ledger.update("outbox", entry_id, **fields)
 
 
-def get(ledger: Ledger, entry_id: int) -> OutboxEntry | None:
+def get(ledger: Ledger, entry: OutboxEntry) -> OutboxEntry | None:
     """Return an entry as it stands now, unless its patient has been erased."""
-    return ledger.row(OutboxEntry, f"{_ENTRIES} WHERE outbox.id = ?", entry_id)
+    # An erased entry's ID may be given to another, but never a study's.
+    sql = f"{_ENTRIES} WHERE outbox.id = ? AND outbox.study_id = ?"
+    return ledger.row(OutboxEntry, sql, entry.id, entry.study_id)
 
 
 def due(ledger: Ledger, destination: str, limit: int) -> list[OutboxEntry]:

@@ -81,6 +81,23 @@ def forgotten_revisions(ledger: Ledger, job: JobRow) -> tuple[PastRevision, ...]
     )
 
 
+def erase(ledger: Ledger, study_uids: Iterable[str]) -> None:
+    """Remove all that the journal knows of some studies.
+
+    Their lines are overwritten with spaces, since the node may be appending to the file.
+    """
+    keys = [digest(uid) for uid in study_uids]
+    for key in keys:
+        forgotten.delete_of_study(ledger, key)
+    with suppress(FileNotFoundError), (ledger.data_dir / FILE).open("r+b") as file:
+        start = 0
+        for line in file.read().split(b"\n"):
+            if any(key.encode() in line for key in keys):
+                os.pwrite(file.fileno(), b" " * len(line), start)
+            start += len(line) + 1
+        os.fsync(file.fileno())
+
+
 def is_partly_forgotten(ledger: Ledger, study: StudyRow) -> bool:
     """Tell whether a ledger that has been lost knew more of the study than this one does."""
     return study.is_rebuilt or bool(forgotten.of_study(ledger, digest(study.uid)))

@@ -7,10 +7,12 @@ from typing import IO
 
 from inference.errors import InputError
 
+FILE = "node.lock"
+
 
 def claim(data_dir: Path) -> IO[str]:
     """Lock the data folder until the returned file is closed. Raises `InputError` if taken."""
-    file = (data_dir / "node.lock").open("a")
+    file = (data_dir / FILE).open("a")
     try:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:
@@ -26,7 +28,7 @@ def is_claimed(data_dir: Path) -> bool:
 
     The node itself must not call this: closing the file here would release its lock.
     """
-    with (data_dir / "node.lock").open("a") as file:
+    with (data_dir / FILE).open("a") as file:
         try:
             os.lockf(file.fileno(), os.F_TEST, 0)
         except OSError:

@@ -4,12 +4,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from dicom_node.config.model import Config
 from dicom_node.ledger import events, instances, jobs, revisions, segments, studies, trash
 from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.instances import InstanceRow
 from dicom_node.ledger.state import State
+from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.misfiled import note_corrections
 from dicom_node.runtime import logs
@@ -199,6 +201,7 @@ def _describe_study(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> N
         return
     if study.patient_id not in ("", header.patient_id):
         studies.drop_clinical(ledger, study)
+        events.record_view(ledger, study_id, events.FORMER_PATIENT, study.patient_id, events.NODE)
     patient_key = digest(ledger.salt, header.patient_id, header.issuer) if header.patient_id else ""
     date = header.study_date or study.date
     studies.update(
@@ -211,9 +214,26 @@ def _describe_study(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> N
         date=date,
         description=header.study_description or study.description,
     )
+    if study.patient_id or study.patient_name:
+        _note_refiling(ledger, study, header)
     if study.decisions and (patient_key, date) != (study.patient_key, study.date):
         priors.replan_dependants(ledger, study)
         priors.replan_dependants(ledger, studies.get(ledger, study_id))
+
+
+def _note_refiling(ledger: Ledger, before: StudyRow, header: Header) -> None:
+    """If a correction has changed whose a study is, give its results their former identity.
+
+    Release 0.1.0 stored no identity with a result, so the policy could not tell it to be misfiled.
+    """
+    filing = attrgetter("patient_key", "patient_name", "accession", "date")
+    if filing(before) == filing(studies.get(ledger, before.id)):
+        return
+    corrected = {one.uid for one in instances.series_of_study(ledger, before.id) if one.corrected}
+    if before.purged_at or header.series_uid in corrected:
+        for row in revisions.of_study(ledger, before.id):
+            fingerprint = {"identity": digest(*filing(before))} | row.fingerprint
+            revisions.update(ledger, row.id, fingerprint=fingerprint)
 
 
 def _may_be_whole(ledger: Ledger, study_id: int, header: Header) -> bool:

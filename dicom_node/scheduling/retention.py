@@ -1,16 +1,18 @@
 """Frees disk space. No study under analysis and no held or pending result is ever removed."""
 
+import math
 import time
 from functools import partial
 
 from dicom_node.config.model import Config
-from dicom_node.ledger import events, instances, revisions, segments, studies, trash
+from dicom_node.ledger import erasure, events, instances, revisions, segments, studies, trash
 from dicom_node.ledger.database import Ledger, is_ledger_fault
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import Removable
-from dicom_node.revisions import lost
+from dicom_node.revisions import journal, lost
 from dicom_node.runtime import logs, reserve
 from dicom_node.runtime.disk import free_gb
+from dicom_node.scheduling.erase import erase_studies
 from dicom_node.scheduling.index import discard_segment
 
 _DAY_S = 86_400
@@ -26,7 +28,7 @@ class Sweeper:
 
     def __init__(self, ledger: Ledger, config: Config) -> None:
         self._ledger, self._retention = ledger, config.retention
-        self._swept_at = 0.0
+        self._swept_at = self._erased_at = 0.0
         self._passed_over: list[int] = []  # The studies whose removal has raised
         routing = config.routing
         # A study that waits for longer than this waits for a contour, or a contour for its images.
@@ -38,7 +40,8 @@ class Sweeper:
         """Remove more and more while the disk is filling, then what is old or superseded."""
         ledger, started = self._ledger, self._ledger.now()
         self._make_room()
-        expired_at = started - self._retention.days * _DAY_S
+        identity_s = (self._retention.identity_days or math.inf) * _DAY_S
+        expired_at = started - min(self._retention.days * _DAY_S, identity_s)
         for kind in (Removable.FINISHED, Removable.UNDELIVERED):
             while self._remove_oldest(kind, expired_at, "older than retention.days"):
                 pass
@@ -48,6 +51,22 @@ class Sweeper:
         trash.empty(ledger)
         reserve.fill(ledger.data_dir)
         self._swept_at = started
+        # Erasing rewrites the whole ledger, so it is done once a day unless the limit is short.
+        if started - self._erased_at >= min(_DAY_S, identity_s / 10):
+            self._erase_studies(started - identity_s)
+            self._erased_at = started
+
+    def _erase_studies(self, idle_since: float) -> None:
+        """Erase the studies that came before a time. The journal keeps their revisions."""
+        ledger = self._ledger
+        with ledger.transaction():
+            if expired := erasure.expired_ids(ledger, idle_since):
+                erase_studies(ledger, expired, "forgot old studies", events.NODE)
+                journal.reconcile(ledger)
+        if expired:
+            trash.empty(ledger)
+            ledger.scrub()
+            logs.info("studies forgotten", studies=len(expired))
 
     def _make_room(self) -> None:
         """Remove studies while too little is free, those first that will be missed least."""

@@ -8,7 +8,7 @@ import pytest
 
 from dicom_node.ledger.database import Ledger
 from inference.errors import InputError
-from tests.support.crash import crash_test
+from tests.support.crash.trial import crash_test
 from tests.support.harness import Node, run
 from tests.support.soak import soak
 from tests.support.studies import pet_study
@@ -57,10 +57,10 @@ sys.exit(bool({{"pandas", "numpy"}} & sys.modules.keys()))"""
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_random_kills_lose_nothing(tmp_path, program):
-    report = crash_test(tmp_path, program("Orthanc"), kills=6, seed=1)
+def test_random_faults_and_corrections_end_in_the_right_results(tmp_path):
+    report = crash_test(tmp_path, rounds=14, seed=3)
     assert report.problems == []
-    assert report.studies > 0
+    assert report.objects > 0
 
 
 def test_many_senders_and_empty_connections_leave_nothing_behind(tmp_path):

@@ -20,6 +20,7 @@ from dicom_node.jobs.stored import instance_locations
 from dicom_node.ledger import users
 from dicom_node.ledger.database import FILE, Ledger
 from tests.support.harness import Node
+from tests.support.stepped import SteppedNode
 from tests.support.studies import number, of_kind, of_study
 
 STATES = {
@@ -180,6 +181,31 @@ def test_a_corrected_ct_makes_a_revision_in_the_bone_route(node, pacs, accession
     report = of_kind(of_study(pacs.received, study), "sr")[-1]
     assert "r2" in report.SeriesDescription
     assert number(report, "Bone") > 2 * before
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_superseded"),
+    [
+        ({"PatientID": "RIGHT"}, True),
+        ({"PatientName": "Right"}, True),
+        ({"StationName": "B"}, False),
+    ],
+)
+def test_a_failing_rerun_supersedes_an_old_report_only_if_that_is_misfiled(
+    sample, tmp_path, monkeypatch, tags, is_superseded
+):
+    node = SteppedNode(shutil.copytree(sample / "data", tmp_path / "data"))
+    node.data_dir, node.sql = node.ledger.data_dir, Node(tmp_path).sql
+    node.ledger.run("UPDATE outbox SET state = 'stored'")
+    node.ledger.run("UPDATE studies SET due_at = NULL")
+    study = spooled(node, "PENDING")
+    for image in study:
+        image.update(tags)
+    monkeypatch.setattr("inference.loading.load.load_case", lambda *_: 1 / 0)
+    node.receive(study)
+    assert node.study(study).state == "failed"
+    sql = "SELECT declined FROM revisions WHERE study_id = ? ORDER BY id"
+    assert node.ledger.column(sql, node.study(study).id) == [False, True][: 1 + is_superseded]
 
 
 def test_a_lost_ledger_is_rebuilt_from_the_spool(sample, tmp_path, pacs):

@@ -181,13 +181,17 @@ class Node:
         wait_until(lambda: self.study(datasets)["state"] == state, lambda: self.study(datasets))
         return self.study(datasets)
 
-    def is_settled(self, horizon_s=2):
-        """Tell whether all that was sent is analysed and delivered, with no deadline soon."""
+    def has_entered_all(self):
+        """Tell whether every association has ended, and all that it sent is in the ledger."""
         on_disk = {path.name for path in (self.data_dir / "spool").glob("*.spool")}
         known = self.sql(
             "SELECT name, closed FROM segments UNION SELECT substr(path, 7), 1 FROM trash"
         )
-        return on_disk <= {row["name"] for row in known if row["closed"]} and not self.sql(
+        return on_disk <= {row["name"] for row in known if row["closed"]}
+
+    def is_settled(self, horizon_s=2):
+        """Tell whether all that was sent is analysed and delivered, with no deadline soon."""
+        return self.has_entered_all() and not self.sql(
             """SELECT 1 FROM studies WHERE due_at < ? UNION ALL
                SELECT 1 FROM jobs WHERE state IN ('queued', 'running') UNION ALL
                SELECT 1 FROM outbox WHERE state = 'pending'""",
