@@ -16,3 +16,8 @@ ROLE_COLOURS: dict[Role, Colour] = {
     Role.REFERENCE: (60, 230, 200),
     Role.OTHER: (130, 60, 255),
 }
+
+
+def web_colour(role: Role) -> str:
+    """Return a role's colour as a web page writes it, such as "#ff5418"."""
+    return f"#{bytes(ROLE_COLOURS[role]).hex()}"

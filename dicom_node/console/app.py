@@ -8,11 +8,13 @@ from werkzeug.exceptions import HTTPException
 from dicom_node import __version__
 from dicom_node.console import access, health, lists, study
 from dicom_node.console.context import Context
+from dicom_node.console.review import pages as review
 from dicom_node.revisions.digests import digest
 from inference.errors import InputError
 
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src 'self'; style-src 'self'; "
+    "script-src 'self'; connect-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -33,7 +35,7 @@ def create_app(context: Context) -> Flask:
         SESSION_COOKIE_SECURE=context.config.console.behind_https,
         PERMANENT_SESSION_LIFETIME=timedelta(minutes=30),  # Since the last request
     )
-    for pages in (access.pages, health.pages, lists.pages, study.pages):
+    for pages in (access.pages, health.pages, lists.pages, study.pages, review.pages):
         app.register_blueprint(pages)
     app.jinja_env.globals.update(
         version=__version__, token=access.form_token, ae_title=context.config.node.ae_title

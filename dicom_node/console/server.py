@@ -28,7 +28,8 @@ def serving(
             ident=None,
             asyncore_use_poll=True,
             channel_timeout=30,
-            max_request_body_size=2**16,
+            threads=8,  # Up to half of them may be waiting for the measuring process.
+            max_request_body_size=500_000,  # The unsaved outlines of a large lesion fit.
             max_request_header_size=2**15,
         )
     except OSError as error:

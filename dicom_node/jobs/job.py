@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import reporting
 from dicom_node import __version__
+from dicom_node.revisions import signing
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.fingerprint import AnalysedInputs, Fingerprint, take_fingerprint
 from dicom_node.revisions.legacy import with_full_fingerprint
@@ -32,6 +33,7 @@ from inference.errors import UNSPECIFIED, Decline, InputError, ToolFailure, Wron
 from inference.findings import Check, Findings
 from inference.models.bundle import Bundle, bundle_folders, load_bundle
 from inference.pipeline import Route, Settings, all_routes
+from inference.reader_work import ReaderWork
 from inference.routing import Action, Decision
 from inference.routing.manifest import Manifest
 from reporting import Issue, Result
@@ -62,6 +64,7 @@ class JobSpec:
     clinical: Mapping[str, Any] = field(default_factory=dict)  # The known fields of `Clinical`
     has_earlier_scan: bool = False
     decline_code: str = UNSPECIFIED
+    work: ReaderWork = field(default_factory=ReaderWork)
 
     @classmethod
     def of(cls, decision: Decision, clinical: Mapping[str, Any], has_earlier_scan: bool) -> JobSpec:
@@ -169,7 +172,7 @@ def failure_reason(cause: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Found:
+class Found:
     """What a job has found, before the revision policy is asked."""
 
     identity: Dataset
@@ -179,11 +182,12 @@ class _Found:
     inputs: AnalysedInputs | None = None  # None unless images were analysed
     kept: KeptScan | None = None
     is_unasked_mismatch: bool = False
+    work: ReaderWork = field(default_factory=ReaderWork)  # That with which it was found
 
 
 def run_job(job: Job, read: Read) -> JobResult:
     """Analyse a study, ask the revision policy what is new, and make the objects for that."""
-    found = _compare_again(job) if job.spec.only_compares else _find(job, read)
+    found = _with_signature(job, read)
     priors = job.history.key or None
     result = _result(job, replace(found, fingerprint=replace(found.fingerprint, priors=priors)))
     contours = job.current and job.current.fingerprint.contours
@@ -192,20 +196,42 @@ def run_job(job: Job, read: Read) -> JobResult:
     return replace(result, kept=found.kept)
 
 
-def _find(job: Job, read: Read) -> _Found:
-    """Analyse a study, and compare it with the earlier scans if its pipeline keeps a record."""
+def _with_signature(job: Job, read: Read) -> Found:
+    """Return what a job finds: signed if a reader's signature holds for exactly that."""
+    found = _compare_again(job) if job.spec.only_compares else find(job, read)
+    if not (signature := found.work.signature):
+        return found
+    if signing.holds(signature, found.fingerprint, summaries_of(found.findings)):
+        institution = str(found.identity.get("InstitutionName") or "")
+        findings = [signing.as_signed(part, found.work, institution) for part in found.findings]
+        return replace(found, findings=findings)
+    if found.work.overruled:  # The reader's choices end with the signature.
+        work = replace(found.work, overruled={})
+        job = replace(job, spec=replace(job.spec, work=work))
+        found = _compare_again(job, work) if job.spec.only_compares else find(job, read)
+    findings = [signing.as_no_longer_signed(part, signature) for part in found.findings]
+    return replace(found, findings=findings)
+
+
+def find(job: Job, read: Read, loaded: Case | None = None) -> Found:
+    """Analyse a study, and compare it with the earlier scans if its pipeline keeps a record.
+
+    The console gives the case that it has `loaded` already, and then gets no sources.
+    """
     from dicom_node.jobs import comparing
 
     route, identity_data = job.route, read(job.manifest.identity_uid)
     identity = read_dataset(identity_data)
     try:
-        inputs, sources = _analyse(job, read)
+        case, sources = (loaded, {}) if loaded else load(job, read)
+        inputs = _run_pipeline(job, case)
     except Decline as why:
         is_unasked = isinstance(why, WrongAnatomy) and not job.manifest.requested
         page = Findings(route.name, route.title, reason=str(why), reason_code=why.code)
         fingerprint = take_fingerprint(identity, None)
-        return _Found(identity, fingerprint, [page], is_unasked_mismatch=is_unasked)
-    found = _Found(identity, take_fingerprint(identity, inputs), inputs.findings, sources, inputs)
+        return Found(identity, fingerprint, [page], is_unasked_mismatch=is_unasked)
+    found = Found(identity, take_fingerprint(identity, inputs), inputs.findings, sources, inputs)
+    found = replace(found, work=case.work)
     if len(found.findings) != 1 or not found.findings[0].record:
         return found
     source = sources.get(found.findings[0].source)
@@ -215,20 +241,22 @@ def _find(job: Job, read: Read) -> _Found:
     return replace(found, findings=[findings], kept=kept)
 
 
-def _compare_again(job: Job) -> _Found:
-    """Compare a kept scan with the earlier scans as they now are."""
+def _compare_again(job: Job, work: ReaderWork | None = None) -> Found:
+    """Compare a kept scan with the earlier scans as they now are, with its own or other `work`."""
     from dicom_node.jobs import comparing
 
     who, report, identity = comparing.own_report(job.history)
     if job.spec.decline:
         page = Findings(job.route.name, job.route.title, reason=job.spec.decline)
-        return _Found(identity, report.fingerprint, [replace(page, reason_code=_FAILED)])
-    report = replace(report, case=replace(report.case, has_earlier_scan=job.spec.has_earlier_scan))
+        return Found(identity, report.fingerprint, [replace(page, reason_code=_FAILED)])
+    work = work or report.case.work
+    case = replace(report.case, has_earlier_scan=job.spec.has_earlier_scan, work=work)
+    report = replace(report, case=case)
     findings, kept = comparing.compare(who, report, job.history, job.settings)
-    return _Found(identity, report.fingerprint, [findings], report.sources, kept=kept)
+    return Found(identity, report.fingerprint, [findings], report.sources, kept=kept, work=work)
 
 
-def _result(job: Job, found: _Found) -> JobResult:
+def _result(job: Job, found: Found) -> JobResult:
     """Ask the revision policy what is new in a job's findings, and make the objects for that."""
     route, identity, inputs, sources = job.route, found.identity, found.inputs, found.sources
     fingerprint, findings = found.fingerprint, found.findings
@@ -264,15 +292,19 @@ def _result(job: Job, found: _Found) -> JobResult:
     return JobResult(step, fingerprint, summaries_of(findings), issue, build(issue, is_addition))
 
 
-def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]]:
-    """Load the case and run its pipeline. Also return each volume's source. Raises `Decline`."""
+def load(job: Job, read: Read) -> tuple[Case, Mapping[str, Source]]:
+    """Return a job's case, and each volume's source. Raises `Decline`."""
     from inference.loading.load import load_case
 
     if job.spec.decline:
         raise Decline(job.spec.decline, job.spec.decline_code)
-    case, sources = load_case(job.manifest, read, job.lesion_names)
+    case, sources = load_case(job.manifest, read, job.lesion_names, job.spec.work)
     clinical = replace(case.clinical, **job.spec.clinical)
-    case = replace(case, clinical=clinical, has_earlier_scan=job.spec.has_earlier_scan)
+    return replace(case, clinical=clinical, has_earlier_scan=job.spec.has_earlier_scan), sources
+
+
+def _run_pipeline(job: Job, case: Case) -> AnalysedInputs:
+    """Run the route's pipeline on a case. Raises `Decline`."""
     bundles = job.bundles_for(case)
     failed = [check for check in (*case.checks, *job.checks) if not check.passed]
     notes = [f"{check.label}: {check.detail}" for check in case.checks if check.passed]
@@ -286,7 +318,7 @@ def _analyse(job: Job, read: Read) -> tuple[AnalysedInputs, Mapping[str, Source]
         )
 
     findings = [with_notes(part) for part in job.route.run(case, job.settings, bundles)]
-    return AnalysedInputs(job.manifest, case, findings, job.settings, bundles), sources
+    return AnalysedInputs(job.manifest, case, findings, job.settings, bundles)
 
 
 def summaries_of(findings: Sequence[Findings]) -> tuple[Summary, ...]:

@@ -61,9 +61,14 @@ class WorkerProcess:
         self._lock = threading.Lock()
         self._closed = False
 
+    @property
+    def is_alive(self) -> bool:
+        """Whether a worker has been started and has not ended."""
+        return bool((process := self._process) and process.poll() is None)
+
     def prepare(self, bundles: Sequence[Bundle]) -> None:
         """Start a worker and wait until it is warm, unless one is alive. Raises `Unavailable`."""
-        if self._process and self._process.poll() is None:
+        if self.is_alive:
             return
         self._kill()
         try:

@@ -15,6 +15,7 @@ from dicom_node.spool.location import Location, SpoolDamaged
 from dicom_node.spool.segments import FOLDER
 from inference.dicom.header import Header, read_header
 from inference.errors import Decline
+from inference.reader_work import ReaderWork
 
 _SPEC = TypeAdapter(JobSpec)
 
@@ -26,6 +27,7 @@ def spec_to_json(spec: JobSpec) -> str:
     exclude: dict[str, Any] = {"manifest": unused} | (
         {} if spec.decline else {"decline_code": True}
     )
+    exclude |= {"work": True} if spec.work == ReaderWork() else {}
     return _SPEC.dump_json(spec, exclude=exclude).decode()
 
 

@@ -44,8 +44,18 @@ CREATE TABLE scans (
     compared_with TEXT NOT NULL
 );
 CREATE INDEX scans_study ON scans (study_id);
+
+CREATE TABLE reader_work (
+    id INTEGER PRIMARY KEY,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    slot TEXT NOT NULL,
+    author TEXT NOT NULL,
+    saved_at REAL NOT NULL,
+    work TEXT NOT NULL
+);
+CREATE INDEX reader_work_slot ON reader_work (study_id, slot);
 """
-"""The tables and indexes that format 3 adds for delivering, fetching and comparing."""
+"""The tables and indexes that format 3 adds for delivering, fetching, comparing and reviewing."""
 
 # Times are seconds since the epoch: deadlines and ages by `Ledger.now`, and those that people read
 # by the machine's clock. Lists and tables are stored as JSON.

@@ -169,7 +169,7 @@ def _when_analysed(current: CurrentRevision, news: Analysed) -> RevisionStep:
         can_stand &= _declines_agree(current, news)
         return RevisionStep.KEEP if can_stand else RevisionStep.REVISE
 
-    can_stand &= old.study == new.study
+    can_stand &= (old.study, old.reader, old.signature) == (new.study, new.reader, new.signature)
     if current.inputs_were_removed and old.contours and not new.contours:
         # The study has come back without its reader's contour, which must not be undone.
         return RevisionStep.KEEP if can_stand else RevisionStep.REVISE_AND_ASK_FOR_CONTOURS
@@ -206,14 +206,20 @@ def _reports_agree(current: CurrentRevision, news: Analysed) -> bool:
     """
     old, new = current.fingerprint, news.fingerprint
     is_only_upgraded = old.release != new.release and old.setup == new.setup
-    for before, now in zip(current.summaries, news.summaries, strict=True):
-        published, found = _numbers(before), _numbers(now)
-        if not all(_is_close(value, found.get(name)) for name, value in published.items()):
-            return False
-        says_more = found.keys() != published.keys() or _words(before) != _words(now)
-        if says_more and not is_only_upgraded:
-            return False
-    return True
+    agree = _has_the_numbers if is_only_upgraded else says_the_same
+    return all(map(agree, current.summaries, news.summaries))
+
+
+def says_the_same(before: Summary, now: Summary) -> bool:
+    """Tell whether two reports have the same numbers and conclusions."""
+    has_same_names = _numbers(before).keys() == _numbers(now).keys()
+    return has_same_names and _has_the_numbers(before, now) and _words(before) == _words(now)
+
+
+def _has_the_numbers(before: Summary, now: Summary) -> bool:
+    """Tell whether a report has each number of an earlier one."""
+    found = _numbers(now)
+    return all(_is_close(value, found.get(name)) for name, value in _numbers(before).items())
 
 
 def _numbers(summary: Summary) -> dict[tuple[object, ...], float]:

@@ -1,14 +1,16 @@
 """Asks routing about a study, and turns its decisions into jobs and a deadline."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
 from dicom_node.config.model import Config
 from dicom_node.jobs.job import Job, JobSpec
 from dicom_node.jobs.stored import spec_to_json, stored_headers
-from dicom_node.ledger import events, instances, jobs, studies
+from dicom_node.ledger import events, instances, jobs, reader_work, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.instances import InstanceRow
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.current import current_revision, is_resent_after_removal, source_uids
 from dicom_node.revisions.digests import digest, settings_digest
@@ -37,9 +39,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
 
     routes_before = _routes_taken(ledger, study_id)
     headers = stored_headers(ledger, stored)
-    own = [header for header, one in zip(headers, stored, strict=True) if not one.has_moved]
-    routed = route_study(own, requests_of(study), config.routing, _timing(ledger, study))
-    routed = [*routed, *decisions_on_moved(stored)]
+    routed = _route(ledger, config, study, stored, headers)
     settlement = settle_slots(ledger, study, routed)
     wait_s = study.active_at + config.routing.gap_s - ledger.now()
     retractions = [
@@ -60,6 +60,31 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
     studies.refresh_state(ledger, study_id)
     if _routes_taken(ledger, study_id) != routes_before:
         priors.replan_dependants(ledger, study)
+
+
+def spec_in_slot(ledger: Ledger, config: Config, study_id: int, slot: str) -> JobSpec | None:
+    """Return the spec that planning would give the job in a slot now, if routing wants one."""
+    study, stored = studies.get(ledger, study_id), instances.of_study(ledger, study_id)
+    headers = stored_headers(ledger, stored)
+    decisions = _route(ledger, config, study, stored, headers)
+    clinical = study.clinical if _has_one_patient(study, headers, decisions) else {}
+    wanted = (one for one in decisions if one.slot == slot and one.manifest)
+    return next((_spec(ledger, study, one, clinical) for one in wanted), None)
+
+
+def _route(
+    ledger: Ledger,
+    config: Config,
+    study: StudyRow,
+    stored: Sequence[InstanceRow],
+    headers: Sequence[Header],
+) -> list[Decision]:
+    """Return routing's decisions on a study's instances, whose headers are given."""
+    own = [header for header, one in zip(headers, stored, strict=True) if not one.has_moved]
+    outlined = frozenset(one.series_uid for one in reader_work.lesions(ledger, study.id))
+    requests = replace(requests_of(study), outlined_series=outlined)
+    routed = route_study(own, requests, config.routing, _timing(ledger, study))
+    return [*routed, *decisions_on_moved(stored)]
 
 
 def _timing(ledger: Ledger, study: StudyRow) -> ArrivalTiming:
@@ -108,9 +133,11 @@ def _has_one_patient(
 def _spec(
     ledger: Ledger, study: StudyRow, decision: Decision, clinical: Mapping[str, Any]
 ) -> JobSpec:
-    """Return the spec of a decision's job, with what the ledger knows of the patient."""
+    """Return the spec of a decision's job, with what is known of the patient and of readers."""
     assert decision.route
-    return JobSpec.of(decision, clinical, priors.has_earlier_scan(ledger, study, decision.route))
+    spec = JobSpec.of(decision, clinical, priors.has_earlier_scan(ledger, study, decision.route))
+    work = reader_work.for_job(ledger, study.id, decision.slot, decision.series_uids)
+    return replace(spec, work=work)
 
 
 def _queue_if_new(

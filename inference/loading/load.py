@@ -90,7 +90,7 @@ def _read_images(
             if route.modality == "MR":
                 image = slab_with_lesions(image, manifest.contours, read, lesion_names)
             if key == CT and PET in images:
-                _check_aligned(image.series.header, images[PET].series.header)
+                check_aligned(image.series.header, images[PET].series.header)
         except Decline as why:
             if key in manifest.measured:
                 raise
@@ -105,7 +105,7 @@ def _read_images(
     return images, checks
 
 
-def _check_aligned(ct: Header, pet: Header) -> None:
+def check_aligned(ct: Header, pet: Header) -> None:
     """Raise `Decline` unless the CT shares the PET's frame of reference."""
     if ct.frame_of_reference_uid != pet.frame_of_reference_uid:
         raise Decline(
