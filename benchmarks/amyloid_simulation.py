@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from tests.support.amyloid_simulation import (
@@ -12,6 +13,7 @@ from tests.support.amyloid_simulation import (
     outcome,
     phantom_trials,
     real_trials,
+    repeated_scans,
     summary,
 )
 
@@ -26,6 +28,14 @@ def main(
     sources = Sources(testdata / "amyloid")
     for name, kind in POPULATIONS.items():
         print(f"{name}:", summary(map(outcome, ailing_trials(sources, seed, count, kind))))
+    for fall, noise in ((0, 0.05), (0, 0.12), (50, 0.05)):
+        errors = np.abs(list(repeated_scans(sources, seed, count, fall, noise)))
+        aligned, plain = np.percentile(errors, 95, axis=0)
+        print(
+            f"scanned twice, fall {fall}, noise {noise}: {(errors[:, 0] < 3).sum()} of "
+            f"{len(errors)} pairs within 3 Centiloids; 95% within {aligned:.1f}, or {plain:.1f} "
+            "by plain subtraction"
+        )
 
 
 if __name__ == "__main__":

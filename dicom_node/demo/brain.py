@@ -114,6 +114,12 @@ def scanned(
     bends = np.stack([_smooth_noise(rng, 50, grid).ravel() for _ in range(3)])
     points = points_lps(grid) + shape_mm * bends
     image = np.nan_to_num(sample(head, points, to_mni)).reshape(grid.shape)
+    return with_noise(Volume(image, grid), rng, noise)
+
+
+def with_noise(scan: Volume, rng: np.random.Generator, noise: float) -> Volume:
+    """Return the scan with a scanner's noise, which is `noise` where the uptake is 1."""
+    image, grid = scan.array, scan.grid
     grain = smoothed(Volume(rng.standard_normal(grid.shape, np.float32), grid), 4).array
     noisy = image + noise * np.sqrt(image.clip(0)) * grain / grain.std()
     return Volume(noisy.clip(0).astype(np.float32), grid)

@@ -13,12 +13,15 @@ from inference.brain.atlas import MNI
 from inference.brain.regions import SIDES
 from inference.brain.surface import surface_views
 from inference.figures import Gauge, Outline, Page, Palette, Picture, Role, Scale, SliceStack, Table
+from inference.imaging.volume import Grid
 
 CHECKING_SCALE = Scale(0, 2.5, Palette.GREY, "SUVR")
 CHECKING_SLICES = (("z", -36), ("z", -4), ("z", 38), ("x", -6), ("y", 40), ("y", -56))
 """The planes, in MNI millimetres, that cross the cerebellum, the striatum and each lobe."""
 SURFACE_CENTILOIDS = (-60, 140)
 """The loads at the two ends of the surface views' scale, so that all tracers look alike."""
+BRAIN_REACH_MM = (-80, 74)
+"""How far the brain reaches below and above the middle of the cranium, in MNI space."""
 REFERENCE_LEVEL = 0.9
 """The reading rules put the pons or the deep white matter at this share of the scale."""
 
@@ -63,11 +66,12 @@ def reading_stack(scan: NormalisedScan) -> SliceStack:
         ("pons", regions.pons) if tracer.scaled_to_pons else ("white matter", regions.white)
     )
     scale = Scale(0, scan.mean(region) / REFERENCE_LEVEL, tracer.palette, "SUVR")
-    upright = scan.transform.upright(scan.native)
-    spacing_mm = (upright.grid.spacing_mm[1], upright.grid.spacing_mm[2])
+    low_mm, high_mm = np.linalg.norm(scan.transform.affine[:3, 2]) * np.array(BRAIN_REACH_MM)
+    grid = Grid.axial((int((high_mm - low_mm) / 2) + 1, 112, 96), (2, 2, 2), (-95, -111, low_mm))
+    planes = np.nan_to_num(scan.transform.upright(scan.native, grid).array)
     return SliceStack(
         f"{tracer.label}, {name} at {REFERENCE_LEVEL:.0%}",
-        tuple(Picture(plane, spacing_mm, scale, letters="RLAP") for plane in upright.array),
+        tuple(Picture(plane, (2, 2), scale, letters="RLAP") for plane in planes),
     )
 
 

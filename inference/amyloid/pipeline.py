@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from inference.amyloid import report
 from inference.amyloid.analysis import AmyloidAnalysis, analyse
 from inference.amyloid.centiloid import Status
+from inference.amyloid.change import with_change
 from inference.amyloid.checks import READ_VISUALLY
 from inference.amyloid.measure import NormalisedScan, normalise
 from inference.amyloid.route import SITE_FILES, AmyloidSettings
@@ -45,6 +46,11 @@ def run(case: Case, settings: AmyloidSettings, bundles: Sequence[Bundle]) -> Seq
         if bundle.is_network:
             checks.append(_agreement(prediction, bundle, analysis.status))
     return [report.findings(analysis, predictions, checks, bool(bundles))]
+
+
+def compare(findings: Findings, case: Case, settings: AmyloidSettings) -> Findings:
+    """Return the findings with the change since the patient's earlier scans, if there are any."""
+    return with_change(findings, case, settings)
 
 
 def extract(case: Case, settings: AmyloidSettings, bundle: Bundle | None = None) -> ModelInputs:

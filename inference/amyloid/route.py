@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from inference.amyloid.centiloid import TRACERS
 from inference.errors import InputError
-from inference.pipeline import BodyRegion, Route, RouteOutcome, Settings
+from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Route, RouteOutcome, Settings
 
 SITE_FILES = ("cortex_mask", "cerebellum_mask", "template", "calibration")
 """The settings that name a file on which a model's inputs depend."""
@@ -92,6 +92,7 @@ ROUTES = (
         outcome=RouteOutcome("amyloid positivity", "positive", "negative"),
         recipes="inference.amyloid.recipes:BOOK",
         applies_bundles=True,
+        inputs={EARLIER_SCAN: InputRole.PRIOR},
         method_version=2,
     ),
 )

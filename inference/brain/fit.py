@@ -16,8 +16,6 @@ from inference.imaging.volume import Grid, Volume
 VAULT_WEIGHT = 0.3
 BASE_WEIGHT = 0.1
 """The weights of points outside the brain, over the vault and below it. Heads differ most there."""
-BRAIN_HEIGHTS_MM = (-68, 86)
-"""The brain lies between these heights in MNI space, with a little to spare."""
 OUTLIER = 0.15
 """A point that differs from the model by this share of the brain's uptake has half its weight."""
 
@@ -46,20 +44,27 @@ class MniTransform:
             coordinate.reshape(grid.shape)[:] += axis
         return Volume(sample(volume, points, self.affine).reshape(grid.shape), grid)
 
-    def upright(self, volume: Volume) -> Volume:
-        """Return the scan turned to the axes of MNI space, but in its own size and shape."""
+    def means(self, volume: Volume, *masks: np.ndarray) -> list[float]:
+        """Return the scan's mean in each of some masks on `MNI`."""
+        points = points_lps(MNI) + warp.displacement_mm(self.coefficients, MNI)
+        values = (sample(volume, points[:, mask.ravel()], self.affine) for mask in masks)
+        return [float(np.nanmean(each)) for each in values]
+
+    @property
+    def rigid(self) -> np.ndarray:
+        """The motion that takes an upright head, centred on the origin, to where it lay."""
         left, _, right = np.linalg.svd(self.affine[:3, :3])
-        rigid = np.eye(4)
-        rigid[:3, :3] = left @ right  # The rotation that is nearest to the affine
-        rigid[:3, 3] = self.affine[:3] @ [*CENTRE_LPS, 1]
-        # The brain's top and bottom, as distances from the middle of the cranium
-        stretch = np.linalg.norm(self.affine[:3, 2])
-        low_mm, high_mm = stretch * (np.array(BRAIN_HEIGHTS_MM) - CENTRE_LPS[2])
-        slices = int((high_mm - low_mm) / 2) + 1
-        grid = Grid.axial((slices, 112, 96), (2, 2, 2), (-95, -111, low_mm))
-        return Volume(
-            np.nan_to_num(sample(volume, points_lps(grid), rigid)).reshape(grid.shape), grid
-        )
+        motion = np.eye(4)
+        motion[:3, :3] = left @ right  # The rotation that is nearest to the affine
+        motion[:3, 3] = self.affine[:3] @ [*CENTRE_LPS, 1]
+        return motion
+
+    def upright(self, volume: Volume, grid: Grid) -> Volume:
+        """Return the scan turned upright and centred on the origin, in its own size and shape.
+
+        It is NaN outside its field of view.
+        """
+        return Volume(sample(volume, points_lps(grid), self.rigid).reshape(grid.shape), grid)
 
     def to_patient(self, *masks: np.ndarray) -> list[Volume]:
         """Return masks on `MNI` as they lie in the patient."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
@@ -20,12 +21,13 @@ from scipy.spatial.transform import Rotation
 from dicom_node.demo import brain
 from inference.amyloid.analysis import AmyloidAnalysis, analyse
 from inference.amyloid.centiloid import TRACERS, Status, classify
+from inference.amyloid.change import KeptScan, change_between
 from inference.amyloid.measure import normalise
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site import site_method
 from inference.brain.atlas import MNI, atlas, ramp
 from inference.brain.regions import built_in_regions
-from inference.brain.sampling import axes_lps, smoothed
+from inference.brain.sampling import axes_lps, points_lps, sample, smoothed
 from inference.brain.template import below_tentorium
 from inference.case import PET, Case
 from inference.errors import Decline
@@ -206,6 +208,45 @@ def ailing_head(sources: Sources, name: str, kind: Population, rng: np.random.Ge
         head = with_perfusion(head, sources.fdg, rng.integers(2) * rng.uniform(0.1, 0.4))
         head = with_faint(head, rng.choice(FAINT_PARTS), rng.uniform(0.1, 0.2))
     return replace(trial, pet=with_pushing_ventricles(head, pushing_mm))
+
+
+def repeated_scans(
+    sources: Sources, seed: int, count: int, fall: float, noise: float
+) -> Iterator[tuple[float, float]]:
+    """Scan ailing heads twice, with `fall` fewer Centiloids the second time.
+
+    Yields the error of the measured change, and of the plain difference of the two values.
+    """
+    method = site_method(AmyloidSettings())
+    for number in range(count):
+        name, kept, truths = sources.NAMES[number % len(sources.NAMES)], [], []
+        load = np.random.default_rng([seed, number]).uniform(fall, 130)
+        for visit, centiloids in enumerate((load, load - fall)):
+            # The head, its ailments and its shape are the same at both visits.
+            same = np.random.default_rng([seed, number, 1])
+            trial = ailing_head(sources, name, Population((centiloids, centiloids)), same)
+            own_shape = brain.scanned(trial.pet, same, noise=0, turn_deg=0)
+            pet = rescanned(own_shape, np.random.default_rng([seed, number, 2, visit]), noise)
+            with suppress(Decline):
+                found = analysis_of(replace(trial, pet=pet))
+                if found.references.cerebellum_holds:
+                    kept.append(KeptScan.from_record(KeptScan.of(found).to_record()))
+                    truths.append(found.reading.line(trial.suvr))
+        if len(kept) == 2:
+            truth = truths[1] - truths[0]
+            yield (
+                change_between(*kept, method) - truth,
+                kept[1].centiloid - kept[0].centiloid - truth,
+            )
+
+
+def rescanned(head: Volume, rng: np.random.Generator, noise: float) -> Volume:
+    """Return a scan of the same head, lying another way and with noise of its own."""
+    motion = np.eye(4)
+    motion[:3, :3] = Rotation.from_euler("xyz", rng.uniform(-10, 10, 3), degrees=True).as_matrix()
+    motion[:3, 3] = rng.uniform(-6, 6, 3)
+    moved = np.nan_to_num(sample(head, points_lps(head.grid), motion)).reshape(head.grid.shape)
+    return brain.with_noise(head.with_array(moved), rng, noise)
 
 
 def changed(pet: Volume, rng: np.random.Generator) -> Volume:

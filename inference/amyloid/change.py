@@ -1,0 +1,182 @@
+"""The change in Centiloids since a patient's earlier scans.
+
+Each scan's registration to the template has an error of its own. So the two scans are aligned to
+each other, and both are measured in the same regions: first in those of one scan, then in those
+of the other. The errors of registration then cancel in the difference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from inference.amyloid.analysis import AmyloidAnalysis
+from inference.amyloid.centiloid import TRACERS, Line
+from inference.amyloid.route import AmyloidSettings
+from inference.amyloid.site import SuvrMethod, site_method
+from inference.brain.fit import MniTransform
+from inference.brain.head import Head
+from inference.brain.motion import align
+from inference.brain.sampling import smoothed
+from inference.case import Case
+from inference.figures import Page, Trend
+from inference.findings import Check, Findings, Measurement, ScanRecord, Unit
+from inference.imaging.volume import Grid, Volume
+
+RECORD_VERSION = 1
+KEPT_BLUR_MM = 4
+KEPT_SPACING_MM = 2.5
+"""The head is kept this smooth and on voxels of this size, which makes about 1 MB."""
+_KEPT_SHAPE = (72, 88, 76)
+
+
+@dataclass(frozen=True)
+class KeptScan:
+    """What is kept of an amyloid scan for later comparisons."""
+
+    head: Volume  # In SUVR, turned to the axes of MNI space
+    transform: MniTransform  # From MNI space to `head`
+    tracer: str
+    line: Line
+    is_calibrated: bool
+    centiloid: float  # As it was reported
+
+    @classmethod
+    def of(cls, analysis: AmyloidAnalysis) -> KeptScan:
+        """Return the part of an analysis that is kept."""
+        scan, reading = analysis.scan, analysis.reading
+        head = scan.transform.upright(smoothed(scan.native, KEPT_BLUR_MM), _kept_grid())
+        affine = np.linalg.inv(scan.transform.rigid) @ scan.transform.affine
+        transform = replace(scan.transform, affine=affine)
+        is_calibrated = reading.calibrated is not None
+        return cls(head, transform, scan.tracer, reading.line, is_calibrated, reading.centiloid)
+
+    @classmethod
+    def from_record(cls, record: ScanRecord) -> KeptScan:
+        """Return the scan that `to_record` stored."""
+        arrays, values = record.arrays, record.values
+        return cls(
+            Volume(arrays["head"].astype(np.float32), _kept_grid()),
+            MniTransform(arrays["affine"], arrays["warp"]),
+            values["tracer"],
+            Line(values["slope"], values["intercept"]),
+            values["is_calibrated"],
+            values["centiloid"],
+        )
+
+    def to_record(self) -> ScanRecord:
+        """Return the scan in the form that the node stores."""
+        values = {
+            "tracer": self.tracer,
+            "slope": self.line.slope,
+            "intercept": self.line.intercept,
+            "is_calibrated": self.is_calibrated,
+            "centiloid": self.centiloid,
+        }
+        arrays = {
+            "head": self.head.array.astype(np.float16),
+            "affine": self.transform.affine,
+            "warp": self.transform.coefficients,
+        }
+        return ScanRecord(RECORD_VERSION, values, arrays)
+
+    def centiloid_under(self, transform: MniTransform, method: SuvrMethod) -> float:
+        """Return the scan's Centiloids in the regions as `transform` places them.
+
+        Only the difference from its own regions is taken from the kept head, which is blurred.
+        """
+        return (
+            self.centiloid
+            + self._measure(transform, method)
+            - self._measure(self.transform, method)
+        )
+
+    def _measure(self, transform: MniTransform, method: SuvrMethod) -> float:
+        """Return the Centiloids of the kept head, in the regions as `transform` places them."""
+        regions = method.regions
+        cortex, cerebellum, white = transform.means(
+            self.head, regions.cortex, regions.cerebellum, regions.white
+        )
+        suvr = cortex / cerebellum
+        return self.line(
+            suvr if self.is_calibrated else method.correction(suvr, white / cerebellum)
+        )
+
+
+def change_between(earlier: KeptScan, later: KeptScan, method: SuvrMethod) -> float:
+    """Return the change in Centiloids from one scan of a head to another. A fall is negative."""
+    before, after = (s.head.with_array(np.nan_to_num(s.head.array)) for s in (earlier, later))
+    motion = align(Head(before, np.zeros(3)), after).affine
+    placements = (
+        (earlier.transform, replace(earlier.transform, affine=motion @ earlier.transform.affine)),
+        (
+            replace(later.transform, affine=np.linalg.solve(motion, later.transform.affine)),
+            later.transform,
+        ),
+    )
+    return fmean(
+        later.centiloid_under(on_later, method) - earlier.centiloid_under(on_earlier, method)
+        for on_earlier, on_later in placements
+    )
+
+
+def with_change(findings: Findings, case: Case, settings: AmyloidSettings) -> Findings:
+    """Return the findings with the change since the first scan and since the last, and a chart."""
+    priors = [prior for prior in case.priors if prior.record.version == RECORD_VERSION]
+    if not (findings.record and priors and case.study_date):
+        return findings
+    method = site_method(settings)
+    now = KeptScan.from_record(findings.record)
+    earlier = [KeptScan.from_record(prior.record) for prior in priors]
+    compared = {"delta_centiloid": 0} | ({"delta_centiloid_since_last": -1} if priors[1:] else {})
+    changes = [
+        Measurement(
+            name,
+            f"Change since {priors[place].date}",
+            change_between(earlier[place], now, method),
+            Unit.CENTILOID,
+            0,
+            headline=place == 0,
+        )
+        for name, place in compared.items()
+    ]
+    dates = (*(prior.date for prior in priors), case.study_date)
+    cutoffs = {"negative below": settings.negative_below, "positive above": settings.positive_above}
+    trend = Trend("Centiloid", dates, tuple(scan.centiloid for scan in (*earlier, now)), 0, cutoffs)
+    return replace(
+        findings,
+        measurements=(*findings.measurements, *changes),
+        checks=(
+            *findings.checks,
+            _same_tracer(now, [earlier[place] for place in compared.values()]),
+        ),
+        pages=(*findings.pages, Page("Amyloid load over time", charts=(trend,))),
+        provenance=(
+            *findings.provenance,
+            "A change is measured with both scans aligned, in the same regions. It can therefore "
+            "differ a little from the difference of their values.",
+        ),
+    )
+
+
+def _same_tracer(now: KeptScan, earlier: Sequence[KeptScan]) -> Check:
+    """Return a check that fails if a scan that is compared had another tracer."""
+    others = sorted({TRACERS[scan.tracer].label for scan in earlier if scan.tracer != now.tracer})
+    if not others:
+        return Check("Comparison", True, "the scans have the same tracer")
+    return Check(
+        "Comparison",
+        False,
+        f"An earlier scan was made with {' or '.join(others)}. Tracers agree only on average, so "
+        "do not rely on a small change.",
+    )
+
+
+def _kept_grid() -> Grid:
+    """Return the grid of a kept head, with the middle of the cranium at its origin."""
+    slices, rows, columns = (np.array(_KEPT_SHAPE) - 1) * KEPT_SPACING_MM
+    corner = (-columns / 2, -rows / 2, -slices / 2)
+    return Grid.axial(_KEPT_SHAPE, [KEPT_SPACING_MM] * 3, corner)
