@@ -1,13 +1,12 @@
-"""The anatomy of MNI space, computed from the ICBM152 2009a tissue maps that nilearn ships."""
+"""The anatomy of MNI space, computed from the ICBM152 2009a tissue maps."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distribution
+from pathlib import Path
 from statistics import NormalDist
 
-import nibabel
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
@@ -31,7 +30,8 @@ _SIZE = 0.98
 """Brains that SPM has normalised, for which the standard masks were drawn, are this much smaller
 than the 2009a brain. Measured on four group averages, as 0.95 to 1.00 by axis."""
 
-_MAP = "nilearn/datasets/data/mni_icbm152_{}_tal_nlin_sym_09a_converted.nii.gz"
+_MAPS = Path(__file__).with_name("icbm152.npz")
+"""The grey and white matter at 2 mm. icbm152.txt has their source and licence."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def distance_outside(mask: Volume, sigma_mm: float, spacing_mm: float = 0) -> np
 @cache
 def atlas() -> Atlas:
     """Return the tissue maps on `MNI`."""
-    grey, white = _read("gm"), _read("wm")
+    grey, white = _read("grey"), _read("white")
     tissue = smoothed(Volume(grey + white, MNI), 8).array
     deep = ellipsoid(MNI, (0, -18, 12), (42, 58, 30)) < 1
     return Atlas(grey, white, (tissue > 0.4) | deep)
@@ -108,15 +108,11 @@ def ventricle_distance_mm(grid: Grid) -> np.ndarray:
 
 
 def _read(tissue: str) -> np.ndarray:
-    """Return the ICBM152 map of "gm" or "wm" on `MNI`, shrunk to the size of SPM's brains."""
-    # By path, since importing nilearn takes longer than the whole analysis.
-    image = nibabel.Nifti1Image.from_filename(
-        str(distribution("nilearn").locate_file(_MAP.format(tissue)))
-    )
-    ras = np.asarray(image.dataobj)[::2, ::2, ::2]
-    lps = ras[::-1, ::-1].T.astype(np.float32) / ras.max()
+    """Return the ICBM152 map of "grey" or "white" on `MNI`, shrunk to the size of SPM's brains."""
+    with np.load(_MAPS) as maps:
+        lps = maps[tissue].astype(np.float32) / maps[tissue].max()
     # The maps start at L −98, P −98 and S −72.
-    padded = np.pad(lps[:93], ((8, 0), (2, 2), (3, 3)))
+    padded = np.pad(lps, ((8, 0), (2, 2), (3, 3)))
     shrink = [
         gaussian_matrix(n, (middle + (np.arange(n) - middle) / _SIZE).clip(0, n - 1), 1.2)
         for n, middle in zip(MNI.shape, MNI.to_index(CENTRE_LPS), strict=True)

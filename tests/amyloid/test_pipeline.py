@@ -217,7 +217,7 @@ def test_needs_no_slow_import():
         "import sys; from inference.amyloid import pipeline; pipeline.warm_up();print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"torch", "nilearn", "SimpleITK"} & set(loaded)
+    assert not {"torch", "SimpleITK"} & set(loaded)
 
 
 @pytest.mark.parametrize("wrong", [{"negative_below": 40}, {"cortex_mask": "ctx.nii"}])
