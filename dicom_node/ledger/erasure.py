@@ -25,11 +25,21 @@ def identifiers(ledger: Ledger, study_id: int) -> str:
 
 
 def expired_ids(ledger: Ledger, idle_since: float) -> list[int]:
-    """Return the studies that were last sent before a time, and of which no file is left."""
+    """Return the studies of the patients who were last sent before a time, and have no files.
+
+    A patient's studies go together, since the later ones are compared with the earlier.
+    """
+
+    def is_needed(table: str) -> str:
+        return f"""({table}.active_at >= ?1 OR {table}.has_files OR {table}.has_only_results
+            OR EXISTS (SELECT 1 FROM outbox WHERE study_id = {table}.id
+                       AND (needs_recall OR outbox.state IN ('held', 'pending'))))"""
+
     return ledger.column(
-        """SELECT id FROM studies WHERE active_at < ? AND NOT (has_files OR has_only_results)
-               AND NOT EXISTS (SELECT 1 FROM outbox WHERE study_id = studies.id
-                               AND (needs_recall OR state IN ('held', 'pending')))""",
+        f"""SELECT id FROM studies WHERE active_at < ?1 AND NOT {is_needed("studies")}
+                AND (patient_key = '' OR NOT EXISTS (
+                    SELECT 1 FROM studies AS other
+                    WHERE other.patient_key = studies.patient_key AND {is_needed("other")}))""",
         idle_since,
     )
 

@@ -69,5 +69,18 @@ def file_path(ledger: Ledger, study_id: int, file: str) -> Path:
     return ledger.data_dir / _folder(study_id) / file
 
 
+def paths_in_use(ledger: Ledger) -> set[str]:
+    """Return the path of each kept scan within the data folder."""
+    return {
+        f"{_folder(row.study_id)}/{row.file}" for row in ledger.rows(ScanRow, "SELECT * FROM scans")
+    }
+
+
+def discard_folder(ledger: Ledger, study_id: int) -> None:
+    """Put all files of a study's own folder in the trash, whether or not a row names them."""
+    for path in (ledger.data_dir / _folder(study_id)).glob("*"):
+        trash.put(ledger, _folder(study_id), path.name)
+
+
 def _folder(study_id: int) -> str:
     return f"studies/{study_id}"

@@ -1,15 +1,11 @@
 """Erases studies from the disk and the ledger, at a user's request or when they are old."""
 
 import re
-import shutil
 from collections.abc import Sequence
 
-from dicom_node.ledger import erasure, events, revisions, segments
+from dicom_node.ledger import erasure, events, revisions, scans, segments
 from dicom_node.ledger.database import Ledger
 from dicom_node.scheduling.index import discard_segment
-
-STUDY_FOLDERS = "studies"
-"""The folder in which a study may have a folder of further files, named for its number."""
 
 
 def erase_studies(ledger: Ledger, study_ids: Sequence[int], action: str, actor: str) -> None:
@@ -22,7 +18,7 @@ def erase_studies(ledger: Ledger, study_ids: Sequence[int], action: str, actor: 
         for segment in segments.names_of_study(ledger, study_id):
             discard_segment(ledger, segment)
         revisions.discard_files(ledger, study_id)
-        shutil.rmtree(ledger.data_dir / STUDY_FOLDERS / str(study_id), ignore_errors=True)
+        scans.discard_folder(ledger, study_id)
         erasure.delete_study(ledger, study_id)
     numbers = ", ".join(map(str, study_ids))
     events.record(ledger, None, action, f"studies {numbers}", actor)

@@ -29,6 +29,7 @@ class Sweeper:
     def __init__(self, ledger: Ledger, config: Config) -> None:
         self._ledger, self._retention = ledger, config.retention
         self._swept_at = self._erased_at = 0.0
+        self._needs_scrub = False
         self._passed_over: list[int] = []  # The studies whose removal has raised
         routing = config.routing
         # A study that waits for longer than this waits for a contour, or a contour for its images.
@@ -57,16 +58,18 @@ class Sweeper:
             self._erased_at = started
 
     def _erase_studies(self, idle_since: float) -> None:
-        """Erase the studies that came before a time. The journal keeps their revisions."""
+        """Erase the patients who last came before a time. The journal keeps their revisions."""
         ledger = self._ledger
         with ledger.transaction():
             if expired := erasure.expired_ids(ledger, idle_since):
                 erase_studies(ledger, expired, "forgot old studies", events.NODE)
                 journal.reconcile(ledger)
         if expired:
-            trash.empty(ledger)
-            ledger.scrub()
             logs.info("studies forgotten", studies=len(expired))
+        if expired or self._needs_scrub:
+            self._needs_scrub = True  # It stays so if a full disk makes the next lines raise.
+            trash.empty(ledger)
+            self._needs_scrub = not ledger.scrub()
 
     def _make_room(self) -> None:
         """Remove studies while too little is free, those first that will be missed least."""

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dicom_node.config.model import Config
-from dicom_node.ledger import database, events, revisions, segments
+from dicom_node.ledger import database, events, revisions, scans, segments
 from dicom_node.ledger.database import Ledger
 from dicom_node.runtime import lock, reserve
 from dicom_node.runtime.disk import GB, free_gb, make_folder, sync_folder
@@ -85,9 +85,10 @@ def _copy_data(ledger: Ledger, target: Path) -> list[str]:
 
 
 def _named_files(ledger: Ledger) -> set[str]:
-    """Return the paths, within the data folder, of the segments and results that a ledger names."""
+    """Return the paths, within the data folder, of all files that a ledger names."""
     results = {f"{revisions.FOLDER}/{name}" for name in revisions.files_in_use(ledger)}
-    return results | {f"{FOLDER}/{name}" for name in segments.by_name(ledger)}
+    images = {f"{FOLDER}/{name}" for name in segments.by_name(ledger)}
+    return images | results | scans.paths_in_use(ledger)
 
 
 def _mirror(source: Path, target: Path) -> None:

@@ -1,5 +1,7 @@
 """Erases one patient from the node, whether or not it is running."""
 
+import sqlite3
+
 from dicom_node.config.model import Config
 from dicom_node.ledger import erasure, segments, studies, trash
 from dicom_node.ledger.database import Ledger
@@ -41,7 +43,11 @@ def forget_studies(config: Config, found: list[StudyRow], patient_id: str, actor
     if left := trash.paths(ledger):
         path = ledger.data_dir / left[0]
         raise InputError(f"{path} cannot be deleted. Delete it, and run this again.")
-    if not ledger.scrub():
+    try:
+        is_scrubbed = ledger.scrub()
+    except sqlite3.OperationalError as error:
+        raise InputError(f"The ledger cannot be rewritten: {error}. Run this again.") from None
+    if not is_scrubbed:
         raise InputError("Another program is reading the ledger. Close it, and run this again.")
 
 

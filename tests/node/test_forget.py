@@ -121,6 +121,13 @@ def test_a_reader_of_the_ledger_is_reported_and_a_second_run_finishes(node, monk
     assert traces(node) == []
 
 
+def test_an_old_study_stays_while_its_patient_has_a_recent_one(node):
+    node.receive(janes(pet_study(1, "CT")), janes(pet_study(2, "CT")), pet_study(3, "CT"))
+    node.ledger.run("UPDATE studies SET active_at = active_at - 200000 WHERE id != 2")
+    node.sweep(identity_days=2)
+    assert node.ledger.column("SELECT id FROM studies ORDER BY id") == [1, 2]
+
+
 def test_identities_expire_but_not_before_delivery_and_revisions_keep_their_numbers(node):
     node.receive(study := janes(weightless_study(1)))
     node.sweep(identity_days=1e-12)
