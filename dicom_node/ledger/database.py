@@ -103,14 +103,15 @@ class Ledger:
         """Write the ledger as it is at one moment to a new file. Writers need not wait."""
         self._execute("VACUUM INTO ?", str(path))
 
-    def scrub(self) -> bool:
-        """Leave nothing of deleted rows in the ledger's file or log, and tell whether that worked.
-
-        It fails only if another process keeps reading for longer than a writer waits.
-        """
-        with self._writing:
-            self._execute("VACUUM")
-            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self) -> str | None:
+        """Leave nothing of deleted rows in the ledger's file or log, or return why that failed."""
+        try:
+            with self._writing:
+                self._execute("VACUUM")
+                is_busy = self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.OperationalError as error:
+            return str(error)
+        return "another program is reading the ledger" if is_busy else None
 
     @contextmanager
     def _noticing_damage(self) -> Iterator[None]:

@@ -67,9 +67,10 @@ class Sweeper:
         if expired:
             logs.info("studies forgotten", studies=len(expired))
         if expired or self._needs_scrub:
-            self._needs_scrub = True  # It stays so if a full disk makes the next lines raise.
+            self._needs_scrub = bool(obstacle := ledger.scrub())
+            if obstacle:
+                logs.warning("the ledger keeps traces until the next erasure", cause=obstacle)
             trash.empty(ledger)
-            self._needs_scrub = not ledger.scrub()
 
     def _make_room(self) -> None:
         """Remove studies while too little is free, those first that will be missed least."""

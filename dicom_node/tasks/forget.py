@@ -1,7 +1,5 @@
 """Erases one patient from the node, whether or not it is running."""
 
-import sqlite3
-
 from dicom_node.config.model import Config
 from dicom_node.ledger import erasure, segments, studies, trash
 from dicom_node.ledger.database import Ledger
@@ -43,12 +41,8 @@ def forget_studies(config: Config, found: list[StudyRow], patient_id: str, actor
     if left := trash.paths(ledger):
         path = ledger.data_dir / left[0]
         raise InputError(f"{path} cannot be deleted. Delete it, and run this again.")
-    try:
-        is_scrubbed = ledger.scrub()
-    except sqlite3.OperationalError as error:
-        raise InputError(f"The ledger cannot be rewritten: {error}. Run this again.") from None
-    if not is_scrubbed:
-        raise InputError("Another program is reading the ledger. Close it, and run this again.")
+    if obstacle := ledger.scrub():
+        raise InputError(f"The ledger still has traces: {obstacle}. Mend that, and run this again.")
 
 
 def _require_erasable(ledger: Ledger, study: StudyRow, patient_id: str) -> None:

@@ -44,6 +44,8 @@ def judge(truth: Truth, arrivals: list[Dataset]) -> list[str]:
     results = [one for _, one in first_copies.values()]
     for ban in truth.bans:
         banned = [one for place, one in first_copies.values() if _is_banned(ban, place, one)]
+        if truth.has_moved and ban.patient == truth.patient and any(map(_is_decline, banned[-1:])):
+            banned.pop()  # The page that retracts the old study's report can only be filed there.
         if len(banned) > ban.allowed:
             problems.append(f"{len(banned)} objects came {ban.why}")
     problems += _faults_in_numbering(results) + _faults_in_current(truth, results)

@@ -37,8 +37,8 @@ _SETTINGS = {
     "delivery": {"first_retry_s": 0.2, "longest_retry_s": 0.4},
 }
 # How often each is chosen
-_DEEDS = {"send_new": 5, "correct_weight": 4, "correct_patient": 4, "correct_tracer": 2}
-_DEEDS |= {"move_to_new_study": 2, "send_again": 1, "withdraw": 3, "undo_withdrawal": 2}
+_DEEDS = {"send_new": 3, "correct_weight": 4, "correct_patient": 4, "correct_tracer": 2}
+_DEEDS |= {"move_to_new_study": 2, "send_again": 1, "withdraw": 4, "undo_withdrawal": 3}
 _FAULTS = {"upset_pacs": 5, "heal_pacs": 6, "step_clock": 3, "damage_result": 4}
 _FAULTS |= {"damage_image": 2, "kill_node": 2, "kill_worker": 1}
 
@@ -103,16 +103,19 @@ class _Trial:
         self._fault_within_transfer = fault if chance.random() < 0.25 else None
         is_fault_left = not self._fault_within_transfer
         in_play = [one for one in self._studies if not one.truth.has_moved][-_IN_PLAY:]
-        self._do(deed if in_play else "send_new", chance.choice(in_play or [None]))
+        if not any(self._do(deed, one) for one in chance.sample(in_play, len(in_play))):
+            self._do("send_new", None)
         time.sleep(chance.uniform(0, 0.8))
         if is_fault_left or self._fault_within_transfer:
             self._do(fault)
 
-    def _do(self, name: str, *study: _Study | None) -> None:
-        if getattr(self, name)(*study) is not False:
+    def _do(self, name: str, *study: _Study | None) -> bool:
+        """Do a deed or cause a fault, and tell whether it found something to act on."""
+        if is_done := getattr(self, name)(*study) is not False:
             self._report.done[name] += 1
             with (self._node.folder / "trial.log").open("a") as log:  # For whoever traces a problem
                 print(len(self._pacs.arrivals), name, self._pacs.mood.name, *study, file=log)
+        return is_done
 
     def finish(self) -> CrashReport:
         """Do what the manual asks of people after such faults, and judge the outcome."""
