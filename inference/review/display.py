@@ -64,21 +64,17 @@ class Display:
         """Return the values, in multiples of `unit` and none below 0, as half floats."""
         return _half_floats((self.volume.array / unit).clip(0, _LARGEST_HALF_FLOAT) + 0.0)
 
-    def backdrop_shape(self) -> tuple[int, int, int]:
-        """Return the shape of a CT that fills the same space with finer pixels."""
+    @cached_property
+    def backdrop_grid(self) -> Grid:
+        """The grid for a CT, which fills the same space with finer pixels."""
         grid = self.volume.grid
         finest = math.sqrt(MOST_SHOWN_VOXELS / math.prod(grid.shape))
         zoom = np.clip(grid.spacing_mm[1:] / BACKDROP_PIXEL_MM, 1, max(finest, 1))
-        rows, columns = (np.array(grid.shape[1:]) * zoom).astype(int).tolist()
-        return int(grid.shape[0]), rows, columns
-
-    def backdrop_pixels(self, ct: Volume) -> bytes:
-        """Return a CT in `backdrop_shape`, as half floats."""
-        grid, shape = self.volume.grid, self.backdrop_shape()
-        scale = np.divide(grid.shape, shape)
+        shape = (np.r_[1, zoom] * grid.shape).astype(int)
+        scale = grid.shape / shape
         to_own = np.diag([*scale, 1.0])
         to_own[:3, 3] = (scale - 1) / 2
-        return _half_floats(ct.on(Grid(shape, grid.affine @ to_own), _AIR_HU).array)
+        return Grid(tuple(shape.tolist()), grid.affine @ to_own)
 
     def index_of(self, voxels: Voxels) -> np.ndarray:
         """Return the index of the shown voxel that holds each of some voxels, a row for each."""
@@ -104,6 +100,11 @@ class Display:
         )
         runs = np.column_stack([flat[starts], np.diff(starts, append=len(flat)), numbers[starts]])
         return b64encode(runs.astype("<i4").tobytes()).decode()
+
+
+def backdrop_pixels(ct: Volume, grid: Grid) -> bytes:
+    """Return a CT on a grid, as half floats."""
+    return _half_floats(ct.on(grid, _AIR_HU).array)
 
 
 def _body_box(image: Volume, level: float) -> Box:

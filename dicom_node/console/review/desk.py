@@ -31,8 +31,15 @@ def _warm_up(_: Sequence[Bundle]) -> None:
 
 
 def _answer_next(connection: Connection) -> None:
-    """Answer a question, with an `InputError` to refuse it, or with the cause of a failure."""
+    """Wait for a question, answer it, and give back what it needed only for that."""
     question: Question = connection.recv()
+    connection.send(answer_to(question))
+    if question.method != "state":  # Those follow each click, and leave little behind.
+        memory.give_back()
+
+
+def answer_to(question: Question) -> object:
+    """Return a question's answer, or an `InputError` to refuse it, or the cause of a failure."""
     key, subject = question.subject.key, question.subject
     opened = _open.pop(key, None)
     try:
@@ -47,14 +54,13 @@ def _answer_next(connection: Connection) -> None:
     except Exception as error:
         logs.fault("review raised", method=question.method)
         answer, opened = f"an internal error ({type(error).__name__})", None
-    connection.send(answer)
     if opened:
         _open[key] = opened
     while len(_open) > 1 and (
         len(_open) > MOST_OPEN or sum(one.size_bytes for one in _open.values()) > MOST_OPEN_BYTES
     ):
         _open.popitem(last=False)
-        memory.give_back()
+    return answer
 
 
 if __name__ == "__main__":

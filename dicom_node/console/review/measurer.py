@@ -1,8 +1,11 @@
-"""Asks the measuring process, which it starts when a user comes and replaces when it dies."""
+"""Asks the measuring process, which it starts when a user comes and replaces when it dies.
+
+A second such process reads CTs. That can take seconds, which no reader's click should wait for.
+"""
 
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dicom_node.config.model import Config
@@ -10,7 +13,7 @@ from dicom_node.console.review.subjects import ResultSubject, SeriesSubject
 from dicom_node.jobs.process import Allowance, JobFailed, Unavailable, WorkerProcess
 from inference.errors import InputError
 
-MOST_WAITING = 4  # Further questions are turned away, so that they hold up no other page.
+MOST_WAITING = 6  # Further questions are turned away, so that they hold up no other page.
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,12 @@ class NotMeasured(Exception):
     """A fault of the machine has left a question unanswered. The message is fit for the reader."""
 
 
-class Measurer:
-    """The one process that holds the open studies of all readers, as the console sees it."""
+class _Desk:
+    """One process, which takes one question at a time."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, allowance: Allowance) -> None:
         self._process = WorkerProcess("dicom_node.console.review.desk")
-        self._allowance = Allowance(config.work.timeout_s, config.work.memory_gb)
-        self._turn, self._places = threading.Lock(), threading.Semaphore(MOST_WAITING)
+        self._allowance, self._turn = allowance, threading.Lock()
 
     def warm_up(self) -> None:
         """Start the process in the background, unless it is running."""
@@ -46,16 +48,37 @@ class Measurer:
 
     def ask(self, question: Question) -> Any:
         """Return the answer to a question. Raises `InputError` or `NotMeasured`."""
-        if not self._places.acquire(blocking=False):
-            raise NotMeasured("The node is busy with other readers. Try again in a moment.")
         try:
             with self._turn:
                 self._process.prepare(())
                 answer = self._process.ask(question, self._allowance)
         except (JobFailed, Unavailable) as fault:
             raise NotMeasured(f"This could not be measured: {fault}. Try again.") from None
-        finally:
-            self._places.release()
         if isinstance(answer, InputError):
             raise answer
         return answer
+
+
+class Measurer:
+    """The processes that answer all readers' pages, as the console sees them."""
+
+    def __init__(self, config: Config) -> None:
+        allowance = Allowance(config.work.timeout_s, config.work.memory_gb)
+        self._main, self._for_backdrops = _Desk(allowance), _Desk(allowance)
+        self._places = threading.Semaphore(MOST_WAITING)
+
+    def warm_up(self) -> None:
+        """Have the process that holds the open studies ready soon."""
+        self._main.warm_up()
+
+    def ask(self, question: Question) -> Any:
+        """Return the answer to a question. Raises `InputError` or `NotMeasured`."""
+        if not self._places.acquire(blocking=False):
+            raise NotMeasured("The node is busy with other readers. Try again in a moment.")
+        try:
+            if question.method != "backdrop":
+                return self._main.ask(question)
+            grid = self._main.ask(replace(question, method="backdrop_grid"))
+            return self._for_backdrops.ask(replace(question, arguments=(grid,)))
+        finally:
+            self._places.release()

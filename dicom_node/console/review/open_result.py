@@ -28,9 +28,10 @@ from inference.figures import Role
 from inference.findings import Findings, FocusState, Measurement
 from inference.imaging.pet.decay import injection_of
 from inference.imaging.reader import read_image
+from inference.imaging.volume import Grid
 from inference.loading.load import check_aligned
 from inference.reader_work import ReaderWork, TypedSuvInputs
-from inference.review.display import MOST_SHOWN_VOXELS, Display
+from inference.review.display import MOST_SHOWN_VOXELS, Display, backdrop_pixels
 from inference.review.pet import PetEditor
 from reporting import strings
 from reporting.colours import web_colour
@@ -82,7 +83,7 @@ class OpenResult:
         analysis, refused = self._editor(subject, reader, loaded).analysis_after(draft.steps)
         pet = _pet_state(analysis, loaded.display)
         has_ct = CT in subject.job.manifest.volumes
-        pet["backdropShape"] = loaded.display.backdrop_shape() if has_ct else None
+        pet["backdropShape"] = loaded.display.backdrop_grid.shape if has_ct else None
         pet["imageKey"] = digest(subject.key, loaded.typed.phrases)
         return state | {"refused": refused, "pet": pet}
 
@@ -90,14 +91,19 @@ class OpenResult:
         """Return the PET's SUVs as the page shows them."""
         return self._display(subject, reader, draft).pixels()
 
-    def backdrop(self, subject: ResultSubject, reader: str, draft: ResultDraft) -> bytes:
-        """Return the CT as the page shows it. It is not kept."""
-        display, uids = self._display(subject, reader, draft), subject.job.manifest.volumes.get(CT)
-        if not uids:
+    def backdrop_grid(self, subject: ResultSubject, reader: str, draft: ResultDraft) -> Grid:
+        """Return the grid on which the page shows the CT."""
+        return self._display(subject, reader, draft).backdrop_grid
+
+    def backdrop(self, subject: ResultSubject, reader: str, grid: Grid) -> bytes:
+        """Return the CT on a grid. This loads nothing else, and keeps nothing."""
+        manifest = subject.job.manifest
+        if CT not in manifest.volumes:
             raise InputError("The study has no CT.")
-        ct = read_image(uids, partial(_read, subject), coarsen_above=2 * MOST_SHOWN_VOXELS)
-        check_aligned(ct.series.header, self._load(subject, reader, draft).header)
-        return display.backdrop_pixels(ct.volume)
+        uids, most_voxels = manifest.volumes[CT], 2 * MOST_SHOWN_VOXELS
+        ct = read_image(uids, partial(_read, subject), coarsen_above=most_voxels)
+        check_aligned(ct.series.header, read_header(_read(subject, manifest.identity_uid)))
+        return backdrop_pixels(ct.volume, grid)
 
     def report(self, subject: ResultSubject, reader: str, draft: ResultDraft) -> Json:
         """Return the whole report that a draft gives, with the token by which to sign it."""
@@ -236,7 +242,6 @@ def _pet_state(analysis: BurdenAnalysis, display: Display) -> Json:
     ]
     return {
         "geometry": display.geometry,
-        "threshold": analysis.settings.suv_threshold,
         "totals": [_number(one) for one in numbers.main_totals(analysis)],
         "foci": [_focus(analysis, focus) for focus in analysis.foci],
         "runs": display.runs([focus.region.voxels for focus in analysis.foci]),
@@ -264,7 +269,8 @@ def _focus(analysis: BurdenAnalysis, focus: MeasuredFocus) -> Json:
 
 def _number(one: Measurement) -> Json:
     """Return a measurement as the page shows it, rounded as on the capture."""
-    return {"name": one.name, "label": one.label, "text": strings.quantity(one), "value": one.value}
+    label = one.label.removesuffix(" SUVmean")  # A reference's tile has room only for its organ.
+    return {"name": one.name, "label": label, "text": strings.quantity(one), "value": one.value}
 
 
 def _report_part(findings: Findings, work: ReaderWork) -> Json:

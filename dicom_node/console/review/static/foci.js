@@ -92,10 +92,9 @@ export class FociViewer {
     const [{ scan }, isFirst] = [this, !this.#imageKey];
     scan.setGeometry(pet.geometry);
     this.#foci = pet.foci;
-    scan.spheres = pet.references.map(({ organ, at, radius }) => ({
+    scan.spheres = pet.references.map(({ at, radius }) => ({
       at,
       radius,
-      tag: organ,
       colour: pet.referenceColour,
     }));
     const tagOf = (/** @type {Focus} */ focus) =>
@@ -175,7 +174,7 @@ export class FociViewer {
     const cells = [
       [box],
       [swatch(focus.colour), `${number}`],
-      [what, " ", doubt],
+      [what, doubt],
       [focus.volume],
       [focus.suvMax],
     ];

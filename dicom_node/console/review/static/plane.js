@@ -49,6 +49,8 @@ export class Plane extends View {
     const cells = [shape[across], shape[down]];
     this.#fit(width, height, cells, [spacing[across], spacing[down]]);
     const backdrop = scan.mode === "image" ? null : scan.backdrop;
+    this.context.fillStyle = !backdrop && scan.palette === "inverse" ? "#fff" : "#000";
+    this.context.fillRect(0, 0, width, height);
     if (backdrop) {
       const colours = colourTable("grey", scan.backdropWindow[0], scan.backdropWindow[1]);
       this.paint(this.#cut(backdrop), backdrop.shape[across], colours, cells);

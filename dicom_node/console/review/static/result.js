@@ -69,7 +69,7 @@ async function followResult(deliveryPolls = MOST_DELIVERY_POLLS) {
     });
     if (!isBusy) {
       const images = pictures.map((src, n) =>
-        make("img", { src, alt: `Page ${n + 1}`, loading: "lazy" }),
+        make("img", { loading: "lazy", alt: `Page ${n + 1}`, src }),
       );
       if (deliveryPolls === MOST_DELIVERY_POLLS)
         byId("captures", HTMLElement).replaceChildren(...images);

@@ -4,7 +4,7 @@
 /** @typedef {{shape: number[], spacing: number[], affine: number[][]}} Geometry */
 /** @typedef {{shape: number[], values: Uint16Array}} Layer Its values are half floats. */
 /** @typedef {{colour: string, tag?: string, at?: number[], isFaint?: boolean}} Region */
-/** @typedef {{at: number[], radius: number, colour: string, tag: string}} Sphere */
+/** @typedef {{at: number[], radius: number, colour: string}} Sphere */
 /** @typedef {{axis: number, points: number[][], shape: "line" | "loop" | "box"}} Sketch */
 /** @typedef {{axis: number, points: number[][], isDone: boolean}} Gesture Its axis is -1 on a MIP. */
 
@@ -26,7 +26,7 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const PALETTES = {
   grey: (/** @type {number} */ t) => [t, t, t, 1],
   inverse: (/** @type {number} */ t) => [1 - t, 1 - t, 1 - t, 1],
-  hot: (/** @type {number} */ t) => [3 * t, 3 * t - 1, 3 * t - 2, Math.min(1.6 * t, 0.75)],
+  hot: (/** @type {number} */ t) => [3 * t, 3 * t - 1, 3 * t - 2, Math.min(1.2 * t, 0.65)],
 };
 
 /** @type {Map<string, Uint32Array>} */

@@ -45,7 +45,7 @@ export class Session {
   /** @type {Draft} */ draft = { steps: [] };
   /** @type {Draft[]} */ #earlier = [];
   /** @type {Draft[]} */ #undone = [];
-  /** @type {Draft} */ #measured = this.draft;
+  /** @type {Draft | undefined} */ #measured;
   /** What the node last called the state from which the draft starts. */
   #seen = "";
   #queue = Promise.resolve(true);
@@ -131,15 +131,15 @@ export class Session {
         tell([...new Set(refused)].join(" "));
       }
       this.#measured = this.draft;
-      this.notice(state.seen);
+      this.#takeNote(state.seen);
       this.#page.classList.remove("measuring");
       this.show(state);
       return !refused.length;
     } catch (error) {
       tellError(error);
-      if (error instanceof Refusal && error.status === BAD_REQUEST && this.#earlier.length) {
+      if (error instanceof Refusal && error.status === BAD_REQUEST && this.#measured) {
+        if (this.draft !== this.#measured) this.#earlier.pop();
         this.draft = this.#measured;
-        this.#earlier.pop();
         this.#page.classList.remove("measuring");
       }
       return false;
@@ -149,12 +149,23 @@ export class Session {
   }
 
   /**
-   * Take note of the node's present state, and tell whether the draft was made for it.
+   * Tell whether the node's present state is the one that the reader has seen. If not, show it.
    * @param {string} seen
    */
-  notice(seen) {
-    if (!this.hasChanges || !this.#seen) this.#seen = seen;
+  hasShown(seen) {
     if (seen === this.#seen) return true;
+    tell("This result has changed since you opened it. Look at it again.");
+    this.refresh();
+    return false;
+  }
+
+  /**
+   * Take note of the node's present state, and warn if the draft was made for another.
+   * @param {string} seen
+   */
+  #takeNote(seen) {
+    if (!this.hasChanges || !this.#seen) this.#seen = seen;
+    if (seen === this.#seen) return;
     const accept = () => {
       this.#seen = seen;
       tell("");
@@ -165,7 +176,6 @@ export class Session {
         "Your changes are shown on top of the new result. Check them.",
       make("button", { id: "accept", onclick: accept }, "I have checked"),
     );
-    return false;
   }
 
   /** Store the draft in the tab, and enable the buttons that make sense for it. */

@@ -8,7 +8,7 @@ import { tellError } from "./session.js";
 
 /**
  * Show the report that the draft gives, with the reader's choices in place of some proposals.
- * @param {Pick<import("./session.js").Session<never>, "ask" | "draft" | "notice" | "save">} session
+ * @param {Pick<import("./session.js").Session<never>, "ask" | "draft" | "hasShown" | "save">} session
  * @param {() => Promise<void>} afterSaving
  * @param {Record<string, string>} overruled
  */
@@ -28,7 +28,7 @@ export async function offerToSign(session, afterSaving, overruled = {}) {
     const { seen, token, parts } = await (
       await session.ask("report", { ...session.draft, overruled })
     ).json();
-    if (!session.notice(seen)) return dialog.close();
+    if (!session.hasShown(seen)) return dialog.close();
     const choose = (/** @type {string} */ name, /** @type {string} */ text) =>
       offerToSign(session, afterSaving, { ...overruled, [name]: text });
     report.replaceChildren(...parts.flatMap((part) => elementsOf(part, choose)));

@@ -165,7 +165,7 @@ export class View {
       this.stroke(
         path,
         this.scan.regions[number - 1].colour,
-        number === this.scan.selected ? 2.5 : 1.25,
+        number === this.scan.selected ? 2 : 1.25,
       );
     }
   }
@@ -177,7 +177,7 @@ export class View {
    */
   stroke(path, colour, width = 1.25) {
     const { context } = this;
-    [context.strokeStyle, context.lineWidth] = ["#0006", width + 1.25];
+    [context.strokeStyle, context.lineWidth] = ["#000a", width + 1.25];
     context.stroke(path);
     [context.strokeStyle, context.lineWidth] = [colour, width];
     context.stroke(path);
