@@ -6,7 +6,9 @@ from contextlib import ExitStack
 
 from dicom_node import __version__
 from dicom_node.config.model import Config
+from dicom_node.deliver import commitments
 from dicom_node.deliver.courier import Courier
+from dicom_node.deliver.fetcher import Fetcher
 from dicom_node.jobs.process import Executor, WorkerProcess
 from dicom_node.jobs.remote import DaskExecutor
 from dicom_node.jobs.runner import Runner
@@ -70,8 +72,10 @@ class Service:
         ]
         runners = [runner.loop for runner in self._runners]
         planner = Planner(ledger, config, lambda: _wake(runners))
-        receiver = Receiver(config, spool, planner.notify)
-        self._working_loops = [planner.loop, *runners, *couriers]
+        receiver = Receiver(config, spool, planner.notify, commitments.report_taker(ledger, config))
+        self._fetchers = [Fetcher(ledger, config, name) for name in config.archives_to_fetch_from]
+        fetchers = [fetcher.loop for fetcher in self._fetchers]
+        self._working_loops = [planner.loop, *runners, *couriers, *fetchers]
         sweeps = [
             Loop("timer", self.wake, _DEADLINE_SWEEP_S),
             Loop("retention sweep", retention.Sweeper(ledger, config).sweep, _RETENTION_SWEEP_S),
@@ -80,7 +84,7 @@ class Service:
         monitor = Monitor(ledger, config, spool, self._runners)
         for loop in (planner.loop, *sweeps):
             monitor.watch(loop)
-        for loop in couriers:
+        for loop in (*couriers, *fetchers):
             monitor.watch_courier(loop)
         self._loops = [*self._working_loops, *sweeps, monitor.loop]
 
@@ -118,6 +122,8 @@ class Service:
         _join([courier.loop for courier in self._couriers], _LAST_ANSWER_S)
         for courier in self._couriers:
             courier.interrupt()
+        for fetcher in self._fetchers:
+            fetcher.interrupt()
         _join(self._loops, _STOP_S)
 
 

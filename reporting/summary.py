@@ -10,6 +10,8 @@ from typing import Any
 from inference.findings import Check, Findings, Focus, Measurement, Prediction
 from reporting import strings
 
+_MOST_LABELS = 100
+
 
 def summary(findings: Findings) -> dict[str, Any]:
     """Return one report's entry in findings.json."""
@@ -25,6 +27,7 @@ def summary(findings: Findings) -> dict[str, Any]:
         "signed_at": findings.signed.at.isoformat() if findings.signed else None,
         "measurements": _by_name(findings.measurements),
         "conclusions": {each.name: each.text for each in findings.conclusions},
+        "labels": _labels(findings),
         "lesions": [
             {
                 "name": lesion.name,
@@ -93,6 +96,22 @@ def _headline(findings: Findings) -> str:
         for each in findings.predictions
     ]
     return f"{findings.subject}: " * bool(findings.subject) + "; ".join(parts)
+
+
+def _labels(findings: Findings) -> dict[str, dict[str, Any]]:
+    """Return what readers call each conclusion and number of the whole scan, and its UCUM unit.
+
+    Of a long list, such as radiomic features, only the numbers that the capture shows are named.
+    """
+    is_bulk = len(findings.measurements) > _MOST_LABELS
+    labels: dict[str, dict[str, Any]] = {
+        each.name: {"label": each.label} for each in findings.conclusions
+    }
+    return labels | {
+        each.name: {"label": each.label, "unit": str(each.unit), "decimals": each.decimals}
+        for each in findings.measurements
+        if each.shown or not is_bulk
+    }
 
 
 def _by_name(measurements: Iterable[Measurement]) -> dict[str, float]:

@@ -37,6 +37,11 @@ class Config(Settings):
         """Return the folder of installed model bundles."""
         return self.node.models_dir or self.node.data_dir / "models"
 
+    @property
+    def archives_to_fetch_from(self) -> list[str]:
+        """Return the names of the destinations that missing images come from: one or none."""
+        return [name for name, one in self.destinations.items() if one.fetch_images]
+
     def settings_for(self, route: Route) -> Settings:
         """Return the table under [pipelines] that holds a route's settings."""
         return getattr(self.pipelines, route.section)
@@ -63,6 +68,12 @@ class Config(Settings):
         for name, destination in self.destinations.items():
             if destination.tls and not self.tls:
                 raise ValueError(f"destinations.{name}.tls needs a [tls] table with trusted")
+        return self
+
+    @model_validator(mode="after")
+    def _fetches_from_one_archive(self) -> Self:
+        if len(names := self.archives_to_fetch_from) > 1:
+            raise ValueError(f"fetch_images is set for {' and '.join(names)}; keep it for one")
         return self
 
     @model_validator(mode="after")

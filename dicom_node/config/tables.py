@@ -94,8 +94,12 @@ class Tls(Settings):
         return self
 
 
+_HL7_KEYS: tuple[str, ...] = ("sending_facility", "receiving_application", "receiving_facility")
+_DIMSE_KEYS = ("commitment", "fetch_images")
+
+
 class Destination(Settings):
-    """[destinations.NAME] is an archive that gets results, by DICOM or by DICOMweb."""
+    """[destinations.NAME] is a system that gets results: by DICOM, by DICOMweb or as HL7."""
 
     ae_title: AeTitle | None = None
     host: str | None = Field(default=None, min_length=1)
@@ -106,13 +110,39 @@ class Destination(Settings):
     routes: tuple[str, ...] | None = None
     objects: tuple[Kind, ...] = ("capture", "sr", "seg")
     timeout_s: float = Field(default=30, gt=0)
+    commitment: bool = False
+    rejection_notes: bool = False
+    fetch_images: bool = False
+    hl7: bool = False
+    sending_facility: str = ""
+    receiving_application: str = ""
+    receiving_facility: str = ""
+
+    @model_validator(mode="after")
+    def _settings_fit_the_protocol(self) -> Self:
+        """Refuse a setting that this kind of destination would silently ignore."""
+        protocol, unused = "DICOM", _HL7_KEYS
+        if self.hl7:
+            protocol, unused = (
+                "HL7",
+                ("ae_title", "url", "objects", "rejection_notes", *_DIMSE_KEYS),
+            )
+        elif self.url:
+            protocol, unused = "DICOMweb", (*_HL7_KEYS, *_DIMSE_KEYS)
+        for key in unused:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} does not apply to a destination that speaks {protocol}")
+        return self
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         """Require either a whole DICOM address or a valid URL, and not both."""
         dimse = {"ae_title": self.ae_title, "host": self.host, "port": self.port}
+        if self.hl7 and not (self.host and self.port):
+            raise ValueError("an HL7 destination needs host and port")
         if self.url is None:
-            if absent := [key for key, value in dimse.items() if value is None]:
+            absent = [key for key, value in dimse.items() if value is None]
+            if absent and not self.hl7:
                 raise ValueError(
                     f"{absent[0]} is missing; give ae_title, host and port, or url for DICOMweb"
                 )
@@ -132,7 +162,8 @@ class Destination(Settings):
 
     def takes(self, route: str, kind: str) -> bool:
         """Tell whether this destination wants this kind of object from this route."""
-        return kind in self.objects and (self.routes is None or route in self.routes)
+        kinds = ("hl7",) if self.hl7 else self.objects
+        return kind in kinds and (self.routes is None or route in self.routes)
 
 
 class Release(StrEnum):

@@ -46,6 +46,7 @@ class ResultDelivery:
 
     standing: Standing
     entries: Sequence[OutboxEntry]
+    notices: Sequence[OutboxEntry]  # Those that tell a destination that the revision is recalled
     seen: str  # Names the revision and its objects. A form sends it back with its control.
     controls: Sequence[Control]  # Those that would change something now
 
@@ -86,6 +87,7 @@ def delivery_of(ledger: Ledger, revision: RevisionRow) -> ResultDelivery:
     return ResultDelivery(
         min(map(_standing, entries), key=list(Standing).index, default=Standing.NOT_SENT),
         entries,
+        outbox.notices_of(ledger, revision),
         f"{revision.id}-{len(revisions.objects(ledger, revision.id))}",
         [one for one in Control if is_current and any(_applies(one, e) for e in entries)],
     )
@@ -114,7 +116,7 @@ def _standing(entry: OutboxEntry) -> Standing:
             return Standing.DELIVERED
         case DeliveryState.WITHDRAWN:
             return Standing.SUPERSEDED if entry.detail == outbox.SUPERSEDED else Standing.WITHDRAWN
-        case _ if not entry.file:
+        case _ if entry.is_lost:
             return Standing.LOST
         case DeliveryState.PENDING:
             return Standing.RETRYING if entry.tries else Standing.SENDING
@@ -143,7 +145,7 @@ def _apply(
         _keep_back_later_revisions(ledger, control, revision, changed)
         what = f"{revision.route}, revision {revision.number}, {_count(changed)}"
         events.record(ledger, revision.study_id, _AUDITED[control], what, actor)
-        if control is Control.UNDO and not all(entry.file for entry in changed):
+        if control is Control.UNDO and any(entry.is_lost for entry in changed):
             lost.make_again(ledger, revision)
     sentences = [f"{_DONE[control].capitalize()}: {_count(changed)}."]
     if not changed:
@@ -181,7 +183,7 @@ def _keep_back_later_revisions(
 
 def _whereabouts(ledger: Ledger, entries: Sequence[OutboxEntry]) -> list[str]:
     """Return sentences that say where a revision's objects are now."""
-    going = [one for one in entries if one.state is DeliveryState.PENDING and one.file]
+    going = [one for one in entries if one.state is DeliveryState.PENDING and not one.is_lost]
     paused = [one for one in going if outbox.is_paused(ledger, one.destination)]
     stopped = [one for one in entries if one.state is not DeliveryState.PENDING]
     places = {

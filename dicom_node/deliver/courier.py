@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from prometheus_client import Counter
 
 from dicom_node.config.model import Config
-from dicom_node.deliver import retries
+from dicom_node.deliver import commitments, notices, retries
 from dicom_node.deliver.dimse import Dimse
+from dicom_node.deliver.mllp import Mllp
 from dicom_node.deliver.stow import Stow
 from dicom_node.ledger import events, outbox, revisions
 from dicom_node.ledger.database import Ledger, is_ledger_fault
@@ -22,17 +23,18 @@ _OBJECTS_PER_SEND = 32
 _answers = Counter("dicom_node_deliveries", "Tries to send an object", ["destination", "state"])
 
 
-def connector(config: Config, name: str) -> Dimse | Stow:
-    """Return what sends to the named destination: by STOW-RS if it has a URL, else by C-STORE."""
+def connector(config: Config, name: str) -> Dimse | Stow | Mllp:
+    """Return what sends to the named destination: by MLLP, by STOW-RS or by C-STORE."""
     destination = config.destinations[name]
-    return (Stow if destination.url else Dimse)(config, destination)
+    return (Mllp if destination.hl7 else Stow if destination.url else Dimse)(config, destination)
 
 
 class Courier:
     """The thread that delivers result objects to one destination."""
 
     def __init__(self, ledger: Ledger, config: Config, name: str) -> None:
-        self._ledger, self._delivery, self._name = ledger, config.delivery, name
+        self._ledger, self._config, self._name = ledger, config, name
+        self._destination = config.destinations[name]
         self._connector = connector(config, name)
         self._was_unreachable = False
         self._in_flight: OutboxEntry | None = None  # As it stood before it went out
@@ -48,8 +50,11 @@ class Courier:
     def _step(self) -> bool:
         """Send one batch of due objects, and tell whether to go on at once."""
         self._record_batch()  # While a full disk makes this raise, nothing is sent twice.
+        notices.queue_recalls(self._ledger, self._config, self._name)
         entries = outbox.due(self._ledger, self._name, _OBJECTS_PER_SEND)
         if not (entries := [entry for entry in entries if lost.confirm_file(self._ledger, entry)]):
+            if self._destination.commitment and isinstance(self._connector, Dimse):
+                commitments.ask(self._ledger, self._config, self._name, self._connector)
             return False
         was_unreachable = self._was_unreachable
         self._send(entries)
@@ -90,7 +95,7 @@ class Courier:
             if outbox.is_paused(self._ledger, self._name):
                 return
             self._in_flight = waiting.pop(0)
-            data = lost.read_intact(self._ledger, self._in_flight)
+            data = self._read(self._in_flight)
             with self._ledger.transaction():
                 entry = outbox.get(self._ledger, self._in_flight)
                 self._in_flight = entry if data and entry and entry.is_to_be_tried else None
@@ -98,6 +103,19 @@ class Courier:
                     outbox.update(self._ledger, self._in_flight.id, is_unanswered=True)
             if data and self._in_flight:
                 yield data
+
+    def _read(self, entry: OutboxEntry) -> bytes | None:
+        """Return what to send for an entry, or None if that is not to be had."""
+        if (
+            entry.kind == revisions.HL7
+        ) != self._destination.hl7 and entry.kind != revisions.RECALL:
+            outbox.withdraw_for_good(
+                self._ledger, [entry], "the destination's protocol has changed"
+            )
+            return None
+        if entry.file:
+            return lost.read_intact(self._ledger, entry)
+        return notices.compose(self._ledger, self._config, entry)
 
     def _note(self, answer: Answer) -> None:
         """Keep the answer to the object that is on its way, if there is one."""
@@ -126,12 +144,17 @@ class Courier:
         entry, revision = outbox.get(ledger, sent), revisions.get(ledger, sent.revision_id)
         if not (entry and revision):
             return None
-        is_superseded = not revisions.is_current(ledger, revision)
-        fields = retries.after_answer(entry, answer, self._delivery, is_superseded, ledger.now())
+        is_notice, now = entry.kind == revisions.RECALL, ledger.now()
+        is_superseded = not (is_notice or revisions.is_current(ledger, revision))
+        fields = retries.after_answer(entry, answer, self._config.delivery, is_superseded, now)
+        is_stored = answer.verdict is Verdict.STORED
+        if is_stored and self._destination.commitment and not (is_notice or revision.recall):
+            fields |= commitments.awaiting(now)
         # A later refusal does not show that an earlier, unanswered try has failed too.
         is_unanswered = sent.is_unanswered or answer.verdict is Verdict.UNKNOWN
-        is_unanswered &= answer.verdict is not Verdict.STORED
-        outbox.update(ledger, entry.id, is_unanswered=is_unanswered, **fields)
+        outbox.update(ledger, entry.id, is_unanswered=is_unanswered and not is_stored, **fields)
+        if is_stored and self._destination.rejection_notes and not is_notice:
+            notices.recall_superseded(ledger, entry)
         return fields.get("state")
 
     def _record_batch(self) -> None:

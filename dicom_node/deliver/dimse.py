@@ -1,24 +1,31 @@
 """A destination reached by DICOM associations."""
 
 import socket
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO
+from typing import Any
 
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Destination
-from dicom_node.network import tls
+from dicom_node.deliver.rejection import sop_reference
+from dicom_node.network import commitment, tls
 from dicom_node.network.answer import Answer, Unreachable, Verdict, from_status
+from dicom_node.network.commitment import OnReport
 from dicom_node.network.entity import application_entity
 from dicom_node.network.interruption import Interruptible
+from dicom_node.network.query import failure
 from dicom_node.network.transport import tune_requestor
+
+_PROMPT_REPORT_S = 0.5  # How long we keep an association open for a commitment report
 
 
 class Dimse(Interruptible):
@@ -30,7 +37,7 @@ class Dimse(Interruptible):
         self._tls = tls.client_context(config.tls) if destination.tls and config.tls else None
 
     @contextmanager
-    def associate(self, sop_classes: Iterable[str]) -> Iterator[Association]:
+    def associate(self, sop_classes: Iterable[str], *handlers: Any) -> Iterator[Association]:
         """Open an association that proposes these classes, and release it afterwards.
 
         Raises `Unreachable` if the peer is absent or rejects us. If it merely accepts none of the
@@ -46,7 +53,7 @@ class Dimse(Interruptible):
             [build_context(uid, syntax) for uid in sop_classes for syntax in syntaxes],
             to.ae_title,
             tls_args=(self._tls, to.host) if self._tls else None,
-            evt_handlers=tune_requestor(to.timeout_s),
+            evt_handlers=[*tune_requestor(to.timeout_s), *handlers],
         )
         try:
             association = self._call(request)
@@ -79,6 +86,36 @@ class Dimse(Interruptible):
             if not association.is_established or association.send_c_echo().get("Status") != 0:
                 raise Unreachable(f"it refuses C-ECHO; allow that for {self._title} there")
 
+    def check_commitment(self) -> None:
+        """Raise `Unreachable` unless the destination offers storage commitment."""
+        with self.associate([commitment.SOP_CLASS]) as association:
+            _require_commitment(association)
+
+    def request_commitment(
+        self, transaction_uid: str, objects: Iterable[tuple[str, str]], on_report: OnReport
+    ) -> None:
+        """Ask for commitment to objects, by their SOP class and instance. Raises `Unreachable`.
+
+        A report that comes at once on this association goes to `on_report`. Any other comes to
+        the node's receiver.
+        """
+        request, has_answered_report = Dataset(), threading.Event()
+        request.TransactionUID = transaction_uid
+        request.ReferencedSOPSequence = [sop_reference(*uids) for uids in objects]
+
+        def on_report_here(event: evt.Event) -> tuple[int, None]:
+            event.assoc.bind(evt.EVT_PDU_SENT, lambda _: has_answered_report.set())
+            return commitment.answer_report(event, on_report)
+
+        handler = (evt.EVT_N_EVENT_REPORT, on_report_here)
+        with self.associate([commitment.SOP_CLASS], handler) as association:
+            _require_commitment(association)
+            action = (commitment.REQUEST_ACTION, commitment.SOP_CLASS, commitment.SOP_INSTANCE)
+            status, _ = self._call(partial(association.send_n_action, request, *action))
+            if status.get("Status") != 0:
+                raise Unreachable(failure("N-ACTION", status))
+            has_answered_report.wait(_PROMPT_REPORT_S)
+
     def send(self, sop_classes: Iterable[str], objects: Iterable[bytes]) -> Iterator[Answer]:
         """Send each object and yield its answer. Ends early if the association breaks."""
         with self.associate(sop_classes) as association:
@@ -97,3 +134,9 @@ class Dimse(Interruptible):
                     yield Answer(Verdict.UNKNOWN, "the association broke")
                     return
                 yield from_status(status.Status, str(status.get("ErrorComment") or ""))
+
+
+def _require_commitment(association: Association) -> None:
+    """Raise `Unreachable` if the peer has rejected the context for storage commitment."""
+    if not association.is_established:
+        raise Unreachable("it offers this node no storage commitment; allow that there")

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from dicom_node.ledger import events
 from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.revisions import RevisionRow
+from dicom_node.ledger.revisions import RECALL, RevisionRow
 
 
 class DeliveryState(StrEnum):
@@ -35,7 +35,8 @@ _FOLLOWS_A_PENDING_REVISION = """EXISTS (
         JOIN revisions AS older ON older.id = its_object.revision_id
     WHERE ahead.study_id = outbox.study_id AND ahead.state = 'pending'
         AND ahead.destination = outbox.destination
-        AND older.slot = revisions.slot AND older.number < revisions.number)"""
+        AND older.slot = revisions.slot AND older.number < revisions.number
+        AND (its_object.kind != 'recall' OR objects.kind = 'hl7'))"""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class OutboxEntry:
     detail: str  # The destination's last answer in our words, or why it was withdrawn
     comment: str  # The destination's own words. They may name the patient: never log them.
     resumes_as: str  # If a user withdrew it, the state to which undoing that returns it
-    transaction_uid: str  # Of the last request for storage commitment
+    transaction_uid: str  # The root of the UIDs of the requests for its storage commitment
     waited_s: float  # The sum of the pauses after answers that did not store it
     is_given_up: bool  # It was refused for so long that only a user can have it tried again.
     is_unanswered: bool  # It went out and no answer has come, so the destination may have it.
@@ -70,6 +71,11 @@ class OutboxEntry:
     revision_id: int
     slot: str
     revision: int
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the object's bytes are gone."""
+        return self.file is None
 
     @property
     def may_have_arrived(self) -> bool:
@@ -120,7 +126,7 @@ def get(ledger: Ledger, entry: OutboxEntry) -> OutboxEntry | None:
 def due(ledger: Ledger, destination: str, limit: int) -> list[OutboxEntry]:
     """Return the entries to send to a destination now: the pending ones, or else the refused.
 
-    A revision waits until nothing of an older one is pending.
+    A revision waits until nothing of an older one is pending. A rejection note holds up none.
     """
     if is_paused(ledger, destination):
         return []
@@ -150,15 +156,49 @@ def of_study(ledger: Ledger, study_id: int) -> list[OutboxEntry]:
 
 
 def of_slot(ledger: Ledger, study_id: int, slot: str) -> list[OutboxEntry]:
-    """Return the entries of all revisions in a slot, oldest first."""
-    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? ORDER BY outbox.id"
-    return ledger.rows(OutboxEntry, sql, study_id, slot)
+    """Return the entries of all revisions in a slot, oldest first, without notices of a recall."""
+    sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? AND kind != ? ORDER BY outbox.id"
+    return ledger.rows(OutboxEntry, sql, study_id, slot, RECALL)
 
 
 def of_revision(ledger: Ledger, revision: RevisionRow) -> list[OutboxEntry]:
-    """Return a revision's entries, oldest first."""
+    """Return a revision's entries, oldest first, without notices of its recall."""
+    return [entry for entry in _all_of_revision(ledger, revision) if entry.kind != RECALL]
+
+
+def notices_of(ledger: Ledger, revision: RevisionRow) -> list[OutboxEntry]:
+    """Return the entries that tell destinations of a revision's recall. Nothing withdraws them."""
+    return [entry for entry in _all_of_revision(ledger, revision) if entry.kind == RECALL]
+
+
+def _all_of_revision(ledger: Ledger, revision: RevisionRow) -> list[OutboxEntry]:
     sql = f"{_ENTRIES} WHERE outbox.study_id = ? AND revision_id = ? ORDER BY outbox.id"
     return ledger.rows(OutboxEntry, sql, revision.study_id, revision.id)
+
+
+def to_recall(ledger: Ledger, destination: str) -> list[OutboxEntry]:
+    """Return the entries of whose recall a destination is yet to be told."""
+    return ledger.rows(
+        OutboxEntry, f"{_ENTRIES} WHERE needs_recall AND destination = ?", destination
+    )
+
+
+def awaiting_commitment(ledger: Ledger, destination: str, limit: int) -> list[OutboxEntry]:
+    """Return the entries for which a destination should now be asked for commitment."""
+    sql = f"{_ENTRIES} WHERE awaits_commitment AND destination = ? AND due_at <= ? LIMIT ?"
+    return ledger.rows(OutboxEntry, sql, destination, ledger.now(), limit)
+
+
+def in_transaction(ledger: Ledger, root_uid: str) -> list[OutboxEntry]:
+    """Return the entries that await the report on a request for commitment."""
+    sql = f"{_ENTRIES} WHERE awaits_commitment AND transaction_uid = ?1 AND ?1 != ''"
+    return ledger.rows(OutboxEntry, sql, root_uid)
+
+
+def count_unreported(ledger: Ledger, destination: str) -> int:
+    """Count the objects for which a destination has been asked for commitment twice, in vain."""
+    sql = "SELECT count(*) FROM outbox WHERE awaits_commitment AND destination = ? AND tries > 2"
+    return ledger.value(sql, destination)
 
 
 def in_state(ledger: Ledger, state: DeliveryState, limit: int = -1) -> list[OutboxEntry]:
@@ -210,7 +250,7 @@ def make_way(ledger: Ledger, study_id: int, slot: str, number: int) -> None:
     for entry in of_slot(ledger, study_id, slot):
         if entry.revision >= number:
             continue
-        if entry.state is DeliveryState.PENDING and entry.file:
+        if entry.state is DeliveryState.PENDING and not entry.is_lost:
             update(ledger, entry.id, due_at=ledger.now())
         else:
             withdraw_for_good(ledger, [entry], SUPERSEDED)

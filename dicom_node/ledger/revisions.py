@@ -11,8 +11,10 @@ from dicom_node.ledger import trash
 from dicom_node.ledger.database import Ledger
 
 FOLDER = "results"
+HL7, RECALL = "hl7", "recall"
+"""The kinds of object that have no file: a revision's HL7 message, and a notice of its recall."""
 
-_KEPT_OBJECTS = "file IS NOT NULL AND revision_id IN (SELECT id FROM revisions WHERE study_id = ?)"
+_KEPT_OBJECTS = "file != '' AND revision_id IN (SELECT id FROM revisions WHERE study_id = ?)"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class RevisionRow:
     created_at: float
     findings: list[dict[str, Any]]  # Its entries of findings.json
     sources: list[str]  # The UIDs of the series and contours that it cannot be made without
-    is_withdrawn: bool  # Its route ended before all of it was sent, and the rest never will be.
+    is_withdrawn: bool  # It was stopped or recalled, so that a rerun must make a new one.
     kept_back: str  # "held" or "withdrawn" if a user has said so. The next revision is then held.
     filed_under: dict[str, str]  # Its objects' patient and study, by DICOM keyword
     recall: str  # Why destinations should no longer show it; empty while they should
@@ -47,7 +49,7 @@ class ObjectRow:
     sop_uid: str
     series_uid: str
     mask_digest: str | None  # Of the pixel data of a SEG that release 0.1.0 made
-    file: str | None  # None once retention has removed it, or it is found lost or damaged
+    file: str | None  # None once it is removed, lost or damaged. Empty if it never has one.
     start: int
     size: int
     png_size: int  # A capture's picture lies right behind the object.
@@ -98,6 +100,12 @@ def of_study(ledger: Ledger, study_id: int) -> list[RevisionRow]:
     return ledger.rows(RevisionRow, sql, study_id)
 
 
+def of_slot(ledger: Ledger, study_id: int, slot: str) -> list[RevisionRow]:
+    """Return the revisions in a slot, oldest first."""
+    sql = "SELECT * FROM revisions WHERE study_id = ? AND slot = ? ORDER BY number"
+    return ledger.rows(RevisionRow, sql, study_id, slot)
+
+
 def add(ledger: Ledger, **fields: object) -> int:
     """Add a revision from the fields of `RevisionRow`, and return its ID."""
     return ledger.insert("revisions", **fields)
@@ -119,14 +127,21 @@ def add_object(ledger: Ledger, **fields: object) -> int:
     return ledger.insert("objects", **fields)
 
 
+def add_fileless(ledger: Ledger, revision_id: int, kind: str, **uids: str) -> int:
+    """Add an object that is written from the ledger whenever it is sent, and return its ID."""
+    uids = dict.fromkeys(("sop_class_uid", "sop_uid", "series_uid"), "") | uids
+    nowhere = {"file": "", "start": 0, "size": 0, "png_size": 0}
+    return add_object(ledger, revision_id=revision_id, kind=kind, **uids, **nowhere)
+
+
 def update_object(ledger: Ledger, object_id: int, **fields: object) -> None:
     """Set fields of a result object, by their names in `ObjectRow`."""
     ledger.update("objects", object_id, **fields)
 
 
 def objects(ledger: Ledger, revision_id: int) -> list[ObjectRow]:
-    """Return a revision's objects in the order in which they were made."""
-    sql = "SELECT * FROM objects WHERE revision_id = ? ORDER BY id"
+    """Return a revision's DICOM objects in the order in which they were made."""
+    sql = "SELECT * FROM objects WHERE revision_id = ? AND file IS NOT '' ORDER BY id"
     return ledger.rows(ObjectRow, sql, revision_id)
 
 
@@ -172,7 +187,7 @@ def read_picture(ledger: Ledger, capture: ObjectRow) -> bytes:
 
 def files_in_use(ledger: Ledger) -> set[str]:
     """Return the names of all files that hold result objects."""
-    return set(ledger.column("SELECT DISTINCT file FROM objects WHERE file IS NOT NULL"))
+    return set(ledger.column("SELECT DISTINCT file FROM objects WHERE file != ''"))
 
 
 def discard_file(ledger: Ledger, revision: RevisionRow, file: str) -> bool:

@@ -57,7 +57,7 @@ def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
     setattr(query, keyword, value)
     for status, match in association.send_c_find(query, FIND):
         if status.get("Status") not in (0, *_PENDING):
-            raise Unreachable(_failure("C-FIND", status))
+            raise Unreachable(failure("C-FIND", status))
         # An archive that doesn't support a key ignores it, and answers with every study.
         if match and match.get("StudyInstanceUID") and _answers_query(match, keyword, value):
             listed = match.get("ModalitiesInStudy") or ()
@@ -98,7 +98,7 @@ def move(
     # B000 also stands for instances that were stored with a warning.
     has_only_warnings = code == _SOME_TROUBLE and status.get("NumberOfWarningSuboperations")
     if failed or not (code == 0 or has_only_warnings):
-        return MoveResult(sent, f"{_failure('C-MOVE', status)}; {address_cure(ae_title)}")
+        return MoveResult(sent, f"{failure('C-MOVE', status)}; {address_cure(ae_title)}")
     return MoveResult(sent, "")
 
 
@@ -107,7 +107,7 @@ def address_cure(ae_title: str) -> str:
     return f"check that it knows {ae_title}'s address, and read the node's log for refusals"
 
 
-def _failure(service: str, status: Dataset) -> str:
+def failure(service: str, status: Dataset) -> str:
     """Describe a failed or missing response in words for the user."""
     if "Status" not in status:
         return f"{service} got no answer within the destination's timeout_s"

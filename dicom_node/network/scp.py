@@ -14,6 +14,7 @@ from pynetdicom.transport import AssociationServer
 
 from dicom_node.config.model import Config
 from dicom_node.network import contexts, tls
+from dicom_node.network.commitment import OnReport, answer_report, reporting_context
 from dicom_node.network.entity import application_entity
 from dicom_node.network.intake import Intake, Notify
 from dicom_node.network.transport import Acceptor
@@ -42,7 +43,11 @@ class _Server(AssociationServer):
 class Receiver:
     """The storage SCP. It serves each connection in a thread, and spools what senders send."""
 
-    def __init__(self, config: Config, spool: Spool, notify: Notify) -> None:
+    def __init__(
+        self, config: Config, spool: Spool, notify: Notify, on_report: OnReport | None = None
+    ) -> None:
+        """With `on_report`, it also takes archives' storage commitment reports."""
+        self._on_report = on_report
         self._config, self._spool, self._notify = config, spool, notify
         self._tls = tls.server_context(config.tls) if config.node.tls and config.tls else None
         self._lock = threading.Condition()
@@ -142,6 +147,8 @@ class Receiver:
                 intakes.append(Intake(self._config, self._spool, self._notify, label))
 
         acceptor.association.bind(evt.EVT_REQUESTED, on_request)
+        if self._on_report:
+            acceptor.association.bind(evt.EVT_N_EVENT_REPORT, answer_report, [self._on_report])
         with self._lock:
             if self._stopping:
                 return
@@ -170,7 +177,8 @@ class Receiver:
             answer, cause = _UNKNOWN_CALLED, "the called title is not node.ae_title or a route's"
         else:
             proposed = request.presentation_context_definition_list
-            association.acceptor.supported_contexts = contexts.supported(proposed)
+            reporting = [reporting_context()] if self._on_report else []
+            association.acceptor.supported_contexts = contexts.supported(proposed) + reporting
             if self._associations.acquire(blocking=False):
                 return Label(
                     0, calling, called, str(address), senders[0].tracer if senders else None

@@ -240,15 +240,14 @@ class Acceptor:
 
     def _serve_message(self) -> bool:
         """Answer a C-STORE and return True, or give pynetdicom another message and return False."""
-        encoded = b""
-        for fragment in self._fragments(_IS_COMMAND):
-            encoded += fragment
-            if len(encoded) > _MOST_CONTROL_BYTES:
-                raise _ProtocolError("an oversized command")
+        encoded = self._read_whole(_IS_COMMAND)
         command, context_id = _decode_command(encoded), self._context_id
         if command.get(0x0100) != _C_STORE_RQ:
+            values = [[context_id, bytes([_IS_COMMAND | _IS_LAST]) + encoded]]
+            if command.get(0x0800, _NO_DATA_SET) != _NO_DATA_SET:
+                values.append([context_id, bytes([_IS_LAST]) + self._read_whole(0)])
             primitive = P_DATA()
-            primitive.presentation_data_value_list = [[context_id, b"\x03" + encoded]]  # type: ignore[list-item]
+            primitive.presentation_data_value_list = values  # type: ignore[assignment]
             self.association.dimse.receive_primitive(primitive)
             return False
         context = self.association._accepted_cx.get(context_id)
@@ -263,6 +262,15 @@ class Acceptor:
         pdv = _PDV.pack(len(response) + 2, context_id, _IS_COMMAND | _IS_LAST) + response
         cast(socket.socket, self._socket.socket).sendall(_PDU.pack(_P_DATA_TF, len(pdv)) + pdv)
         return True
+
+    def _read_whole(self, kind: int) -> bytes:
+        """Return one command or one data set, unless it is too large to hold in memory."""
+        encoded = bytearray()
+        for fragment in self._fragments(kind):
+            encoded += fragment
+            if len(encoded) > _MOST_CONTROL_BYTES:
+                raise _ProtocolError("an oversized command")
+        return bytes(encoded)
 
     def _fragments(self, kind: int) -> Iterator[bytes]:
         """Yield the bytes of one command or one data set, as they arrive."""

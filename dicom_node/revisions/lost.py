@@ -29,8 +29,8 @@ def checksum(data: bytes) -> str:
 
 def confirm_file(ledger: Ledger, entry: OutboxEntry) -> bool:
     """Tell whether an entry's file exists, without reading it. If not, have it made again."""
-    if entry.file and revisions.file_path(ledger, entry.file).exists():
-        return True
+    if not entry.file or revisions.file_path(ledger, entry.file).exists():
+        return not entry.is_lost
     _note_loss(ledger, entry)
     return False
 
@@ -88,13 +88,13 @@ def make_again(ledger: Ledger, revision: RevisionRow) -> None:
 def missing_digests(ledger: Ledger, revision: RevisionRow) -> frozenset[str | None]:
     """Return the checksums of a revision's objects that are still owed and have no bytes."""
     entries = outbox.of_revision(ledger, revision)
-    return frozenset(one.digest for one in entries if one.state in outbox.OWED and not one.file)
+    return frozenset(one.digest for one in entries if one.state in outbox.OWED and one.is_lost)
 
 
 def _await_resend(ledger: Ledger, revision: RevisionRow) -> None:
     """Set aside the objects of a revision that have no bytes and no images to be made from."""
     entries = outbox.of_revision(ledger, revision)
-    missing = [one for one in entries if one.state in outbox.OWED and not one.file]
+    missing = [one for one in entries if one.state in outbox.OWED and one.is_lost]
     for entry in missing:
         if entry.state is not DeliveryState.HELD:
             outbox.update(ledger, entry.id, state=DeliveryState.LOST)

@@ -11,7 +11,7 @@ from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.outbox import DeliveryState
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.state import State
-from dicom_node.revisions import journal, lost
+from dicom_node.revisions import journal, lost, recalls
 from dicom_node.revisions.current import source_uids
 from dicom_node.revisions.fingerprint import Fingerprint
 from dicom_node.revisions.policy import RevisionStep, Summary, is_declined
@@ -69,6 +69,9 @@ def publish(
             _restore_objects(ledger, revision, objects, path.name)
         elif revision:
             _add_objects(ledger, config, revision, objects, path.name)
+        if revision and result.is_new_revision:
+            _add_hl7_message(ledger, config, revision)
+            recalls.recall_misfiled(ledger, revision, _is_retraction(revision))
         if revision:
             is_changed = result.step is not RevisionStep.KEEP
             store_scan(ledger, revision, result.kept, result.fingerprint.priors or "", is_changed)
@@ -139,6 +142,7 @@ def _add_revision(
         findings=list(result.summaries),
         sources=sources,
         kept_back=DeliveryState.HELD if is_held else "",
+        filed_under=recalls.filed_under(result.all_objects[0].data),
     )
     if previous and not manifest.identity_uid and previous.id <= study.purged_after_revision:
         # Its images are gone as those of the last one are, and retention must find its files.
@@ -152,8 +156,7 @@ def _add_objects(
     ledger: Ledger, config: Config, revision: RevisionRow, objects: list[Result], file: str
 ) -> None:
     """Add the objects in `file` to a revision, and to the outbox of each destination for them."""
-    release = config.delivery.release(revision.route)
-    first_state = _first_state(ledger, revision, release)
+    first_state = _first_state(ledger, config, revision)
     for start, one in _with_starts(objects):
         object_id = revisions.add_object(
             ledger,
@@ -168,24 +171,42 @@ def _add_objects(
             png_size=len(one.png or b""),
             digest=lost.checksum(one.data),
         )
-        for name, destination in config.destinations.items():
-            if release is not Release.NEVER and destination.takes(revision.route, one.kind):
-                outbox.add(ledger, revision.study_id, object_id, name, **first_state)
+        for name in _takers(config, revision, one.kind):
+            outbox.add(ledger, revision.study_id, object_id, name, **first_state)
 
 
-def _first_state(ledger: Ledger, revision: RevisionRow, release: Release) -> dict[str, str]:
+def _add_hl7_message(ledger: Ledger, config: Config, revision: RevisionRow) -> None:
+    """Add a new revision's message to the outbox of each HL7 destination for it."""
+    if names := _takers(config, revision, revisions.HL7):
+        object_id = revisions.add_fileless(ledger, revision.id, revisions.HL7)
+        first_state = _first_state(ledger, config, revision)
+        for name in names:
+            outbox.add(ledger, revision.study_id, object_id, name, **first_state)
+
+
+def _takers(config: Config, revision: RevisionRow, kind: str) -> list[str]:
+    """Return the destinations that get a revision's objects of one kind."""
+    if config.delivery.release(revision.route) is Release.NEVER:
+        return []
+    return [name for name, one in config.destinations.items() if one.takes(revision.route, kind)]
+
+
+def _is_retraction(revision: RevisionRow) -> bool:
+    return revision.findings[0].get("reason_code") == RETRACTION
+
+
+def _first_state(ledger: Ledger, config: Config, revision: RevisionRow) -> dict[str, str]:
     """Return the state in which a revision's new objects enter the outbox.
 
     A page that is added later shares the fate of the objects before it. A retraction only takes
     numbers back, so what a user did to an earlier revision does not stop it.
     """
-    is_retraction = revision.findings[0].get("reason_code") == RETRACTION
     earlier = {entry.resumes_as or entry.state for entry in outbox.of_revision(ledger, revision)}
     is_held = (
-        release is Release.ON_RELEASE
+        config.delivery.release(revision.route) is Release.ON_RELEASE
         or studies.get(ledger, revision.study_id).hold
         or DeliveryState.HELD in earlier
-        or (revision.kept_back == DeliveryState.HELD and not is_retraction)
+        or (revision.kept_back == DeliveryState.HELD and not _is_retraction(revision))
     )
     usual = DeliveryState.HELD if is_held else DeliveryState.PENDING
     if revision.kept_back == DeliveryState.WITHDRAWN:

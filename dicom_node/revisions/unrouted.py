@@ -9,6 +9,7 @@ from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.current import current_revision
 from dicom_node.revisions.policy import RevisionStep, Unrouted, decide
+from dicom_node.revisions.recalls import recall_ended
 from inference.dicom.header import Header
 from inference.pipeline import Route, all_routes
 from inference.routing import Action, Decision
@@ -52,7 +53,9 @@ def settle_slots(ledger: Ledger, study: StudyRow, decisions: Sequence[Decision])
             _end_slot(ledger, row)
         elif current and current.lacks_sources:
             routed.add(slot)
-        if step is RevisionStep.HAND_OVER and successor:
+        if step is RevisionStep.END:
+            recall_ended(ledger, row)
+        elif step is RevisionStep.HAND_OVER and successor:
             revisions.move(ledger, study.id, slot, successor)
             jobs.drop(ledger, study.id, successor)  # It was set up as if it had no predecessor.
             del vacant[successor]

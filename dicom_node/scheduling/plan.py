@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any
 
 from dicom_node.config.model import Config
+from dicom_node.deliver.fetcher import want_missing_images
 from dicom_node.jobs.job import Job, JobSpec
 from dicom_node.jobs.stored import spec_to_json, stored_headers
 from dicom_node.ledger import events, instances, jobs, reader_work, studies
@@ -57,6 +58,7 @@ def plan(ledger: Ledger, config: Config, study_id: int) -> None:
             _queue_if_new(ledger, study_id, decision.slot, Job.of(spec, config, ""), digests)
     jobs.set_routed_slots(ledger, study_id, settlement.routed_slots)
     _record_decisions(ledger, study, decisions)
+    want_missing_images(ledger, config, study, headers, decisions)
     studies.refresh_state(ledger, study_id)
     if _routes_taken(ledger, study_id) != routes_before:
         priors.replan_dependants(ledger, study)

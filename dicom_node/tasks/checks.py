@@ -7,16 +7,19 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
+from pydicom.uid import KeyObjectSelectionDocumentStorage
+
 from dicom_node.config.model import Config
 from dicom_node.config.paths import map_paths
 from dicom_node.config.tables import Console, Node
 from dicom_node.deliver.courier import connector
+from dicom_node.deliver.dimse import Dimse
 from dicom_node.jobs.process import Unavailable
 from dicom_node.jobs.remote import DaskExecutor
 from dicom_node.ledger import outbox, segments, trash, users
 from dicom_node.ledger.database import FILE, Ledger
 from dicom_node.ledger.outbox import DeliveryState
-from dicom_node.network import tls
+from dicom_node.network import query, tls
 from dicom_node.network.answer import Unreachable
 from dicom_node.runtime import lock
 from dicom_node.runtime.disk import free_gb
@@ -202,6 +205,30 @@ def _check_outbox(config: Config) -> Iterator[Observation]:
 
 
 def _check_destination(name: str, config: Config) -> Iterator[Observation]:
-    """Check that the named destination answers."""
-    connector(config, name).check()
-    yield Severity.OK, "answers" if config.destinations[name].url else "answers C-ECHO"
+    """Check that the named destination answers, and offers each service that is switched on."""
+    to, connection = config.destinations[name], connector(config, name)
+    connection.check()
+    if not isinstance(connection, Dimse):
+        yield Severity.OK, "takes a connection; no message was sent" if to.hl7 else "answers"
+        return
+    yield Severity.OK, "answers C-ECHO"
+    if to.rejection_notes:
+        with connection.associate([KeyObjectSelectionDocumentStorage]) as association:
+            if not association.is_established:
+                raise Unreachable("it takes no Key Object Selection, which a rejection note is")
+        yield Severity.OK, "takes Key Object Selections; only an archive with IOCM acts on them"
+    if to.fetch_images:
+        with connection.associate(query.SOP_CLASSES) as association:
+            query.check_services(association)
+        yield Severity.OK, "offers C-FIND and C-MOVE"
+    if to.commitment:
+        connection.check_commitment()
+        yield Severity.OK, "offers storage commitment"
+        ledger = _existing_ledger(config)
+        if count := ledger and outbox.count_unreported(ledger, name):
+            cure = f"Check that it knows {config.node.ae_title}'s address."
+            yield Severity.NOTE, f"it has not reported on {count} objects when asked twice. {cure}"
+    titles = {sender.ae_title.upper() for sender in config.senders.values()}
+    may_call = not titles or titles & {"*", str(to.ae_title).upper()}
+    if (to.commitment or to.fetch_images) and not may_call:
+        yield Severity.NOTE, f"it must call the node, but no [senders] table has {to.ae_title}."

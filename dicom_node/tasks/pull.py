@@ -7,16 +7,15 @@ from pathlib import Path
 
 from dicom_node.config.model import Config
 from dicom_node.deliver.dimse import Dimse
+from dicom_node.deliver.retrieve import announce_study, retrieve
 from dicom_node.jobs.stored import instance_locations
 from dicom_node.ledger import events, studies
 from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.state import State
 from dicom_node.network import query
 from dicom_node.network.answer import Unreachable
 from dicom_node.revisions.digests import digest
 from dicom_node.runtime import lock
 from dicom_node.scheduling.requests import add_request
-from dicom_node.tasks.arrivals import ArrivalWatch
 from inference.errors import InputError
 from inference.pipeline import all_routes
 from inference.routing import Requests, parse_requests
@@ -93,7 +92,7 @@ def pull_studies(
             yield True, f"{label} {'/'.join(sorted(study.modalities))}"
             continue
         study_id = _announce_study(ledger, study.uid, name, order, requests)
-        count, problem = _fetch(config, name, study.uid, ArrivalWatch(ledger, study_id))
+        count, problem = retrieve(ledger, config, name, study_id)
         if not count:
             yield False, f"{label}: {name}: {problem}"
             continue
@@ -107,31 +106,10 @@ def pull_studies(
         yield (False, f"{line}, but not all; {name}: {problem}") if problem else (True, line)
 
 
-def _fetch(config: Config, name: str, study_uid: str, arrivals: ArrivalWatch) -> tuple[int, str]:
-    """Move one study to the node. Return how many instances came, and what went wrong or ""."""
-    destination, title = config.destinations[name], config.node.ae_title
-    try:
-        with Dimse(config, destination).associate(query.SOP_CLASSES) as association:
-            query.check_services(association)
-            result = query.move(association, study_uid, title, arrivals.has_grown)
-    except Unreachable as error:
-        return 0, str(error)
-    has_failed_outright = result.problem and not result.sent
-    patience_s = 0 if has_failed_outright else destination.timeout_s
-    if arrivals.wait_for_the_rest(result.sent, patience_s) or result.problem:
-        return arrivals.count, result.problem
-    if arrivals.count:
-        return arrivals.count, "it reports success, but the transfer has stalled; pull it again"
-    return 0, f"it reports success, but nothing came; {query.address_cure(title)}"
-
-
 def _announce_study(ledger: Ledger, uid: str, source: str, order: Order, requests: Requests) -> int:
     """Enter a study that is about to come, with what was asked for it, and return its number."""
     with ledger.transaction():
-        study_id = studies.find_or_add(ledger, uid)
-        if not events.timeline(ledger, study_id, 1):  # The first image changes this state.
-            reason = "It was pulled, and nothing has come."
-            studies.update(ledger, study_id, state=State.IGNORED, reason=reason)
+        study_id = announce_study(ledger, uid).id
         events.record(ledger, study_id, "pulled", f"from {source}", order.actor)
         studies.update(ledger, study_id, hold=order.hold)
         if add_request(ledger, study_id, requests, order.actor):
@@ -141,7 +119,7 @@ def _announce_study(ledger: Ledger, uid: str, source: str, order: Order, request
 
 def _archive_name(config: Config, name: str | None) -> str:
     """Return the destination to query: the named one, or the only one with an AE title."""
-    archives = [key for key, destination in config.destinations.items() if not destination.url]
+    archives = [key for key, destination in config.destinations.items() if destination.ae_title]
     if name in archives or (name is None and len(archives) == 1):
         return name or archives[0]
     choices = ", ".join(archives) or "there is none yet"
