@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
@@ -16,7 +16,7 @@ from dicom_node.jobs.job import Job
 from dicom_node.revisions.publish import JobResult
 from dicom_node.runtime.disk import GB
 from dicom_node.runtime.memory import used_bytes
-from dicom_node.spool.location import Location
+from dicom_node.spool.location import Instances
 from inference.models.bundle import Bundle
 
 WARM_UP_S = 600
@@ -45,7 +45,7 @@ class Executor(Protocol):
     def prepare(self, bundles: Sequence[Bundle]) -> None:
         """Return once a job would start at once. Raises `Unavailable`."""
 
-    def run(self, job: Job, instances: Mapping[str, Location], allowance: Allowance) -> JobResult:
+    def run(self, job: Job, instances: Instances, allowance: Allowance) -> JobResult:
         """Run a job once, and return its result. Raises `JobFailed` or `Unavailable`."""
 
     def close(self) -> None:
@@ -96,9 +96,7 @@ class WorkerProcess:
                 )
                 self._pid = self._process.pid
 
-    def run(
-        self, job: Job, instances: Mapping[str, Location | bytes], allowance: Allowance
-    ) -> JobResult:
+    def run(self, job: Job, instances: Instances, allowance: Allowance) -> JobResult:
         """Run a job in the worker, which is killed if it takes too much. Raises `JobFailed`."""
         return self.ask((job, instances), allowance)
 

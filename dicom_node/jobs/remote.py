@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from importlib.util import find_spec
@@ -16,7 +16,7 @@ from dicom_node.jobs.job import Job
 from dicom_node.jobs.process import Allowance, JobFailed, Unavailable, WorkerProcess
 from dicom_node.revisions.digests import content_digest
 from dicom_node.revisions.publish import JobResult
-from dicom_node.spool.location import Location, SpoolDamaged
+from dicom_node.spool.location import Instances, SpoolDamaged, read
 from inference.errors import InputError
 from inference.models.bundle import Bundle
 
@@ -61,7 +61,7 @@ class DaskExecutor:
             )
         self._client = Client(address, security=security, set_as_default=False, timeout=5)
 
-    def run(self, job: Job, instances: Mapping[str, Location], allowance: Allowance) -> JobResult:
+    def run(self, job: Job, instances: Instances, allowance: Allowance) -> JobResult:
         """Send a job with its instances and files to Dask, and wait for its result."""
         from distributed import KilledWorker
 
@@ -74,7 +74,7 @@ class DaskExecutor:
 
         try:
             _with_paths(job, pack)
-            data = {uid: location.read() for uid, location in instances.items()}
+            data = {uid: read(instance) for uid, instance in instances.items()}
         except (OSError, SpoolDamaged):
             raise JobFailed("a stored image or model cannot be read") from None
         try:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from prometheus_client import Counter, Histogram
 
 from dicom_node.config.model import Config
-from dicom_node.jobs.job import Job, failure_cause, failure_reason, usable_bundles
+from dicom_node.jobs.job import Job, JobSpec, failure_cause, failure_reason, usable_bundles
 from dicom_node.jobs.process import Allowance, Executor, JobFailed, Unavailable
+from dicom_node.jobs.stand_in import readable_identity
 from dicom_node.jobs.stored import instance_locations, spec_from_json, spec_to_json
 from dicom_node.ledger import events, jobs, studies
 from dicom_node.ledger.database import Ledger, is_ledger_fault
@@ -20,7 +21,7 @@ from dicom_node.revisions.publish import JobResult, publish
 from dicom_node.revisions.scans import history_of
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
-from dicom_node.spool.location import Location
+from dicom_node.spool.location import Instances
 
 _IDLE_CHECK_S = 5  # How often an idle runner makes sure that it still has a worker
 
@@ -64,7 +65,7 @@ class Runner:
         self.executor.prepare(self._bundles)
         self.is_ready, self._problem, self._prepared_at = True, "", time.monotonic()
 
-    def _claim_job(self) -> tuple[JobRow, Job, dict[str, Location]] | None:
+    def _claim_job(self) -> tuple[JobRow, Job, Instances] | None:
         """Mark the oldest queued job as running, and return it with its instances' locations."""
         ledger = self._ledger
         if not jobs.oldest_queued(ledger):  # Asked first without the write lock
@@ -75,14 +76,12 @@ class Runner:
             try:
                 jobs.set_state(ledger, row, State.RUNNING, tries=row.tries + 1)
                 current = current_revision(ledger, studies.get(ledger, row.study_id), row.slot)
-                stored = instance_locations(ledger, row.study_id)
                 spec = spec_from_json(row.spec)
                 spec = spec.as_failed(row.failure) if row.failure else spec
                 job = Job.of(spec, self._config, ledger.device_uid, current)
                 job = replace(job, forgotten=forgotten_revisions(ledger, row))
                 job = replace(job, history=history_of(ledger, row, spec.only_compares))
-                uids = () if spec.only_compares else spec.manifest.sop_uids
-                locations = {uid: stored[uid] for uid in uids}
+                locations = self._instances_of(row, spec)
             except Exception as error:  # Its route may be uninstalled. It must not block the queue.
                 if is_ledger_fault(error):
                     raise
@@ -92,6 +91,15 @@ class Runner:
         self._claimed = row
         return row, job, locations
 
+    def _instances_of(self, row: JobRow, spec: JobSpec) -> Instances:
+        """Return the instances that a job reads. A decline needs one, for its patient and study."""
+        if spec.only_compares:
+            return {}
+        stored, first = instance_locations(self._ledger, row.study_id), spec.manifest.identity_uid
+        if spec.decline:
+            return {first: readable_identity(self._ledger, row, first, stored[first])}
+        return {uid: stored[uid] for uid in spec.manifest.sop_uids}
+
     def _requeue_unfinished(self) -> None:
         """Queue again, with its try unspent, a job that the node itself failed to see through."""
         if row := self._claimed:
@@ -100,7 +108,7 @@ class Runner:
                     jobs.set_state(self._ledger, row, State.QUEUED, tries=row.tries)
             self._claimed = None
 
-    def _run(self, row: JobRow, job: Job, locations: dict[str, Location]) -> None:
+    def _run(self, row: JobRow, job: Job, locations: Instances) -> None:
         """Try a claimed job once, and publish its result or record its failure."""
         started = time.monotonic()
         try:
@@ -121,7 +129,7 @@ class Runner:
         _jobs.labels(row.route, state).inc()
 
     def _run_and_publish(
-        self, row: JobRow, job: Job, locations: dict[str, Location]
+        self, row: JobRow, job: Job, locations: Instances
     ) -> tuple[JobResult, State]:
         """Run a job and publish its result. Any fault that is not the machine's is `JobFailed`."""
         work = self._config.work

@@ -1,5 +1,6 @@
 """Where a job finds an instance's bytes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import xxhash
@@ -29,6 +30,10 @@ class Location:
         if xxhash.xxh3_128_hexdigest(data) != self.digest:
             raise SpoolDamaged
         return data
+
+
+Instances = Mapping[str, Location | bytes]
+"""The instances of a job, by SOP instance UID."""
 
 
 def read(instance: Location | bytes) -> bytes:

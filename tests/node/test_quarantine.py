@@ -3,17 +3,19 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from io import BytesIO
 
 import pytest
+from pydicom import dcmread
 
 from dicom_node.jobs import runner
-from dicom_node.ledger import instances, trash
+from dicom_node.ledger import instances, revisions, trash
 from dicom_node.ledger.database import FILE, Ledger, LedgerDamaged
 from dicom_node.scheduling import index
 from dicom_node.tasks.checks import Severity, run_checks
-from tests.support.harness import Node
+from tests.support.harness import Node, destination
 from tests.support.stepped import SteppedNode
-from tests.support.studies import pet_study, weightless_study
+from tests.support.studies import pet_study, weightless_study, with_tracer
 
 
 @pytest.fixture
@@ -107,6 +109,29 @@ def test_a_file_that_cannot_be_deleted_holds_up_no_other(node):
     assert node.spool.segments() == [stubborn.name]
     assert trash.paths(node.ledger) == [f"spool/{stubborn.name}"]
     assert any(str(stubborn) in text for _, text in ledger_checks(node))
+
+
+@pytest.mark.parametrize("correction", ["patient", "tracer", None])
+def test_damaged_images_keep_no_wrong_report_current_and_retract_no_right_one(tmp_path, correction):
+    routing, destinations = {"quiet_s": 1e-6, "gap_s": 1e-6}, {"pacs": destination(104)}
+    node = SteppedNode(tmp_path, routing=routing, destinations=destinations)
+    node.receive(study := pet_study(1))
+    node.ledger.run("UPDATE outbox SET state = 'stored'")
+    study = with_tracer(study, "PSMA-1007") if correction == "tracer" else study
+    for image in study if correction == "patient" else ():
+        image.PatientID, image.PatientName = "RIGHT", "Müller^Zoë"
+    index.enter(node.ledger, node.config, node.spool_only(study))
+    for name in node.spool.segments():
+        (node.spool.folder / name).write_bytes(b"damaged")
+    runner.jobs.run_again(node.ledger, node.study(study).id, "test")
+    node.work()
+
+    newest = revisions.of_study(node.ledger, node.study(study).id)[0]
+    assert (newest.number, newest.declined) == ((2, True) if correction else (1, False))
+    page = revisions.objects(node.ledger, newest.id)[0]
+    filed = dcmread(BytesIO(revisions.read_bytes(node.ledger, page.file, page.start, page.size)))
+    for keyword in ("PatientID", "PatientName", "StudyInstanceUID", "AccessionNumber", "StudyDate"):
+        assert filed.get(keyword) == study[0].get(keyword)
 
 
 def damage(node, name):

@@ -12,6 +12,7 @@ from dicom_node.runtime.disk import make_folder
 from dicom_node.scheduling.planner import Planner
 from dicom_node.scheduling.retention import Sweeper
 from dicom_node.spool.arrival import Arrival, Closed, identify
+from dicom_node.spool.location import read
 from dicom_node.spool.segments import Label, Spool
 
 
@@ -23,7 +24,7 @@ class InThisProcess:
 
     def run(self, job, instances, allowance):
         try:
-            return run_job(job, lambda uid: instances[uid].read())
+            return run_job(job, lambda uid: read(instances[uid]))
         except Exception as error:
             raise JobFailed(failure_cause(error, job)) from None
 
