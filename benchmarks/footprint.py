@@ -18,9 +18,10 @@ _NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE
 # These copy study 1 as retention leaves it, with all its rows but those of its instances.
 _COPIES = (
     """INSERT INTO studies (id, uid, patient_key, patient_id, patient_name, accession, date,
-           description, state, decisions, active_at, purged_at)
+           description, state, decisions, active_at, purged_at, search_text)
        SELECT i, uid || '.' || i, hex(randomblob(16)), 'ID' || i, 'Name' || i || '^Given',
-           'A' || i, date, description, state, decisions, active_at - i * 600, 1
+           'A' || i, date, description, state, decisions, active_at - i * 600, 1,
+           'name' || i || ' given id' || i || ' a' || i || ' ' || lower(description) || ' ' || date
        FROM n, studies WHERE id = 1""",
     """INSERT INTO jobs (study_id, slot, route, input_key, spec, state)
        SELECT i, slot, route, input_key, spec, state FROM n, jobs WHERE study_id = 1""",
@@ -32,7 +33,7 @@ _COPIES = (
            NULL, start, size, png_size, digest FROM n, objects WHERE revision_id = 1""",
     """INSERT INTO outbox (object_id, study_id, destination, state, due_at)
        SELECT id, revision_id, 'pacs', 'stored', 0 FROM objects""",
-    """INSERT INTO events SELECT NULL, at, i, actor, action, detail
+    """INSERT INTO events SELECT NULL, at, i, actor, action, detail, times
        FROM n, events WHERE study_id = 1""",
 )
 
@@ -86,7 +87,8 @@ def _console_times(node: Node) -> Iterator[Row]:
     token = re.search(r'name="token" value="(\w+)"', node.http.get("/login").text)[1]
     node.http.post("/login", data={"token": token, "user": "admin", "password": password})
     pages = ["/", "/?q=name77777", "/?q=given", "/?state=reported&page=1000", "/studies/1"]
-    pages += ["/outbox", "/audit", "/metrics"]
+    pages += ["/outbox", "/metrics", "/worklist", "/audit", "/audit?patient=name77777"]
+    pages += ["/audit?user=nobody", "/audit?to=2001-01-01"]
     times = side_by_side(
         *(lambda page=page: node.http.get(page).raise_for_status() for page in pages)
     )

@@ -1,16 +1,19 @@
 """`dicom-node models`: the bundles that the node serves."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.options import AsJson, ConfigFile
+from dicom_node.cli.options import AsJson, ConfigFile, actor
 from dicom_node.runtime.terminal import say
 
 if TYPE_CHECKING:
+    from dicom_node.config.model import Config
     from inference.models.bundle import Bundle
 
 app = typer.Typer(help="List, show, add and remove model bundles.", no_args_is_help=True)
@@ -103,7 +106,8 @@ def add(
             install.check_inputs(bundle, site.settings_for(route))
         except Decline as reason:
             typer.echo(f"Its inputs could not be tried on a made-up case: {reason}", err=True)
-        bundle = install.install(bundle, site.models_dir, replace)
+        with _audited(site):
+            bundle = install.install(bundle, site.models_dir, replace)
     _print_description(bundle)
     typer.echo(f"\nInstalled in {bundle.path}.")
     for caution in cautions(bundle):
@@ -120,8 +124,24 @@ def remove(
     from inference.models.bundle import installed_folder
     from inference.models.folders import retire
 
-    kept = retire(installed_folder(name, load_config(config).models_dir))
+    site = load_config(config)
+    with _audited(site):
+        kept = retire(installed_folder(name, site.models_dir))
     typer.echo(f"Removed {name}. It is kept in {kept}, which you can delete or add again.")
+
+
+@contextmanager
+def _audited(site: "Config") -> Iterator[None]:
+    """Put the block's changes of models on the audit trail, if a node has one here."""
+    from dicom_node.jobs.model_changes import record_model_changes
+    from dicom_node.ledger.database import FILE, Ledger
+
+    ledger = Ledger(site.node.data_dir) if (site.node.data_dir / FILE).exists() else None
+    if ledger:
+        record_model_changes(ledger, site.models_dir)  # Earlier changes are not this user's.
+    yield
+    if ledger:
+        record_model_changes(ledger, site.models_dir, actor())
 
 
 def _as_json(bundle: "Bundle") -> dict[str, object]:

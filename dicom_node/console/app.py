@@ -1,12 +1,12 @@
 """The console's Flask application, with the settings that hold for every page."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from flask import Flask, Response, render_template
 from werkzeug.exceptions import HTTPException
 
 from dicom_node import __version__
-from dicom_node.console import access, health, lists, study
+from dicom_node.console import access, audit, health, lists, study, words
 from dicom_node.console.context import Context
 from dicom_node.console.review import pages as review
 from dicom_node.revisions.digests import digest
@@ -27,21 +27,22 @@ def create_app(context: Context) -> Flask:
     assert context.config.console
     app = Flask(__name__)
     app.extensions["node"] = context
+    app.session_interface = access.Cookies()
     app.config.update(
         SECRET_KEY=digest("cookies", context.ledger.salt),
         # Browsers share cookies among the ports of a host.
         SESSION_COOKIE_NAME=f"dicom-node-{context.config.console.port}",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_COOKIE_SECURE=context.config.console.behind_https,
-        PERMANENT_SESSION_LIFETIME=timedelta(minutes=30),  # Since the last request
+        PERMANENT_SESSION_LIFETIME=timedelta(minutes=30),  # Since the user's last request
+        SESSION_REFRESH_EACH_REQUEST=False,  # A page that refreshes itself does not count.
     )
-    for pages in (access.pages, health.pages, lists.pages, study.pages, review.pages):
-        app.register_blueprint(pages)
+    for module in (access, audit, health, lists, study, review):
+        app.register_blueprint(module.pages)
     app.jinja_env.globals.update(
         version=__version__, token=access.form_token, ae_title=context.config.node.ae_title
     )
-    app.jinja_env.filters["when"] = lambda at: f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
-    app.jinja_env.filters["person"] = lambda name: " ".join(name.replace("^", " ").split())
+    app.jinja_env.filters.update({one.__name__: one for one in words.FILTERS})
     app.after_request(_add_security_headers)
     app.register_error_handler(HTTPException, _error_page)
     app.register_error_handler(InputError, _error_page)

@@ -1,81 +1,109 @@
-"""The pages that list things: studies, the outbox, models and the audit trail."""
+"""The pages that list things: the worklist, studies, the outbox and models."""
 
-from flask import Blueprint, redirect, render_template, request, url_for
+from functools import partial
+
+from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from dicom_node.console.access import requires
 from dicom_node.console.context import actor, node
+from dicom_node.console.paging import page_of, typed
+from dicom_node.console.results import ShownResult, results_of, speaking_for_study
+from dicom_node.console.words import counted
 from dicom_node.jobs.job import usable_bundles
-from dicom_node.ledger import events, jobs, outbox, studies
-from dicom_node.ledger.outbox import DeliveryState
+from dicom_node.ledger import events, outbox, revisions, studies, worklist
+from dicom_node.ledger.users import Role
+from inference.models.describe import describe
+from inference.models.evidence import auc_text, is_unproven, validation_text
 
 pages = Blueprint("lists", __name__)
-ROWS_PER_PAGE = 50
 
 
-def _page_number() -> int:
-    """Return the page of a list that the request asks for, counted from 1."""
-    return min(max(request.args.get("page", 1, type=int), 1), 10**9)
+def _search_text(list_name: str) -> str:
+    """Return the text to search for, and put the search or the listing on the audit trail."""
+    text = typed("q")
+    action = events.SEARCHED if text else f"listed {list_name}"
+    events.record_view(node().ledger, None, action, text, actor())
+    return text
+
+
+@pages.get("/worklist")
+def work() -> ResponseReturnValue:
+    """Show the results that need a person, one to a row."""
+    ledger, text, need = node().ledger, _search_text("the worklist"), typed("need")
+    page = page_of(partial(worklist.items, ledger, text, need))
+    rows = [
+        (item, studies.get(ledger, item.study_id), _newest_in_slot(item.study_id, item.slot))
+        for item in page.rows
+    ]
+    counts = worklist.count_by_need(ledger, text)
+    return render_template(
+        "worklist.html", page=page, rows=rows, counts=counts, text=text, need=need
+    )
+
+
+def _newest_in_slot(study_id: int, slot: str) -> ShownResult | None:
+    results = results_of(node().ledger, study_id)
+    return next((one for one in results if one.revision.slot == slot), None)
 
 
 @pages.get("/")
 def all_studies() -> ResponseReturnValue:
     """Show the studies that match the search and the chosen state, newest first."""
-    ledger, page = node().ledger, _page_number()
-    text, state = request.args.get("q", "").strip()[:200], request.args.get("state", "")
-    rows = studies.search(ledger, text, state, ROWS_PER_PAGE + 1, (page - 1) * ROWS_PER_PAGE)
-    events.record_view(ledger, None, "searched" if text else "listed studies", text, actor())
+    ledger, text, state = node().ledger, _search_text("studies"), typed("state")
+    page = page_of(partial(studies.search, ledger, text, state))
+    counts = studies.count_by_state(ledger, text)
     return render_template(
         "studies.html",
-        studies=rows[:ROWS_PER_PAGE],
-        routes={row.id: jobs.routes(ledger, row.id) for row in rows},
-        counts=studies.count_by_state(ledger),
-        owed=outbox.backlog(ledger),
+        page=page,
+        rows=[(study, speaking_for_study(results_of(ledger, study.id))) for study in page.rows],
+        counts={"": sum(counts.values())} | counts,
+        work_count=worklist.count_by_need(ledger)[""],
         problems=node().problems(),
         text=text,
         state=state,
-        page=page,
-        has_more=len(rows) > ROWS_PER_PAGE,
     )
 
 
 @pages.get("/outbox")
-def unsent_objects() -> ResponseReturnValue:
-    """Show the destinations, and the objects that are refused, held or pending."""
-    ledger, states = (
-        node().ledger,
-        (DeliveryState.REFUSED, DeliveryState.HELD, DeliveryState.PENDING),
-    )
-    entries = [
-        entry for state in states for entry in outbox.in_state(ledger, state, 4 * ROWS_PER_PAGE)
+def unsent_results() -> ResponseReturnValue:
+    """Show the destinations, and the results that any of them is still owed."""
+    ledger = node().ledger
+    events.record_view(ledger, None, "listed the outbox", "", actor())
+    page = page_of(partial(worklist.unsent_revision_ids, ledger))
+    rows = [
+        (studies.get(ledger, row.study_id), result)
+        for revision_id in page.rows
+        if (row := revisions.get(ledger, revision_id))
+        for result in results_of(ledger, row.study_id)
+        if result.revision.id == revision_id
     ]
     return render_template(
         "outbox.html",
-        entries=entries,
+        page=page,
+        rows=rows,
         owed=outbox.backlog(ledger),
         destinations=node().config.destinations,
     )
 
 
 @pages.post("/outbox/retry")
+@requires(Role.ADMINISTRATOR)
 def retry_all() -> ResponseReturnValue:
-    """Send all pending and refused objects now."""
-    outbox.retry(node().ledger, None, actor())
+    """Have all pending and refused objects tried now, and say how many there are."""
+    count = outbox.retry(node().ledger, None, actor())
     node().wake()
-    return redirect(url_for("lists.unsent_objects"), 303)
+    nothing = "Nothing was sent: no object is pending or refused."
+    flash(f"Queued again: {counted(count, 'object')}." if count else nothing, "done")
+    return redirect(url_for("lists.unsent_results"), 303)
 
 
 @pages.get("/models")
 def models() -> ResponseReturnValue:
-    """Show the installed models, and those that are damaged."""
+    """Show the installed models with their validation figures, and name any damaged one."""
     bundles, checks = usable_bundles(node().config.models_dir)
-    return render_template("models.html", bundles=bundles, checks=checks)
-
-
-@pages.get("/audit")
-def audit() -> ResponseReturnValue:
-    """Show a page of the audit trail, newest first."""
-    page = _page_number()
-    rows = events.audit_trail(node().ledger, ROWS_PER_PAGE + 1, (page - 1) * ROWS_PER_PAGE)
-    return render_template(
-        "audit.html", events=rows[:ROWS_PER_PAGE], page=page, has_more=len(rows) > ROWS_PER_PAGE
-    )
+    cards = [
+        (one, auc_text(one), validation_text(one), is_unproven(one), describe(one))
+        for one in bundles
+    ]
+    return render_template("models.html", cards=cards, checks=checks)

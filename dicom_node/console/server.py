@@ -26,6 +26,7 @@ def serving(
             host=host,
             port=port,
             ident=None,
+            clear_untrusted_proxy_headers=False,  # Only the scheme is read: see `access`.
             asyncore_use_poll=True,
             channel_timeout=30,
             threads=8,  # Up to half of them may be waiting for the measuring process.

@@ -1,15 +1,14 @@
 """Finds the studies that name a patient, and deletes every row of a study."""
 
 from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.events import FORMER_PATIENT
 
-# A study names a patient in its row, in an instance, in a result, or on its timeline.
-_NAMED = f"""
+# A study names a patient in its row, in an instance, in a result, or as a former patient.
+_NAMED = """
     SELECT id AS study_id, patient_id FROM studies
     UNION SELECT study_id, json_extract(header, '$.patient_id') FROM instances
           WHERE json_valid(header)
     UNION SELECT study_id, json_extract(filed_under, '$.PatientID') FROM revisions
-    UNION SELECT study_id, detail FROM events WHERE action = '{FORMER_PATIENT}' AND study_id"""
+    UNION SELECT study_id, patient_id FROM former_patients"""
 
 
 def studies_naming(ledger: Ledger, patient_id: str) -> list[int]:

@@ -1,5 +1,6 @@
 """Who did what, and when. The events are each study's timeline, and the audit trail."""
 
+import json
 import time
 from dataclasses import dataclass
 
@@ -8,10 +9,10 @@ from dicom_node.ledger.database import Ledger
 NODE = "node"
 """The actor of what the node does by itself."""
 
-FORMER_PATIENT = "had the patient ID"
-"""The action whose detail is an ID that a study has had before. `forget` looks for it."""
+SEARCHED = "searched"
+"""The only action without a study whose detail may name a patient. `forget` blanks it."""
 
-_SAME_VIEW_S = 300  # A page that reloads itself within this time is one view.
+_SAME_EVENT_S = 300  # What is repeated within this time, such as a page's refresh, is one event.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class EventRow:
     actor: str
     action: str
     detail: str
+    times: int  # How often it happened within a few minutes
 
 
 def record(
@@ -43,7 +45,26 @@ def record_view(ledger: Ledger, study_id: int | None, action: str, detail: str, 
     if not ledger.value(
         """SELECT 1 FROM (SELECT * FROM events WHERE study_id IS ? ORDER BY id DESC LIMIT 50)
            WHERE abs(at - ?) < ? AND action = ? AND detail = ? AND actor = ?""",
-        *(study_id, time.time(), _SAME_VIEW_S, action, detail, actor),
+        *(study_id, time.time(), _SAME_EVENT_S, action, detail, actor),
+    ):
+        record(ledger, study_id, action, detail, actor)
+
+
+def record_repeated(
+    ledger: Ledger, study_id: int, action: str, detail: str, actor: str = NODE
+) -> None:
+    """Record an event that may come with every image, or count it on its last line.
+
+    It gets a new line after a few minutes, and after anything has come of the study.
+    """
+    if not ledger.run(
+        """UPDATE events SET times = times + 1 WHERE id = (
+               SELECT max(id) FROM events
+               WHERE study_id = ?1 AND action = ?2 AND detail = ?3 AND actor = ?4
+                   AND abs(at - ?5) < ?6 AND id > (
+                       SELECT coalesce(max(id), 0) FROM events WHERE study_id = ?1
+                           AND action NOT IN (?2, 'sent', 'viewed', 'waits', 'requested')))""",
+        *(study_id, action, detail, actor, time.time(), _SAME_EVENT_S),
     ):
         record(ledger, study_id, action, detail, actor)
 
@@ -54,13 +75,21 @@ def first_seen_at(ledger: Ledger, study_id: int) -> float:
     return ledger.value(sql, study_id) or time.time()
 
 
-def timeline(ledger: Ledger, study_id: int, limit: int) -> list[EventRow]:
-    """Return a study's events, newest first."""
-    sql = "SELECT * FROM events WHERE study_id = ? ORDER BY id DESC LIMIT ?"
-    return ledger.rows(EventRow, sql, study_id, limit)
+def timeline(ledger: Ledger, study_id: int, limit: int, offset: int = 0) -> list[EventRow]:
+    """Return a page of a study's events, newest first."""
+    sql = "SELECT * FROM events WHERE study_id = ? ORDER BY id DESC LIMIT ? OFFSET ?"
+    return ledger.rows(EventRow, sql, study_id, limit, offset)
 
 
-def audit_trail(ledger: Ledger, limit: int, offset: int) -> list[EventRow]:
-    """Return a page of all events, newest first."""
-    sql = "SELECT * FROM events ORDER BY id DESC LIMIT ? OFFSET ?"
-    return ledger.rows(EventRow, sql, limit, offset)
+def record_models(ledger: Ledger, installed: dict[str, str], actor: str) -> None:
+    """Record how the installed models, each described under its name, differ from the last time."""
+    with ledger.transaction():
+        known = json.loads(ledger.value("SELECT models FROM node"))
+        for name in sorted(known.keys() - installed.keys()):
+            record(ledger, None, "removed a model", f"{name}, {known[name]}", actor)
+        for name, what in installed.items():
+            if what != known.get(name):
+                action = "replaced a model" if name in known else "installed a model"
+                record(ledger, None, action, f"{name}, {what}", actor)
+        if installed != known:
+            ledger.run("UPDATE node SET models = ?", installed)

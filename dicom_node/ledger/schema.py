@@ -57,6 +57,28 @@ CREATE INDEX reader_work_slot ON reader_work (study_id, slot);
 """
 """The tables and indexes that format 3 adds for delivering, fetching, comparing and reviewing."""
 
+CONSOLE_TABLES = """
+CREATE INDEX studies_search ON studies (active_at, state, search_text, uid);
+
+CREATE TABLE former_patients (
+    id INTEGER PRIMARY KEY,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    last_event_id INTEGER NOT NULL,
+    patient_id TEXT NOT NULL,
+    patient_name TEXT NOT NULL,
+    search_text TEXT NOT NULL
+);
+CREATE INDEX former_patients_study ON former_patients (study_id);
+
+CREATE TABLE concerns (
+    revision_id INTEGER PRIMARY KEY REFERENCES revisions,
+    study_id INTEGER NOT NULL REFERENCES studies,
+    need TEXT NOT NULL
+);
+CREATE INDEX concerns_study ON concerns (study_id);
+"""
+"""The tables and indexes that format 3 adds for searching, the audit trail and the worklist."""
+
 # Times are seconds since the epoch: deadlines and ages by `Ledger.now`, and those that people read
 # by the machine's clock. Lists and tables are stored as JSON.
 TABLES = """
@@ -64,7 +86,8 @@ CREATE TABLE node (
     device_uid TEXT NOT NULL,
     salt TEXT NOT NULL,
     has_served INTEGER NOT NULL DEFAULT 0,
-    clock TEXT
+    clock TEXT,
+    models TEXT NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE studies (
@@ -92,7 +115,8 @@ CREATE TABLE studies (
     received_at REAL NOT NULL DEFAULT 0,
     has_only_results INTEGER NOT NULL DEFAULT 0,
     changed_after_revision INTEGER NOT NULL DEFAULT 0,
-    purged_after_revision INTEGER NOT NULL DEFAULT 0
+    purged_after_revision INTEGER NOT NULL DEFAULT 0,
+    search_text TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX studies_due ON studies (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX studies_stored ON studies (active_at) WHERE has_files OR has_only_results;
@@ -217,10 +241,17 @@ CREATE TABLE events (
     study_id INTEGER REFERENCES studies,
     actor TEXT NOT NULL,
     action TEXT NOT NULL,
-    detail TEXT NOT NULL
+    detail TEXT NOT NULL,
+    times INTEGER NOT NULL DEFAULT 1
 );
 CREATE INDEX events_study ON events (study_id);
 
-CREATE TABLE users (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, session TEXT NOT NULL);
+CREATE TABLE users (
+    name TEXT PRIMARY KEY,
+    password_hash TEXT NOT NULL,
+    session TEXT NOT NULL,
+    role TEXT NOT NULL,
+    full_name TEXT NOT NULL DEFAULT ''
+);
 """
-TABLES += DELIVERY_TABLES
+TABLES += DELIVERY_TABLES + CONSOLE_TABLES

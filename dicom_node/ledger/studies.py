@@ -8,6 +8,7 @@ from typing import Any
 
 from dicom_node.ledger import events
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.search import matching, search_text
 from dicom_node.ledger.state import State
 from inference.errors import InputError
 
@@ -19,7 +20,6 @@ _IS_OWED = """EXISTS (SELECT 1 FROM outbox
     WHERE study_id = studies.id AND outbox.state IN ('held', 'pending'))"""
 _IS_AT_REST = "due_at IS NULL AND state != 'waiting'"
 _LONGEST_REASON = 500
-_MOST_SEARCH_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,15 @@ class StudyRow:
     # retention last removed its images
     changed_after_revision: int
     purged_after_revision: int
+    search_text: str  # The words by which the console finds it
+
+
+@dataclass(frozen=True)
+class FormerPatient:
+    """A name and ID under which a study was filed before a correction."""
+
+    patient_id: str
+    patient_name: str
 
 
 class Removable(Enum):
@@ -111,6 +120,35 @@ def update(ledger: Ledger, study_id: int, **fields: object) -> None:
     ledger.update("studies", study_id, **fields)
 
 
+def describe(ledger: Ledger, before: StudyRow, **fields: str) -> None:
+    """Set whose a study is and what it shows. A former patient is kept for the audit trail."""
+    searched = ("patient_name", "patient_id", "accession", "description", "date")
+    after = vars(before) | fields
+    update(ledger, before.id, **fields, search_text=search_text(*map(after.__getitem__, searched)))
+    former = (before.patient_id, before.patient_name)
+    present = (after["patient_id"], after["patient_name"])
+    if any(former) and former != present:
+        ledger.run(
+            """INSERT INTO former_patients
+               SELECT NULL, ?, coalesce(max(id), 0), ?, ?, ? FROM events""",
+            *(before.id, *former, before.search_text),
+        )
+        change = "from {1} ({0}) to {3} ({2})".format(*former, *present).replace("^", " ")
+        events.record_repeated(ledger, before.id, "changed the patient", change)
+
+
+def former_patients(ledger: Ledger, study_id: int) -> list[FormerPatient]:
+    """Return the other patients under whom a study has been filed, the earliest first."""
+    return ledger.rows(
+        FormerPatient,
+        """SELECT patient_id, patient_name FROM former_patients
+           WHERE study_id = ?1 AND (patient_id, patient_name) != (
+               SELECT patient_id, patient_name FROM studies WHERE id = ?1)
+           GROUP BY patient_id, patient_name ORDER BY min(id)""",
+        study_id,
+    )
+
+
 def plan_within(ledger: Ledger, study_id: int, seconds: float = 0) -> None:
     """Have a study planned at once or after some seconds, unless it is due sooner."""
     sql = "UPDATE studies SET due_at = min(coalesce(due_at, ?1), ?1) WHERE id = ?2"
@@ -163,7 +201,7 @@ def set_clinical(ledger: Ledger, study_id: int, values: Mapping[str, object], ac
     if after != before:
         update(ledger, study_id, clinical=after)
         changes = [
-            f"{name} = {after.get(name, 'unknown')}"
+            f"{name.replace('_', ' ')} = {after.get(name, 'unknown')}"
             for name in values
             if after.get(name) != before.get(name)
         ]
@@ -202,10 +240,11 @@ def refresh_state(ledger: Ledger, study_id: int) -> None:
     update(ledger, study_id, state=first.state, reason=first.reason)
 
 
-def count_by_state(ledger: Ledger) -> dict[str, int]:
-    """Return how many studies are in each state, with a zero for each state that has none."""
-    counts = ledger.pairs("SELECT state, count(*) FROM studies GROUP BY state")
-    return dict.fromkeys(map(str, State), 0) | counts
+def count_by_state(ledger: Ledger, text: str = "") -> dict[str, int]:
+    """Count the studies that match a search in each state, with a zero for a state without any."""
+    match = matching(text)
+    sql = f"SELECT state, count(*) FROM {_searched(text)} WHERE {match.sql} GROUP BY state"
+    return dict.fromkeys(map(str, State), 0) | ledger.pairs(sql, *match.values)
 
 
 def search(ledger: Ledger, text: str, state: str, limit: int, offset: int = 0) -> list[StudyRow]:
@@ -213,19 +252,16 @@ def search(ledger: Ledger, text: str, state: str, limit: int, offset: int = 0) -
 
     An empty `text` or `state` matches every study.
     """
-    fields = "patient_name || ' ' || patient_id || ' ' || accession || ' ' || date || ' ' || "
-    fields += "description || ' ' || uid"
-    words = text.replace("^", " ").split()[:_MOST_SEARCH_WORDS]
-    conditions = [f"instr(lower({fields}), lower(?))"] * len(words) + ["state = ?"] * bool(state)
-    # The plus sign turns the index off: for a rare word, reading the table in order is quicker.
-    order = "+active_at" if words else "active_at"
+    match = matching(text)
     return ledger.rows(
         StudyRow,
         f"""SELECT * FROM studies WHERE id IN (
-                SELECT id FROM studies WHERE {" AND ".join(conditions) or 1}
-                ORDER BY {order} DESC LIMIT ? OFFSET ?) ORDER BY active_at DESC""",
-        *words,
-        *filter(None, [state]),
-        limit,
-        offset,
+                SELECT id FROM {_searched(text)} WHERE {match.sql} {"AND state = ?" * bool(state)}
+                ORDER BY active_at DESC LIMIT ? OFFSET ?) ORDER BY active_at DESC""",
+        *(*match.values, *filter(None, [state]), limit, offset),
     )
+
+
+def _searched(text: str) -> str:
+    """Return the table to search. For a text, only the index that holds the words is read."""
+    return "studies INDEXED BY studies_search" if text else "studies"

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from sqlite_utils import Database
 
-from dicom_node.ledger.schema import DELIVERY_TABLES, VERSION
+from dicom_node.ledger.schema import CONSOLE_TABLES, DELIVERY_TABLES, VERSION
+from dicom_node.ledger.search import search_text
+from dicom_node.ledger.worklist import concern_of
 
 
 def upgrade(path: Path) -> None:
@@ -43,6 +45,31 @@ def _from_2_to_3(database: Database) -> None:
     )
     revisions.transform(rename={"key": "fingerprint"}, drop=["backdrop_key"])
     _add_delivery_to_2(database)
+    _add_console_to_2(database)
+
+
+def _add_console_to_2(database: Database) -> None:
+    """Add roles, the search and the worklist. Every user of release 0.1.0 could do everything."""
+    for table, column in (
+        ("users", "role TEXT NOT NULL DEFAULT 'administrator'"),
+        ("users", "full_name TEXT NOT NULL DEFAULT ''"),
+        ("studies", "search_text TEXT NOT NULL DEFAULT ''"),
+        ("events", "times INTEGER NOT NULL DEFAULT 1"),
+        ("node", "models TEXT NOT NULL DEFAULT '{}'"),
+    ):
+        database.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
+    database.conn.create_function("words", 5, search_text)
+    words = "words(patient_name, patient_id, accession, description, date)"
+    database.execute(f"UPDATE studies SET search_text = {words}")
+    for statement in CONSOLE_TABLES.split(";"):
+        database.execute(statement)
+    database.conn.create_function("concern", 1, lambda text: concern_of(json.loads(text)))
+    database.execute(
+        """INSERT INTO concerns SELECT id, study_id, concern(findings) FROM revisions
+           WHERE id IN (SELECT max(id) FROM revisions GROUP BY study_id, slot)
+               AND study_id IN (SELECT id FROM studies WHERE has_files)
+               AND iif(json_valid(findings), concern(findings), NULL) IS NOT NULL"""
+    )
 
 
 def _add_delivery_to_2(database: Database) -> None:

@@ -135,7 +135,7 @@ def _enter_segments(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> N
     for name, last in {arrival.record.segment: arrival.record for arrival in arrivals}.items():
         if segments.note_indexed(ledger, name, study_id, last.offset + last.size):
             detail = f"to {last.label.called_ae}"
-            events.record(ledger, study_id, "sent", detail, _sender(last.label))
+            events.record_repeated(ledger, study_id, "sent", detail, _sender(last.label))
 
 
 def _is_own_result(ledger: Ledger, study_id: int, arrival: Arrival) -> bool:
@@ -201,12 +201,11 @@ def _describe_study(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> N
         return
     if study.patient_id not in ("", header.patient_id):
         studies.drop_clinical(ledger, study)
-        events.record_view(ledger, study_id, events.FORMER_PATIENT, study.patient_id, events.NODE)
     patient_key = digest(ledger.salt, header.patient_id, header.issuer) if header.patient_id else ""
     date = header.study_date or study.date
-    studies.update(
+    studies.describe(
         ledger,
-        study_id,
+        study,
         patient_key=patient_key,
         patient_id=header.patient_id,
         patient_name=header.patient_name,

@@ -188,16 +188,16 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
             book = Workbook(write_only=True)
             sheet = book.create_sheet()
             for line in chain([columns], lines):
-                sheet.append([_inert(value) for value in line])
+                sheet.append([inert(value) for value in line])
             book.save(path)
         else:
             with path.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows(map(_inert, line) for line in chain([columns], lines))
+                csv.writer(file).writerows(map(inert, line) for line in chain([columns], lines))
     except OSError as error:
         raise InputError(f"{path} can't be written: {error.strerror}.") from None
 
 
-def _inert(value: Value) -> Value:
+def inert(value: Value) -> Value:
     """Return a value that a spreadsheet will show as it is, and not run as a formula."""
     if not isinstance(value, str):
         return value

@@ -1,3 +1,5 @@
+"""The console of a real node, over HTTP and in Chromium."""
+
 import json
 import re
 
@@ -5,10 +7,13 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom.uid import generate_uid
+from selenium.webdriver.support.select import Select
 
-from tests.support.browser import chromium
+from tests.support.browser import OTHER_HOST, chromium
+from tests.support.console import action, inputs_form, sign_in, token
 from tests.support.harness import Node, run, wait_until
-from tests.support.studies import of_kind, of_study, pet_study
+from tests.support.proxy import nginx
+from tests.support.studies import of_kind, of_study, pet_study, weightless_study
 
 HOSTILE = '<img src=x onerror="document.title=1">'
 
@@ -20,15 +25,6 @@ def node(tmp_path_factory, pacs):
         assert "dicom-node init" in running.http.get("/login").text
         running.password = re.search(r"Password: +(\S+)", running.command("init").stdout)[1]
         yield running
-
-
-def token(response):
-    return re.search(r'name="token" value="(\w+)"', response.text)[1]
-
-
-def sign_in(client, user, password):
-    form = {"token": token(client.get("/login")), "user": user, "password": password}
-    return client.post("/login", data=form)
 
 
 @pytest.fixture
@@ -51,9 +47,9 @@ def test_every_page_but_health_and_metrics_needs_the_password(node, client):
     node.send(study := pet_study(1))
     number = node.wait_for_state(study, "reported")["id"]
     picture = node.sql("SELECT id FROM objects WHERE png_size ORDER BY id DESC")[0]["id"]
-    pages = ["/", "/outbox", "/models", "/audit", f"/studies/{number}"]
+    pages = ["/", "/worklist", "/outbox", "/models", "/audit", f"/studies/{number}"]
     pages += [f"/studies/{number}/pictures/{picture}.png"]
-    assert {client.get(page).headers["Location"] for page in pages} == {"/login"}
+    assert {client.get(page).headers["Location"][:6] for page in pages} == {"/login"}
     assert sign_in(client, "admin", "wrong").status_code == 401
     assert sign_in(client, "nobody", node.password).status_code == 401
 
@@ -80,7 +76,7 @@ def test_a_form_from_another_site_changes_nothing(node, client, pacs):
     node.send(study := pet_study(2))
     page = f"/studies/{node.wait_for_state(study, 'reported')['id']}"
     sign_in(client, "admin", node.password)
-    release = re.search(r'action="([^"]*/release[^"]*)"', client.get(page).text)[1]
+    release = action(client.get(page), "release")
     good = {"token": token(client.get("/"))}
     assert client.get(release).status_code == 405
     assert client.post(release).status_code == 403
@@ -102,62 +98,156 @@ def test_guessing_is_slowed_for_that_user_only(node, client):
     assert sign_in(client, "admin", node.password).status_code == 303
 
 
-@pytest.fixture
-def browser(program, tmp_path):
-    with chromium(program, tmp_path, "disable-gpu", "window-size=1500,1300") as driver:
+class Tab:
+    """Steers the browser as a user would."""
+
+    def __init__(self, driver):
+        self.driver = driver
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def read(self, selector, what="innerText"):
+        """Return a property of an element, which a refresh may be replacing."""
+        script = "return document.querySelector(arguments[0])?.[arguments[1]] ?? ''"
+        return self.driver.execute_script(script, selector, what)
+
+    def wait_for(self, selector, text):
+        wait_until(lambda: text in self.read(selector), lambda: self.read("body"), 60, 0.2)
+
+    def press(self, selector, answer):
+        """Press a button, and wait for the message that answers it."""
+        self.driver.execute_script("messages.replaceChildren()")
+        self.find(selector).click()
+        self.wait_for("#messages", answer)
+
+    def choose(self, name, value):
+        Select(self.find(f"select[name={name}]")).select_by_value(value)
+
+    def sign_in(self, user, password):
+        self.find("[name=user]").send_keys(user)
+        self.find("[name=password]").send_keys(password + "\n")
+        self.wait_for("header", "Sign out")
+
+    def open(self, address, user, password):
+        """Follow a link without a session, and sign in."""
+        self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
+        self.driver.get(address)
+        self.sign_in(user, password)
+
+
+@pytest.fixture(scope="module")
+def tab(program, tmp_path_factory):
+    flags = ["disable-gpu", "window-size=1500,1300", "ignore-certificate-errors"]
+    with chromium(program, tmp_path_factory.mktemp("browser"), *flags) as driver:
         driver.implicitly_wait(60)
-        yield driver
+        yield Tab(driver)
 
 
-def test_a_user_reroutes_completes_and_releases_a_study_in_chromium(node, pacs, browser, tmp_path):
-    from selenium.webdriver.support.select import Select
+@pytest.fixture(scope="module")
+def proxy(program, node, tmp_path_factory):
+    """The console's HTTPS and HTTP addresses on what the browser takes for another machine."""
+    with nginx(program, tmp_path_factory.mktemp("nginx"), node.url) as (https_port, http_port):
+        yield f"https://{OTHER_HOST}:{https_port}", f"http://{OTHER_HOST}:{http_port}"
 
-    def find(selector):
-        return browser.find_element("css selector", selector)
 
-    def submit(selector):
-        page = find("html")
-        find(selector).click()
-        wait_until(lambda: find("html") != page)
-        node.settle()
-        browser.refresh()
+def clinical(node, study):
+    return json.loads(node.study(study)["clinical"])
 
+
+def test_a_reader_types_during_a_run_and_releases_what_was_seen(node, pacs, tab, client):
     study, series_uid = pet_study(3), generate_uid()
     for dataset in study:
         dataset.PatientName, dataset.StudyDescription = f"Script^{HOSTILE}", HOSTILE
         dataset.SeriesInstanceUID, dataset.SeriesDescription = series_uid, HOSTILE
     node.send(study)
-    number = node.wait_for_state(study, "reported")["id"]
+    page = f"/studies/{node.wait_for_state(study, 'reported')['id']}"
 
-    browser.get(node.url)
-    find("[name=user]").send_keys("admin")
-    find("[name=password]").send_keys(node.password)
-    submit("main button")
-    browser.save_screenshot(tmp_path / "studies.png")
-    assert HOSTILE in find("table").text
-    assert browser.execute_script("return document.images.length") == 0
-    submit(f"a[href='/studies/{number}']")
-    assert HOSTILE in find("h1").text
-    assert find("img").get_property("naturalWidth") > 1000
+    tab.open(f"{node.url}/worklist", "admin", node.password)
+    assert HOSTILE in tab.read("table")
+    assert tab.driver.execute_script("return document.images.length") == 0
+    tab.find(f"a[href='{page}']").click()
+    tab.wait_for("h1", f"{HOSTILE} held")
+    assert wait_until(lambda: tab.read("img", "naturalWidth")) > 1000
 
-    Select(find("[name=route]")).select_by_value("lymphoma")
-    submit("#run")
-    Select(find("[name=stage]")).select_by_visible_text("III")
-    Select(find("[name=ldh_raised]")).select_by_visible_text("no")
-    submit("#save")
-    assert json.loads(node.study(study)["clinical"]) == {"stage": 3, "ldh_raised": False}
-    assert Select(find("[name=ldh_raised]")).first_selected_option.text == "no"
-    browser.save_screenshot(tmp_path / "study.png")
-    assert not of_study(pacs.received, study)
-
-    node.sql("UPDATE studies SET clinical = '{}', due_at = 1 WHERE id = ?", number)
+    # Somebody else starts a run. Its result comes in while the form is half filled.
+    tab.choose("stage", "3")
+    tab.find("[name=extranodal_sites]").send_keys("1")
+    sign_in(client, "admin", node.password)
+    unseen = action(client.get(page), "release")
+    client.post(page, data=inputs_form(client.get(page)) | {"route": "lymphoma"})
+    tab.wait_for("summary", "revision 2")
+    tab.driver.switch_to.active_element.send_keys("2")
+    tab.press("#save", "Saved: Ann Arbor stage III; Extranodal sites 12.")
+    assert clinical(node, study) == {"stage": 3, "extranodal_sites": 12}
+    assert tab.read("[name=route]", "value") == "lymphoma"
+    tab.wait_for("summary", "revision 3")
+    client.post(unseen, data={"token": token(client.get(page))})
     node.settle()
-    submit("form[action*=release] button")  # Of a page that shows an older revision
     assert not of_study(pacs.received, study)
-    submit("form[action*=release] button")
+
+    # A button of the result leaves the form alone, and Back shows only what is saved.
+    tab.choose("ldh_raised", "no")
+
+    def is_released():  # For a moment after the result has changed, the page refuses.
+        tab.press("form[action*=release] button", " ")
+        return "Released" in tab.read("#messages")
+
+    wait_until(is_released, step_s=1)
+    tab.wait_for("h1", "delivered")
     (report,) = of_kind(of_study(pacs.received, study), "sr")
-    assert "lymphoma SR r4" in report.SeriesDescription
-    submit("a[href='/audit']")
-    for action in ("viewed", "requested lymphoma", "set clinical variables stage = 3", "released"):
-        assert f"admin (console) {action}" in find("table").text
-    assert "PACS at 127.0.0.1 sent to DICOMNODE" in find("table").text
+    assert "lymphoma SR r3" in report.SeriesDescription
+    assert (tab.read("[name=ldh_raised]", "value"), tab.find(".unsaved").text) == (
+        "no",
+        "not saved",
+    )
+    tab.driver.get(f"{node.url}/audit?patient=script")
+    for what in ("viewed", "requested lymphoma", "set clinical variables stage = 3", "released"):
+        assert f"admin (console) {what}" in tab.find("table").text
+    assert "PACS at 127.0.0.1 sent to DICOMNODE" in tab.find("table").text
+    tab.driver.back()
+    wait_until(
+        lambda: [tab.read(f"[name={n}]", "value") for n in ("stage", "ldh_raised")] == ["3", ""]
+    )
+
+
+def test_two_users_share_a_study_and_one_is_behind_https(node, tab, proxy):
+    node.send(study := weightless_study(4))
+    page, driver = f"/studies/{node.wait_for_state(study, 'declined')['id']}", tab.driver
+    password = re.search(r"Password: +(\S+)", node.command("init", "--user", "ann").stdout)[1]
+    https, http = proxy
+    driver.get(http + page)
+    assert "served only over HTTPS" in tab.read("main")
+
+    tab.open(node.url + page, "admin", node.password)
+    tab.choose("stage", "2")
+    tab.choose("performance_status", "1")
+    first = driver.current_window_handle
+    driver.switch_to.new_window("tab")
+    driver.get(https + page)
+    driver.delete_all_cookies()  # As when the sign-in page is left open overnight
+    tab.sign_in("ann", password)
+    assert driver.current_url == https + page
+    assert [cookie["secure"] for cookie in driver.get_cookies()] == [True]
+    tab.choose("stage", "4")
+    tab.choose("ldh_raised", "yes")
+
+    # Her session ends while she types. She is told, signs in elsewhere, and has lost nothing.
+    node.sql("UPDATE users SET session = 'ended' WHERE name = 'ann'")
+    tab.press("#save", "Nothing was changed: your session had ended")
+    second, stale = driver.current_window_handle, tab.read("[name=token]", "value")
+    driver.switch_to.new_window("tab")
+    driver.get(https)
+    tab.sign_in("ann", password)
+    driver.close()
+    driver.switch_to.window(second)
+    wait_until(lambda: tab.read("#inputs [name=token]", "value") != stale)
+    tab.press("#save", "Saved: Ann Arbor stage IV; LDH raised yes.")
+    driver.close()
+
+    driver.switch_to.window(first)
+    tab.press("#save", "somebody else has set Ann Arbor stage IV")
+    assert clinical(node, study) == {"stage": 4, "ldh_raised": True}
+    assert [tab.read(f"[name={n}]", "value") for n in ("stage", "ldh_raised")] == ["2", "yes"]
+    tab.press("#save", "Saved: Ann Arbor stage II; Performance status 1.")
+    assert clinical(node, study) == {"stage": 2, "ldh_raised": True, "performance_status": 1}

@@ -39,10 +39,10 @@ def node(tmp_path_factory):
 
 def send(node, study):
     """The study's row, once all is analysed and tried."""
-    sends = "SELECT 1 FROM events WHERE action = 'sent'"
-    before = len(node.sql(sends))
+    sends = "SELECT total(times) FROM events WHERE action = 'sent'"
+    before = node.sql(sends)
     node.send(study)
-    wait_until(lambda: len(node.sql(sends)) > before)
+    wait_until(lambda: node.sql(sends) != before)
     sql = """SELECT 1 FROM segments WHERE NOT closed UNION SELECT 1 FROM studies WHERE due_at
              UNION SELECT 1 FROM jobs WHERE state IN ('queued', 'running')
              UNION SELECT 1 FROM outbox WHERE state = 'pending' GROUP BY study_id

@@ -1,0 +1,91 @@
+"""A study's results as the pages show them: what each says, and what has become of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dicom_node.deliver.controls import ResultDelivery, Standing, delivery_of
+from dicom_node.ledger import jobs, revisions
+from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.jobs import JobRow
+from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
+from dicom_node.ledger.revisions import ObjectRow, RevisionRow
+from dicom_node.ledger.state import State
+
+
+@dataclass(frozen=True)
+class ShownResult:
+    """One revision, with the latest job in its slot."""
+
+    ledger: Ledger
+    revision: RevisionRow
+    job: JobRow | None
+    is_superseded: bool
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it is the newest in a slot that the study still has a job for."""
+        return bool(self.job) and not self.is_superseded
+
+    @property
+    def is_retraction(self) -> bool:
+        """Whether it only says that a route which the study no longer takes has no result."""
+        return self.revision.declined and not (self.job and self.job.is_routed)
+
+    @cached_property
+    def delivery(self) -> ResultDelivery:
+        """How its delivery stands."""
+        return delivery_of(self.ledger, self.revision)
+
+    @cached_property
+    def pictures(self) -> list[ObjectRow]:
+        """The captures whose pictures are kept.
+
+        Read after `delivery.seen`, so that a page never vouches for a picture that it lacks.
+        """
+        _ = self.delivery
+        return [one for one in revisions.objects(self.ledger, self.revision.id) if one.has_picture]
+
+    @property
+    def badges(self) -> list[str]:
+        """The words that say how it stands. Only "delivered" means that all of it is stored."""
+        standing, is_declined = self.delivery.standing, self.revision.declined
+        if not self.is_current:
+            words = ["superseded" if self.is_superseded else "outdated"]
+        elif self.job and self.job.state is State.FAILED:
+            words = ["failed"]
+        else:
+            words = ["declined"] * is_declined + ["signed"] * bool(self.signed_by)
+        if standing is Standing.DELIVERED:
+            return [*words, "delivered" if self.is_current and not is_declined else "stored"]
+        has_stored = any(one.state is DeliveryState.STORED for one in self.delivery.entries)
+        return list(dict.fromkeys([*words, standing.value, *["partly stored"] * has_stored]))
+
+    @property
+    def signed_by(self) -> str | None:
+        """The reader who has signed it, if one has."""
+        return next((part.get("signed_by") for part in self.revision.findings), None)
+
+    @property
+    def answers(self) -> list[str]:
+        """What the destinations have last answered to its unstored objects, each answer once."""
+        unstored = (one for one in self.delivery.entries if one.state is not DeliveryState.STORED)
+        return list(dict.fromkeys(_answer(one) for one in unstored if one.tries and one.detail))
+
+
+def results_of(ledger: Ledger, study_id: int) -> list[ShownResult]:
+    """Return all of a study's revisions, newest first."""
+    rows, job_in = revisions.of_study(ledger, study_id), jobs.by_slot(ledger, study_id)
+    newest = {row.slot: row.id for row in reversed(rows)}
+    return [ShownResult(ledger, r, job_in.get(r.slot), newest[r.slot] != r.id) for r in rows]
+
+
+def speaking_for_study(results: Sequence[ShownResult]) -> list[ShownResult]:
+    """Return the current results, without a former route's retraction if there is another."""
+    current = [one for one in results if one.is_current]
+    return [one for one in current if not one.is_retraction] or current
+
+
+def _answer(entry: OutboxEntry) -> str:
+    """Return a destination's last answer, with its own comment."""
+    return f"{entry.destination}: {entry.detail}" + f": “{entry.comment}”" * bool(entry.comment)
