@@ -34,7 +34,7 @@ pages = Blueprint("access", __name__)
 _MONITORING = {"health.healthz", "health.metrics"}
 _OPEN_PAGES = {"access.login", "static"}
 _MOST_FAILURES, _WINDOW_S = 10, 60  # So many wrong passwords in this time lock a user out.
-_OWN_ADDRESS = re.compile(r"/(?!/)[^\x00-\x20\\]*")  # Browsers read "//" and "/\" as another host.
+_OWN_ADDRESS = re.compile(r"/(?!/)[^\x00-\x1f\\]*")  # Browsers read "//" and "/\" as another host.
 _PLAIN_HTTP = (
     "From other machines the console is served only over HTTPS, so that passwords and patients' "
     "data are never sent in the clear. Open its https:// address. If it has none, put an HTTPS "

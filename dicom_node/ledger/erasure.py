@@ -18,9 +18,11 @@ def studies_naming(ledger: Ledger, patient_id: str) -> list[int]:
 
 
 def identifiers(ledger: Ledger, study_id: int) -> str:
-    """Return the patient's name and ID, the accession number and the UID of a study."""
+    """Return a study's accession number and UID, and each patient's name and ID that it had."""
     fields = "patient_name || ' ' || patient_id || ' ' || accession || ' ' || uid"
-    return ledger.value(f"SELECT {fields} FROM studies WHERE id = ?", study_id)
+    sql = f"""SELECT {fields} FROM studies WHERE id = ?1 UNION
+              SELECT patient_name || ' ' || patient_id FROM former_patients WHERE study_id = ?1"""
+    return " ".join(ledger.column(sql, study_id))
 
 
 def expired_ids(ledger: Ledger, idle_since: float) -> list[int]:

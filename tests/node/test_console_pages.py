@@ -305,7 +305,8 @@ def test_the_audit_trail_is_searched_exported_and_follows_a_change_of_patient(no
 
     rows = exported(patient="anna first")
     sent = [(row["patient_id"], row["times"]) for row in rows if row["action"] == "sent"]
-    assert sent == [("SECOND", "1"), ("FIRST", str(len(study)))]
+    assert sent == [("FIRST", "1"), ("FIRST", str(len(study)))]
+    assert rows[0]["patient_id"] == "SECOND"
     (change,) = (row["detail"] for row in rows if row["action"] == "changed the patient")
     assert change == "from =First Anna (FIRST) to Second Berta (SECOND)"
     (view,) = exported(patient="first", user="ADMINISTRATOR")
