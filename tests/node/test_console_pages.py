@@ -4,7 +4,9 @@ import copy
 import csv
 import io
 import re
+import shutil
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -19,12 +21,14 @@ from dicom_node.ledger import events, jobs, outbox, revisions, studies, users, w
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.state import State
 from dicom_node.ledger.users import Role
+from inference.models.bundle import load_bundle
 from tests.support.console import action, inputs_form, shown, sign_in, token
 from tests.support.harness import destination
 from tests.support.stepped import SteppedNode
 from tests.support.studies import pet_study, weightless_study
 
 PASSWORD = "a long password"
+STORED_MODEL = Path(__file__).parents[1] / "models" / "format1" / "logistic"
 
 
 @pytest.fixture
@@ -320,9 +324,8 @@ def test_the_audit_trail_is_searched_exported_and_follows_a_change_of_patient(no
 
 
 def test_models_show_their_figures_and_their_changes_are_audited(node, tmp_path):
-    from dicom_node.demo.bundles import train_demo_bundle
-
-    bundle = train_demo_bundle("spine-mr", node.config.models_dir)
+    bundle = load_bundle(STORED_MODEL)
+    shutil.copytree(STORED_MODEL, node.config.models_dir / bundle.name)
     client = signed_in(node)
     assert f"Cross-validated AUC {bundle.card.cv_auc:.2f}" in shown(client.get("/models"))
     assert "Validation" in shown(client.get("/models"))

@@ -19,6 +19,7 @@ from flask import (
 from flask.sansio.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
+from dicom_node.console.access import requires
 from dicom_node.console.context import actor, node
 from dicom_node.console.review.drafts import OutlineDraft, ResultDraft, parse_draft
 from dicom_node.console.review.measurer import Measurer, NotMeasured, Question
@@ -28,6 +29,7 @@ from dicom_node.ledger import events, jobs, reader_work, revisions, studies
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
+from dicom_node.ledger.users import Role
 from inference.errors import InputError
 from inference.pipeline import all_routes
 from inference.reader_work import ReaderWork
@@ -101,6 +103,7 @@ def show(study_id: int, slot: str) -> ResponseReturnValue:
 
 
 @pages.route(f"{_RESULT}/<any(state, image, backdrop, report):question>", methods=["GET", "POST"])
+@requires(Role.READ_ONLY)
 def ask_of_result(study_id: int, slot: str, question: str) -> ResponseReturnValue:
     """Answer a question about a result with the page's draft applied. It changes nothing."""
     subject = _subjects().result(study_id, slot, with_history=question == "report")
@@ -127,7 +130,9 @@ def save_result(study_id: int, slot: str) -> ResponseReturnValue:
     what = ", ".join([subject.job.route.name, *changes])
     with ledger.transaction():
         _refuse_if_stale(_subjects().result(study_id, slot))
-        reader_work.save(ledger, study_id, slot, replace(work, lesions=()), g.user, actor(), what)
+        reader_work.save(
+            ledger, study_id, slot, replace(work, lesions=()), g.account.signature, actor(), what
+        )
     node().wake()
     return {}
 
@@ -188,6 +193,7 @@ def outline_series(study_id: int, series_uid: str) -> ResponseReturnValue:
 
 
 @pages.route(f"{_OUTLINE}/<series_uid>/<any(state, image):question>", methods=["GET", "POST"])
+@requires(Role.READ_ONLY)
 def ask_of_series(study_id: int, series_uid: str, question: str) -> ResponseReturnValue:
     """Answer a question about a series with the page's draft applied. It changes nothing."""
     subject = _subjects().series(study_id, series_uid)
@@ -207,7 +213,9 @@ def save_outlines(study_id: int, series_uid: str) -> ResponseReturnValue:
         _refuse_if_stale(_subjects().series(study_id, series_uid))
         others = [x for x in reader_work.lesions(ledger, study_id) if x.series_uid != series_uid]
         work = ReaderWork(lesions=(*others, *own))
-        reader_work.save(ledger, study_id, reader_work.OUTLINES, work, g.user, actor(), what)
+        reader_work.save(
+            ledger, study_id, reader_work.OUTLINES, work, g.account.signature, actor(), what
+        )
     node().wake()
     return {}
 
@@ -219,7 +227,11 @@ def _subjects() -> Subjects:
 def _page(name: str, study: StudyRow, **values: object) -> str:
     """Return one of the two reading pages."""
     return render_template(
-        f"review/{name}.html", study=study, reader=g.user, may_change=True, **values
+        f"review/{name}.html",
+        study=study,
+        reader=g.account.signature,
+        may_change=g.account.may(Role.READER),
+        **values,
     )
 
 
@@ -249,7 +261,9 @@ def _draft_text() -> str:
 
 def _ask(subject: ResultSubject | SeriesSubject, method: str, *arguments: object) -> Any:
     """Return the measuring process's answer for the signed-in reader."""
-    return current_app.extensions["measurer"].ask(Question(subject, g.user, method, arguments))
+    return current_app.extensions["measurer"].ask(
+        Question(subject, g.account.signature, method, arguments)
+    )
 
 
 def _answer(
