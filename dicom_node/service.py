@@ -3,12 +3,14 @@
 import gc
 import time
 from contextlib import ExitStack
+from functools import partial
 
 from dicom_node import __version__
 from dicom_node.config.model import Config
 from dicom_node.deliver import commitments
 from dicom_node.deliver.courier import Courier
 from dicom_node.deliver.fetcher import Fetcher
+from dicom_node.jobs.model_changes import record_model_changes
 from dicom_node.jobs.process import Executor, WorkerProcess
 from dicom_node.jobs.remote import DaskExecutor
 from dicom_node.jobs.runner import Runner
@@ -28,6 +30,7 @@ from dicom_node.spool.segments import Spool
 _DEADLINE_SWEEP_S = 0.25
 _MEMORY_SWEEP_S = 2
 _RETENTION_SWEEP_S = 5
+_MODEL_SWEEP_S = 60
 _LAST_ANSWER_S = 1  # A destination that answers this soon is not sent its object a second time.
 _STOP_S = 5  # How long a stopping node waits for its threads
 
@@ -76,9 +79,11 @@ class Service:
         self._fetchers = [Fetcher(ledger, config, name) for name in config.archives_to_fetch_from]
         fetchers = [fetcher.loop for fetcher in self._fetchers]
         self._working_loops = [planner.loop, *runners, *couriers, *fetchers]
+        note_models = partial(record_model_changes, ledger, config.models_dir)
         sweeps = [
             Loop("timer", self.wake, _DEADLINE_SWEEP_S),
             Loop("retention sweep", retention.Sweeper(ledger, config).sweep, _RETENTION_SWEEP_S),
+            Loop("model sweep", note_models, _MODEL_SWEEP_S),
             Loop("memory sweep", memory.give_back, _MEMORY_SWEEP_S),
         ]
         monitor = Monitor(ledger, config, spool, self._runners)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dicom_node.config.model import Config
 from dicom_node.config.tables import Release
-from dicom_node.ledger import events, instances, jobs, outbox, revisions, studies
+from dicom_node.ledger import events, instances, jobs, outbox, revisions, studies, worklist
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.outbox import DeliveryState
@@ -144,6 +144,7 @@ def _add_revision(
         kept_back=DeliveryState.HELD if is_held else "",
         filed_under=recalls.filed_under(result.all_objects[0].data),
     )
+    worklist.note_revision(ledger, revision_id, result.summaries)
     if previous and not manifest.identity_uid and previous.id <= study.purged_after_revision:
         # Its images are gone as those of the last one are, and retention must find its files.
         has_only_results = not study.has_files

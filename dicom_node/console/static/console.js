@@ -125,9 +125,11 @@ async function send(event) {
 }
 
 document.addEventListener("submit", send);
-document.addEventListener("input", ({ target }) => {
-  /** @type {Element} */ (target).closest("form")?.classList.add("edited");
-});
+for (const kind of ["input", "change"]) {
+  document.addEventListener(kind, ({ target }) => {
+    /** @type {Element} */ (target).closest("form")?.classList.add("edited");
+  });
+}
 document.addEventListener("click", ({ target }) => {
   const source = /** @type {Element} */ (target).closest(".copy")?.parentElement?.querySelector("p");
   if (source) navigator.clipboard.writeText(source.textContent ?? "");
