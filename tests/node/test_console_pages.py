@@ -230,7 +230,7 @@ def test_the_worklist_has_one_row_for_each_result_that_needs_a_person(node):
 
     assert needs() == [["declined", "held"]]
     assert "all 1 held 1 declined 1" in shown(client.get("/worklist"))
-    assert "weight" in shown(client.get("/worklist?need=declined"))
+    assert node.study(study).reason in shown(client.get("/worklist?need=declined"))
     for query in ("q=nobody", "need=failed"):
         assert "No result matches" in shown(client.get(f"/worklist?{query}"))
     answer_all(node, study, state="pending")
