@@ -29,6 +29,15 @@ class Clinical:
     ldh_raised: bool | None = None
     extranodal_sites: int | None = None
     baseline_confirmed: bool | None = None
+    ldh_value: float | None = None  # In any unit
+    ldh_upper_limit: float | None = None  # The laboratory's, in the same unit
+    major_organ: bool | None = None  # Lymphoma in the marrow, CNS, liver, gut or lung
+
+    @property
+    def ldh_ratio(self) -> float | None:
+        """LDH as a multiple of its upper limit, if both are known."""
+        value, limit = self.ldh_value, self.ldh_upper_limit
+        return value / limit if value and limit else None
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,15 @@ class Contour:
 
 
 @dataclass(frozen=True)
+class NumberedSeries:
+    """The numbers by which a viewer lists a series and its images. Any may be unknown."""
+
+    series_number: int | None
+    grid: Grid
+    image_numbers: tuple[int | None, ...]  # For each slice, its instance's or its frame's number
+
+
+@dataclass(frozen=True)
 class Prior:
     """An earlier scan of the same patient, on a route of the same family."""
 
@@ -98,5 +116,6 @@ class Case:
     is_synthetic: bool = False  # The patient is one of the demo's.
     checks: tuple[Check, ...] = ()  # Made in loading, as of lossy pixels. The job reports them.
     work: ReaderWork = field(default_factory=ReaderWork)  # Its lesions are also in `contours`.
+    pet_series: tuple[NumberedSeries, ...] = ()  # Those that the PET was read from
     study_date: date | None = None
     priors: tuple[Prior, ...] = ()  # The oldest comes first. Only `Route.compare` is given any.

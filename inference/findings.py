@@ -56,6 +56,10 @@ class Measurement:
     shown: bool = True  # False for numbers that stand in a page's table, and for bulk features
 
 
+PARAGRAPH = "paragraph"
+"""The name of the conclusion that sums up a report, for a reader to paste into their own."""
+
+
 @dataclass(frozen=True)
 class Conclusion:
     """One finding that is given in words, such as a scan being amyloid positive."""
@@ -65,6 +69,7 @@ class Conclusion:
     text: str
     code: Code | None = None  # The standard concept for `text`, such as SNOMED CT's "positive"
     headline: bool = False  # The capture draws it large.
+    shown: bool = True  # False if the capture says the same in other ways
 
 
 @dataclass(frozen=True)
@@ -166,6 +171,8 @@ class Focus:
     site: str = ""  # Where in the body it lies, if that is known
     note: str = ""  # What it is if it is set aside, and what it may be if it is in doubt
     change: str = ""  # How it compares with the baseline, if there is one
+    series_number: int | None = None  # Of the image that holds `point_lps`
+    image_number: int | None = None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import math
 from inference.case import Clinical
 
 STAGES = {1: "I", 2: "II", 3: "III", 4: "IV"}
-IPI_GROUPS = ("low", "low", "low-intermediate", "high-intermediate", "high", "high")
 REFERENCE_PATIENT = "60 years, stage I, TMTV 100 mL"
 
 # IMPI: Mikhaeel et al., J Clin Oncol 2022. The knot is from the paper, and the coefficients are
@@ -53,3 +52,33 @@ def ipi_range(clinical: Clinical) -> tuple[int, int]:
     """Return the lowest and the highest IPI score that the unknown factors allow."""
     factors = list(ipi_factors(clinical).values())
     return factors.count(True), len(factors) - factors.count(False)
+
+
+def nccn_ipi_range(clinical: Clinical) -> tuple[int, int]:
+    """Return the lowest and the highest NCCN-IPI score that the unknown factors allow."""
+
+    def points(value: float | None, *limits: int) -> tuple[int, int]:
+        # There is a point for each limit that the value exceeds.
+        if value is None:
+            return 0, len(limits)
+        count = sum(value > limit for limit in limits)
+        return count, count
+
+    ldh = points(clinical.ldh_ratio, 1, 3)
+    if clinical.ldh_ratio is None and clinical.ldh_raised is not None:
+        ldh = (1, 2) if clinical.ldh_raised else (0, 0)
+    factors = (
+        points(clinical.age_years and math.floor(clinical.age_years), 40, 60, 75),
+        ldh,
+        points(clinical.stage, 2),
+        points(clinical.performance_status, 1),
+        points(has_major_organ(clinical), 0),
+    )
+    return sum(low for low, _ in factors), sum(high for _, high in factors)
+
+
+def has_major_organ(clinical: Clinical) -> bool | None:
+    """Return whether marrow, CNS, liver, gut or lung is involved, or None if that is not known."""
+    if clinical.major_organ is None and clinical.extranodal_sites == 0:
+        return False
+    return clinical.major_organ

@@ -13,8 +13,8 @@ from inference.burden.analysis import BurdenAnalysis
 from inference.case import Clinical
 from inference.errors import Decline
 from inference.figures import Table
-from inference.findings import Check, Conclusion, Findings, Measurement, Prediction
-from inference.lymphoma import indices
+from inference.findings import Check, Conclusion, Findings, Measurement, Prediction, Unit
+from inference.lymphoma import groups, indices
 from inference.lymphoma.inputs import clinical_features, model_inputs
 from inference.lymphoma.mips import VIEWS
 from inference.models.predict import missing_inputs, predict
@@ -39,6 +39,7 @@ class Prognosis:
     predictions: list[Prediction] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
     tabulates_demonstration: bool = False
 
     def added_to(self, findings: Findings) -> Findings:
@@ -51,6 +52,7 @@ class Prognosis:
             predictions=tuple(self.predictions),
             checks=(*findings.checks, *self.checks),
             pages=(replace(first, charts=(*first.charts, *self.tables)), *other_pages),
+            provenance=(*findings.provenance, *self.sources),
             tabulates_demonstration=self.tabulates_demonstration,
         )
 
@@ -62,16 +64,18 @@ def withheld(reasons: Sequence[str]) -> Prognosis:
 
 
 def prognosis(analysis: BurdenAnalysis, clinical: Clinical, bundles: Sequence[Bundle]) -> Prognosis:
-    """Return the indices and each model's answer. A model that cannot answer fails a check."""
+    """Return each model's answer, then the indices. A model that cannot answer fails a check."""
     result = Prognosis()
-    _add_indices(result, analysis.burden.tmtv_ml, clinical)
     for bundle in bundles:
         try:
             _add_model(result, analysis, clinical, bundle)
         except Decline as reason:
             result.checks.append(Check(f"Model {bundle.name}", False, str(reason)))
+    has_answer = bool(result.predictions or result.tables)
+    _add_groups(result, clinical, is_headline=not has_answer)
+    _add_impi(result, analysis.burden.tmtv_ml, clinical)
     if not bundles:
-        text = "No model is installed, so no probability is given."
+        text = "No model is installed, so there is no probability for this one patient."
         result.conclusions.append(Conclusion("model", "Progression", text))
     if clinical.age_years is None:
         result.checks.append(
@@ -80,8 +84,80 @@ def prognosis(analysis: BurdenAnalysis, clinical: Clinical, bundles: Sequence[Bu
     return result
 
 
-def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
-    """Add IMPI and IPI to `result`, as a table or a range where a variable is unknown."""
+def _add_groups(result: Prognosis, clinical: Clinical, is_headline: bool) -> None:
+    """Add the patient's values, and the published outcomes of the groups that these allow."""
+    result.conclusions.append(Conclusion("patient", "Patient", _patient_text(clinical)))
+    rows = []
+    for index in groups.INDICES:
+        lowest, highest = index.point_range(clinical)
+        possible = index.possible_groups(clinical)
+        best, worst = possible[0], possible[-1]
+        points = _range_text(lowest, highest)
+        pfs = f"{_range_text(worst.pfs_5y_percent, best.pfs_5y_percent)}%"
+        survival = f"{_range_text(worst.os_5y_percent, best.os_5y_percent)}%"
+        rows.append((index.label, points, pfs, survival))
+        names = " to ".join(dict.fromkeys((best.name, worst.name)))
+        text = f"{points} ({names} risk). The group's five-year PFS is {pfs}, and OS {survival}."
+        result.conclusions.append(Conclusion(index.name, index.label, text, shown=False))
+        if index is groups.IPI:
+            label, text = "Five-year outcome of the IPI group", f"PFS {pfs}, OS {survival}"
+            result.conclusions.append(Conclusion("ipi_outcome", label, text, headline=is_headline))
+        if lowest == highest:
+            result.measurements.append(
+                Measurement(index.name, index.label, lowest, decimals=0, shown=False)
+            )
+        if best is worst:
+            result.measurements += _outcome_numbers(index, best)
+    header = ("Index", "Points", "PFS", "OS")
+    result.tables.append(Table("The patient's groups at five years", header, tuple(rows)))
+    result.sources.append(groups.SOURCE)
+
+
+def _outcome_numbers(index: groups.PublishedIndex, group: groups.RiskGroup) -> list[Measurement]:
+    """Return the published outcome of one group as measurements."""
+    return [
+        Measurement(
+            f"{index.name}_{outcome.lower()}_5y_percent",
+            f"Five-year {outcome} of the {index.label} group",
+            percent,
+            Unit.PERCENT,
+            decimals=0,
+            shown=False,
+        )
+        for outcome, percent in (("PFS", group.pfs_5y_percent), ("OS", group.os_5y_percent))
+    ]
+
+
+def _patient_text(clinical: Clinical) -> str:
+    """Return the patient's values that the indices use, and the names of those that are unknown."""
+    yes_or_no = {True: "yes", False: "no", None: None}
+    values = {
+        "age": None if clinical.age_years is None else int(clinical.age_years),
+        "stage": indices.STAGES.get(clinical.stage or 0),
+        "performance status": clinical.performance_status,
+        "LDH": _ldh_text(clinical),
+        "extranodal sites": clinical.extranodal_sites,
+        "major organ involved": yes_or_no[indices.has_major_organ(clinical)],
+    }
+    known = ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
+    unknown = [name for name, value in values.items() if value is None]
+    if clinical.ldh_value and clinical.ldh_ratio is None:
+        unknown.append("LDH's upper limit")
+    sentences = [known[:1].upper() + known[1:], f"Not known: {', '.join(unknown)}" * bool(unknown)]
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _ldh_text(clinical: Clinical) -> str | None:
+    """Return what is known of LDH, such as "480 (1.92 × the limit of 250)", or None."""
+    value, limit, ratio = clinical.ldh_value, clinical.ldh_upper_limit, clinical.ldh_ratio
+    if ratio is not None:
+        return f"{value:g} ({ratio:.2f} × the limit of {limit:g})"
+    words = {True: "raised", False: "normal", None: ""}[clinical.ldh_raised]
+    return " ".join(filter(None, (f"{value:g}" if value else "", words))) or None
+
+
+def _add_impi(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
+    """Add IMPI to `result`, as a table if the age or the stage is unknown."""
     age, stage = clinical.age_years, clinical.stage
     against = f"against {indices.REFERENCE_PATIENT}; {ASSUMPTION}"
     if age is not None and stage is not None:
@@ -96,15 +172,6 @@ def _add_indices(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
         text = f"Tabulated, as the {'age' if stage else 'stage'} is not known. Hazard {against}"
         result.conclusions.append(Conclusion("impi", "IMPI", text))
         result.tables.append(_index_table(tmtv_ml, clinical))
-
-    lowest, highest = indices.ipi_range(clinical)
-    groups = " to ".join(dict.fromkeys(indices.IPI_GROUPS[n] for n in (lowest, highest)))
-    text = f"{_range_text(lowest, highest)} ({groups} risk)"
-    if unknown := [name for name, met in indices.ipi_factors(clinical).items() if met is None]:
-        text += f". Not known: {', '.join(unknown)}"
-    else:
-        result.measurements.append(Measurement("ipi", "IPI", lowest, decimals=0, shown=False))
-    result.conclusions.append(Conclusion("ipi", "IPI", text))
 
 
 def _index_table(tmtv_ml: float, clinical: Clinical) -> Table:

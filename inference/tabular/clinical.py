@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,12 @@ HEADINGS: Mapping[str, tuple[str, ...]] = {
     "ldh_raised": ("ldh raised", "raised ldh", "ldh elevated", "elevated ldh", "ldh high", "ldh"),
     "extranodal_sites": ("extranodal sites", "number of extranodal sites", "extranodal"),
     "baseline_confirmed": ("baseline confirmed", "baseline"),
+    "ldh_value": ("ldh value", "ldh level", "ldh u l", "ldh iu l", "serum ldh"),
+    "ldh_upper_limit": (
+        *("ldh upper limit", "ldh upper limit u l", "ldh upper limit of normal", "ldh limit"),
+        *("ldh uln", "ldh uln u l", "uln ldh", "uln"),
+    ),
+    "major_organ": ("major organ", "major organ involved", "major organ involvement"),
 }
 
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
@@ -61,12 +67,48 @@ def _stage(text: str) -> int:
 
 
 def _ldh_raised(text: str) -> bool:
-    """Read whether LDH is raised. A concentration is refused, since laboratories' limits differ."""
+    """Read whether LDH is raised. A bare value is refused, since laboratories' limits differ."""
     words = {"raised": True, "elevated": True, "high": True, "normal": False, "low": False}
     raised = words.get(compact(text), yes_or_no(text))
     if raised is None:
-        raise ValueError("does not say if LDH is above your laboratory's limit. Write yes or no.")
+        raise ValueError(
+            "does not say if LDH is above your laboratory's limit. Write yes or no, "
+            "or give that limit as ldh_upper_limit."
+        )
     return raised
+
+
+def _ldh_amount(text: str) -> float:
+    """Read a concentration of LDH, with or without U/L."""
+    amount = parse_number(re.sub(r"(?i)\s*i?u/l$", "", text))
+    if amount <= 0:
+        raise ValueError("is not above 0. Leave it empty if it is not known.")
+    return amount
+
+
+def _ldh_value(text: str) -> float | None:
+    """Read a measured LDH. A word in its place, such as "haemolysed", means that there is none."""
+    return _ldh_amount(text) if any(map(str.isdigit, text)) else None
+
+
+def _holds_ldh_value(texts: Mapping[str, str]) -> bool:
+    """Return whether the text for `ldh_raised`, whose heading may be just "LDH", is a value."""
+    text = texts.get("ldh_raised", "")
+    is_amount = any(map(str.isdigit, text)) and yes_or_no(text) is None
+    return is_amount and "ldh_upper_limit" in texts and "ldh_value" not in texts
+
+
+def _with_ldh_raised(clinical: Clinical, place: str) -> Clinical:
+    """Fill in whether LDH is raised from its value and limit. Raises `InputError` on a conflict."""
+    if (ratio := clinical.ldh_ratio) is None:
+        return clinical
+    if clinical.ldh_raised not in (None, ratio > 1):
+        raise InputError(
+            f"{place}: an LDH of {clinical.ldh_value:g} with a limit of "
+            f"{clinical.ldh_upper_limit:g} is {'' if ratio > 1 else 'not '}raised, but ldh_raised "
+            "says otherwise. Correct it, or leave it empty."
+        )
+    return replace(clinical, ldh_raised=ratio > 1)
 
 
 _PARSERS: Mapping[str, Callable[[str], Any]] = {
@@ -77,6 +119,9 @@ _PARSERS: Mapping[str, Callable[[str], Any]] = {
     "ldh_raised": _ldh_raised,
     "extranodal_sites": lambda text: 0 if compact(text) == "none" else parse_count(text, 30),
     "baseline_confirmed": parse_flag,
+    "ldh_value": _ldh_value,
+    "ldh_upper_limit": _ldh_amount,
+    "major_organ": parse_flag,
 }
 
 
@@ -92,14 +137,20 @@ def parse_clinical(values: Mapping[str, str]) -> Clinical:
     Other keys are passed over. Raises `InputError` for a value that cannot be read.
     """
     given = {compact(key): text for key, text in values.items() if not is_blank(text)}
+    texts = {
+        field: text
+        for field, headings in HEADINGS.items()
+        if (text := next((given[compact(name)] for name in headings if compact(name) in given), ""))
+    }
+    if _holds_ldh_value(texts):
+        texts["ldh_value"] = texts.pop("ldh_raised")
     fields = {}
-    for field, headings in HEADINGS.items():
-        if text := next((given[compact(name)] for name in headings if compact(name) in given), ""):
-            try:
-                fields[field] = _PARSERS[field](text.strip())
-            except ValueError as error:
-                raise InputError(f'{field}: "{text[:60]}" {error}') from None
-    return Clinical(**fields)
+    for field, text in texts.items():
+        try:
+            fields[field] = _PARSERS[field](text.strip())
+        except ValueError as error:
+            raise InputError(f'{field}: "{text[:60]}" {error}') from None
+    return _with_ldh_raised(Clinical(**fields), "ldh_raised")
 
 
 def clinical_columns(table: Sheet) -> dict[str, str]:
@@ -109,8 +160,11 @@ def clinical_columns(table: Sheet) -> dict[str, str]:
 
 def clinical_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
     """Read one row's variables from the `columns` that `clinical_columns` found."""
-    fields: dict[str, Any] = {name: row.parse(columns[name], _PARSERS[name]) for name in columns}
-    return Clinical(**fields)
+    filled = {name: column for name, column in columns.items() if not is_blank(row[column])}
+    if _holds_ldh_value({name: row[column] for name, column in filled.items()}):
+        filled["ldh_value"] = filled.pop("ldh_raised")
+    fields: dict[str, Any] = {name: row.parse(filled[name], _PARSERS[name]) for name in filled}
+    return _with_ldh_raised(Clinical(**fields), row.place())
 
 
 def age_and_sex_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
@@ -179,4 +233,4 @@ def _merged(row: SheetRow, earlier: Clinical, later: Clinical) -> Clinical:
                 f"{row.place()}: an earlier row gives this study another {name}. Keep one row."
             )
         fields[name] = value
-    return Clinical(**fields)
+    return _with_ldh_raised(Clinical(**fields), row.place())

@@ -47,7 +47,9 @@ def result_rows(findings: Findings, width: int, size: int) -> list[PageRow]:
         [row for each in findings.predictions for row in _prediction_rows(each, width, font)],
     )
     facts = [(each.label, strings.quantity(each)) for each in numbers if not each.headline]
-    facts += [(each.label, each.text) for each in findings.conclusions if not each.headline]
+    facts += [
+        (each.label, each.text) for each in findings.conclusions if each.shown and not each.headline
+    ]
     return rows + section(
         heading("Findings", width),
         [row for label, value in facts for row in _label_and_value(label, value, width, font)],

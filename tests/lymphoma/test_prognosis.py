@@ -7,7 +7,7 @@ import pytest
 from inference.case import PET, Clinical
 from inference.errors import Decline
 from inference.findings import Check
-from inference.lymphoma.indices import impi, ipi_range
+from inference.lymphoma.indices import impi, ipi_range, nccn_ipi_range
 from inference.lymphoma.pipeline import extract
 from inference.lymphoma.route import LymphomaSettings
 from inference.models.bundle import Bundle, save_bundle
@@ -57,9 +57,59 @@ def test_known_variables_give_the_indices():
     assert not failed(findings)
 
 
+def test_the_groups_published_outcome_is_given_with_the_patients_values():
+    clinical = replace(KNOWN, ldh_value=800, ldh_upper_limit=250, major_organ=True)
+    findings = report(changed(clinical=clinical))
+    found = numbers(findings)
+    outcomes = {
+        index: (found[index], found[f"{index}_pfs_5y_percent"], found[f"{index}_os_5y_percent"])
+        for index in ("ipi", "r_ipi", "nccn_ipi")
+    }
+    assert outcomes == {"ipi": (3, 58, 67), "r_ipi": (3, 53, 61), "nccn_ipi": (6, 43, 49)}
+    assert words(findings)["patient"] == (
+        "Age 70, stage IV, performance status 0, LDH 800 (3.20 × the limit of 250), "
+        "extranodal sites 1, major organ involved yes."
+    )
+    assert [one.text for one in findings.conclusions if one.headline] == ["PFS 58%, OS 67%"]
+    assert any("Sehn and Salles" in line for line in findings.provenance)
+
+
+def test_an_unknown_variable_gives_a_range_unless_the_group_is_settled():
+    findings = report(changed(clinical=replace(KNOWN, extranodal_sites=None)))
+    assert words(findings)["ipi_outcome"] == "PFS 46 to 58%, OS 54 to 67%"
+    assert "Not known: extranodal sites" in words(findings)["patient"]
+    assert "ipi_pfs_5y_percent" not in numbers(findings)
+    assert numbers(findings)["r_ipi_pfs_5y_percent"] == 53
+
+
+def test_a_models_probability_comes_before_the_groups_outcome():
+    findings = report(changed(clinical=KNOWN), [model({"tmtv_ml": 0.01})])
+    assert findings.predictions and "ipi_outcome" in words(findings)
+    assert not any(one.headline for one in findings.conclusions)
+
+
+@pytest.mark.parametrize(
+    ("changes", "points"),
+    [
+        ({}, (0, 0)),
+        ({"age_years": 41}, (1, 1)),
+        ({"age_years": 75.9}, (2, 2)),
+        ({"age_years": 76, "stage": 3, "performance_status": 2}, (5, 5)),
+        ({"ldh_raised": True}, (1, 2)),
+        ({"ldh_raised": True, "ldh_value": 750, "ldh_upper_limit": 250}, (1, 1)),
+        ({"ldh_raised": True, "ldh_value": 751, "ldh_upper_limit": 250}, (2, 2)),
+        ({"extranodal_sites": 1}, (0, 1)),
+        ({"extranodal_sites": 1, "major_organ": True}, (1, 1)),
+        ({"age_years": None, "ldh_raised": None}, (0, 5)),
+    ],
+)
+def test_nccn_ipi_counts_its_points(changes, points):
+    assert nccn_ipi_range(replace(Clinical(40.9, None, 2, 1, False, 0), **changes)) == points
+
+
 def test_an_unknown_stage_is_tabulated():
     findings = report(changed())
-    (table,) = findings.pages[0].charts
+    table = findings.pages[0].charts[-1]
     assert not {"impi", "ipi"} & set(numbers(findings))
     assert table.header[1:] == ("I", "II", "III", "IV")
     assert table.rows[-1][1:] == ("1 to 4", "1 to 4", "2 to 5", "2 to 5")
@@ -119,14 +169,14 @@ def test_a_confirmed_baseline_and_a_late_scan_get_one():
 def test_a_model_is_tabulated_over_an_unknown_status():
     findings = report(changed(), [model({"performance_status": 1})])
     assert not findings.predictions
-    values = [row[1] for row in findings.pages[0].charts[-1].rows]
+    values = [row[1] for row in findings.pages[0].charts[0].rows]
     assert values == ["0.27", "0.50", "0.73", "0.88", "0.95"]
 
 
 def test_a_table_has_the_models_evidence_and_no_answer_far_outside_its_training():
     term = {"feature": "performance_status", "coefficient": 1.0, "training_range": (0, 2)}
     findings = report(changed(), [model({}, logistic={"intercept": -1, "terms": [term]})])
-    assert findings.pages[0].charts[-1].rows[-1] == ("4", "–", "no answer")
+    assert findings.pages[0].charts[0].rows[-1] == ("4", "–", "no answer")
     assert "Not validated on another cohort" in words(findings)["example"]
 
 

@@ -70,3 +70,20 @@ def test_the_receiving_process_can_import_it():
     code = "import sys, inference.tabular.clinical; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "sklearn", "torch", "SimpleITK", "openpyxl"} & set(loaded)
+
+
+@pytest.mark.parametrize("heading", ["LDH", "LDH (U/L)", "ldh_value"])
+def test_ldh_may_be_a_value_with_its_upper_limit(tmp_path, heading):
+    path = tmp_path / "clinical.csv"
+    path.write_text(f"accession;{heading};LDH ULN\nA;480 U/L;250\nB;3,4;3,4\n")
+    assert read_clinical(path) == {
+        "A": Clinical(ldh_raised=True, ldh_value=480, ldh_upper_limit=250),
+        "B": Clinical(ldh_raised=False, ldh_value=3.4, ldh_upper_limit=3.4),
+    }
+    assert parse_clinical({heading: "480", "ldh_upper_limit": "250"}).ldh_ratio == 1.92
+
+
+def test_an_ldh_value_alone_settles_nothing_and_a_contradiction_is_refused():
+    assert parse_clinical({"ldh_value": "480"}) == Clinical(ldh_value=480)
+    with pytest.raises(InputError, match="480 with a limit of 250 is raised"):
+        parse_clinical({"ldh_value": "480", "ldh_upper_limit": "250", "ldh_raised": "no"})
