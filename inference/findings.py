@@ -174,6 +174,18 @@ class Focus:
     series_number: int | None = None  # Of the image that holds `point_lps`
     image_number: int | None = None
 
+    @property
+    def image_text(self) -> str:
+        """Return its series and image number, as "5, 112", or "" if the image has none."""
+        if self.image_number is None:
+            return ""
+        return f"{'–' if self.series_number is None else self.series_number}, {self.image_number}"
+
+    @property
+    def size_text(self) -> str:
+        """Return its diameters in millimetres, as "34 × 21 × 40", or "" if it has none."""
+        return " × ".join(f"{one.value:.0f}" for one in self.measurements if one.unit == Unit.MM)
+
 
 @dataclass(frozen=True)
 class Choice:

@@ -23,9 +23,9 @@ def build(
     issue: Issue,
     fused_only: bool = False,
 ) -> list[Result]:
-    """Return the captures, the SR, the SEG and any RTSTRUCT, in the study of `identity`.
+    """Return the captures, the SR, the SEG and any RTSTRUCT and PDF, in the study of `identity`.
 
-    A decline gets only a capture. Without a `source` there is no SEG, and lesions have no point.
+    A decline gets no SR or SEG. Without a `source` there is no SEG, and lesions have no point.
     With `fused_only`, only the fused pages are made, as further instances of the capture's series.
     The same arguments give the same bytes.
     """

@@ -8,6 +8,7 @@ from pydicom import Dataset, config
 
 from inference.findings import Check, Findings
 from inference.imaging.source import Source
+from reporting.dicom.document import encapsulated_pdf
 from reporting.dicom.envelope import Envelope
 from reporting.dicom.identity import patient_and_study
 from reporting.dicom.references import SegmentReference, SourceImages, UnusableSource
@@ -27,8 +28,10 @@ def build(
     # pydicom's warnings quote the faulty values, which may name the patient and must not be logged.
     with config.disable_value_validation():
         envelope = Envelope(reportable(findings), issue, patient_and_study(identity))
-        if fused_only or findings.declined:
+        if fused_only:
             return secondary_captures(envelope, fused_only)
+        if findings.declined:
+            return _with_any_pdf(envelope, secondary_captures(envelope, fused_only))
         overlays = _Overlays()
         try:
             if source:
@@ -38,7 +41,14 @@ def build(
         modality = str(identity.get("Modality"))
         report = structured_report(envelope, overlays.images, overlays.segments, modality)
         results = [*secondary_captures(envelope, fused_only), report, *overlays.results]
+        results = _with_any_pdf(envelope, results)
         return [*results, stack_capture(envelope, findings.stack)] if findings.stack else results
+
+
+def _with_any_pdf(envelope: Envelope, results: list[Result]) -> list[Result]:
+    """Return a report's objects, which start with its capture, and its PDF if one is asked for."""
+    wanted = [encapsulated_pdf(envelope, results[0])] if envelope.issue.with_pdf else []
+    return [*results, *wanted]
 
 
 class _Overlays:

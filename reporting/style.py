@@ -22,6 +22,7 @@ _KINDS = {
     "seg": (3, "SEG"),
     "rtstruct": (4, "RTSTRUCT"),
     "stack": (5, "reading"),
+    "pdf": (6, "PDF"),
 }
 _DECLINED = (0, "DECLINED")
 

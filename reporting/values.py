@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from inference.findings import Findings
     from reporting.style import SeriesStyle
 
-Kind = Literal["capture", "sr", "seg", "rtstruct"]
+Kind = Literal["capture", "sr", "seg", "rtstruct", "pdf"]
 """The kinds of object among which a destination chooses."""
 SeriesRole = Kind | Literal["stack"]
 """The series that a report can have. A slice stack is a capture in a series of its own."""
@@ -58,6 +58,7 @@ class Issue:
     series_created: datetime | None = None  # For pages added later, when their series was made
     already_sent: tuple[Reference, ...] = ()  # For pages added later, their revision's objects
     with_rtstruct: bool = False  # A destination asks for the segments as an RTSTRUCT too.
+    with_pdf: bool = False  # A destination asks for the one-page PDF.
 
     def uid(self, *purpose: object) -> str:
         """Return a UID that depends only on the seed, the part and `purpose` (PS3.5 B.2)."""

@@ -110,7 +110,8 @@ def analyze(
         reports = _dicom_reports(given, route, tracer, _clinical(clinical, site, tell), site, tell)
     results = CaseResults()
     for report in reports:
-        names = {f"{report.stem}-{end}": data for end, data in report.files.items()}
+        files = {**report.files, **_pdf_file(report.files)} if folder else report.files
+        names = {f"{report.stem}-{end}": data for end, data in files.items()}
         pictures = tuple(data for name, data in names.items() if name.endswith(".png"))
         results.append(CaseResult({**report.entry, "files": [*names] if folder else []}, pictures))
         if folder:
@@ -245,3 +246,12 @@ def _files_of(objects: Sequence[Result]) -> dict[str, bytes]:
             if data:
                 files[f"{one.kind}-{counts[one.kind]}.{suffix}"] = data
     return files
+
+
+def _pdf_file(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Return a report's PDF under its name. A case from NIfTI files has no patient, so none."""
+    from reporting.pdf import from_capture
+
+    capture = files.get("capture-1.dcm")
+    pdf = capture and from_capture(capture, files["capture-1.png"])
+    return {"report.pdf": pdf} if pdf else {}

@@ -9,12 +9,14 @@ from io import BytesIO
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from inference.figures import Page
 from inference.findings import Findings
 from reporting.capture.canvas import BACKGROUND, BLACK, MUTED, PANEL, TEXT, WARNING, Canvas, Font
 from reporting.capture.layout import FULL, Sheet, lay_out
 from reporting.capture.rows import PageRow, TextBox, paint_rows, text_rows, total_height
+from reporting.handout import PNG_KEY, Handout
 from reporting.summary import reportable
 from reporting.values import DEMONSTRATION, PRODUCT, Issue, review_notice
 
@@ -34,17 +36,20 @@ class Capture:
     number: int  # Counts from 1, and goes on through the pages that a late CT adds.
     title: str
     pixels: np.ndarray  # Its axes are row, column and RGB.
+    handout: Handout | None = None  # Only the first page of an issued report has one.
 
     @property
     def png(self) -> bytes:
         """Return the page as a PNG file."""
-        return png_file(self.pixels)
+        return png_file(self.pixels, self.handout)
 
 
-def png_file(pixels: np.ndarray) -> bytes:
-    """Return RGB pixels as a PNG file."""
-    file = BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", compress_level=1)  # The quickest level
+def png_file(pixels: np.ndarray, handout: Handout | None = None) -> bytes:
+    """Return RGB pixels as a PNG file, which carries any handout as text."""
+    file, texts = BytesIO(), PngInfo()
+    if handout:
+        texts.add_text(PNG_KEY, handout.as_json())
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1, pnginfo=texts)  # The quickest level
     return file.getvalue()
 
 
@@ -83,7 +88,10 @@ def captures(
         paint_rows(canvas, footer, _MARGIN, HEIGHT - total_height(footer))
         for column in sheet:
             paint_rows(canvas, column.rows, _MARGIN + column.x, total_height(header))
-        yield Capture(number, title.strip(), np.asarray(canvas.image))
+        handout = None
+        if issue and number == 1 and not fused_only:
+            handout = Handout.of(findings, issue, tuple(canvas.pictures))
+        yield Capture(number, title.strip(), np.asarray(canvas.image), handout)
 
 
 def _header_rows(findings: Findings, page_title: str, scanned: date | None) -> list[PageRow]:

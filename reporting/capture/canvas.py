@@ -12,6 +12,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont
 
 from reporting.colours import Colour
+from reporting.handout import PlacedPicture
 from reporting.strings import one_line
 
 BLACK = (0, 0, 0)
@@ -75,6 +76,7 @@ class Canvas:
     def __init__(self, image: Image.Image) -> None:
         self.image = image
         self.draw = ImageDraw.Draw(image)
+        self.pictures: list[PlacedPicture] = []  # Those that a gallery has pasted
 
     def text(self, x: float, y: float, text: str, font: Font, colour: Colour = TEXT) -> None:
         """Draw one line of text whose top left corner is at x, y."""
@@ -120,9 +122,12 @@ def _glyph(font: Font, char: str) -> _Glyph:
 
 @cache
 def _face(font: Font) -> ImageFont.FreeTypeFont:
-    """Load DejaVu Sans from matplotlib's package, without the cost of importing matplotlib."""
+    return ImageFont.truetype(font_file(font.bold), font.size, layout_engine=ImageFont.Layout.BASIC)
+
+
+def font_file(bold: bool) -> Path:
+    """Return DejaVu Sans in matplotlib's package, without the cost of importing matplotlib."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
-    name = "DejaVuSans-Bold.ttf" if font.bold else "DejaVuSans.ttf"
-    path = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / name
-    return ImageFont.truetype(path, font.size, layout_engine=ImageFont.Layout.BASIC)
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf" / name

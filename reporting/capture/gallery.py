@@ -18,6 +18,7 @@ from reporting.capture.rows import (
     with_mark,
 )
 from reporting.colours import ROLE_COLOURS
+from reporting.handout import PlacedPicture
 
 _FONT = Font(15)
 _GAP = 8
@@ -82,6 +83,8 @@ def _picture_line(
             corner = (x + offset, y + (tallest - size[1]) // 2)
             canvas.box(corner[0] - 1, corner[1] - 1, size[0] + 2, size[1] + 2, RULE)
             canvas.image.paste(render_picture(picture, size), corner)
+            box = (*corner, corner[0] + size[0], corner[1] + size[1])
+            canvas.pictures.append(PlacedPicture(box, picture.caption))
 
     captions = [
         TextBox(picture.caption, offset, size[0], _FONT, MUTED, align=0.5)

@@ -76,7 +76,7 @@ class Envelope:
 
     def start(self, kind: Kind, sop_class_uid: str, attributes: Mapping[str, object]) -> Dataset:
         """Return a new data set with these attributes, as the only instance of its series."""
-        modality = kind.upper()
+        modality = "DOC" if kind == "pdf" else kind.upper()
         dataset = SOPClass(sop_class_uid=sop_class_uid, modality=modality, **self.arguments(kind))
         for keyword, value in attributes.items():
             setattr(dataset, keyword, value)

@@ -157,7 +157,8 @@ def errors(results, program, folder):
 def file_errors(path, is_sr, program):
     """Return what dciodvfy calls an error and, for an SR, any complaint of dsrdump."""
     output = _run(program("dciodvfy"), path).stderr
-    assert any(iod in output for iod in ("SCImage", "ComprehensiveSR", "Segmentation", "RTStruct"))
+    known = ("SCImage", "ComprehensiveSR", "Segmentation", "RTStruct", "EncapsulatedPDF")
+    assert any(iod in output for iod in known)
     found = [line for line in output.splitlines() if line.startswith(("Error", "Abort"))]
     if is_sr:
         dump = _run(program("dsrdump"), path)

@@ -15,6 +15,7 @@ KINDS = {
     uid.ComprehensiveSRStorage: "sr",
     uid.SegmentationStorage: "seg",
     uid.RTStructureSetStorage: "rtstruct",
+    uid.EncapsulatedPDFStorage: "pdf",
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage: "stack",
 }
 
