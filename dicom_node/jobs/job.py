@@ -103,6 +103,7 @@ class Job:
     device_uid: str
     current: CurrentRevision | None = None
     with_rtstruct: bool = False  # A destination asks for one.
+    with_pdf: bool = False
     forgotten: tuple[PastRevision, ...] = ()  # Those after `current` that only a lost ledger knew
     history: History = field(default_factory=History)
 
@@ -123,6 +124,7 @@ class Job:
             device_uid,
             current,
             any(each.takes(route.name, "rtstruct") for each in config.destinations.values()),
+            any(each.takes(route.name, "pdf") for each in config.destinations.values()),
         )
 
     @property
@@ -384,4 +386,5 @@ def _issue(job: Job, uid_seed: str, number: int) -> Issue:
         device_uid=job.device_uid,
         style=job.style,
         with_rtstruct=job.with_rtstruct,
+        with_pdf=job.with_pdf,
     )

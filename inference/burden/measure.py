@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from inference.burden.diameters import Diameters, diameters
 from inference.imaging.spheres import sphere_means
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
@@ -54,6 +55,11 @@ class MeasuredRegion:
     def tlg_g(self) -> float:
         """The total lesion glycolysis, which is the volume times the mean SUV."""
         return self.volume_ml * self.suv_mean
+
+    @cached_property
+    def diameters(self) -> Diameters:
+        """The size of the outline. The PET's first axis must run along the patient."""
+        return diameters(self.voxels)
 
     @cached_property
     def centroid_lps(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.foci import MeasuredFocus
@@ -22,6 +22,8 @@ PEAK = Code("126031", "DCM", "Peak Value Within ROI")
 METABOLIC_VOLUME = Code("126032", "DCM", "Metabolic Volume")
 SUL = Code("126405", "DCM", "SUVlbm(Janma)")
 GLYCOLYSIS = Code("126033", "DCM", "Total Lesion Glycolysis")
+LONG_AXIS = Code("103339001", "SCT", "Long axis")
+SHORT_AXIS = Code("103340004", "SCT", "Short axis")
 
 # Each number that a report can have, without its value, in the order in which they are shown.
 # Those that the first page does not show stand in a table on the second.
@@ -39,6 +41,9 @@ _BLANKS = (
     Measurement("suv_mean", "SUVmean", 0, Unit.SUV, 2, SUV_BW, MEAN),
     Measurement("sul_peak", "SULpeak", 0, Unit.SUL, 2, SUL, PEAK),
     Measurement("tlg_g", "TLG", 0, Unit.GRAM, 0, GLYCOLYSIS),
+    Measurement("long_axis_mm", "Long axis", 0, Unit.MM, 0, LONG_AXIS),
+    Measurement("short_axis_mm", "Short axis", 0, Unit.MM, 0, SHORT_AXIS),
+    Measurement("length_mm", "Craniocaudal length", 0, Unit.MM, 0),
     Measurement("dmax_mm", "Dmax", 0, Unit.MM, 0),
     Measurement("liver_suv_mean", "Liver SUVmean", 0, Unit.SUV, 2, shown=False),
     Measurement("liver_suv_max", "Liver SUVmax", 0, Unit.SUV, 2, shown=False),
@@ -92,9 +97,10 @@ def _main_values(analysis: BurdenAnalysis) -> dict[str, float]:
 
 
 def of_focus(focus: MeasuredFocus) -> tuple[Measurement, ...]:
-    """Return a focus's own numbers. A group, such as the brain, has no SUVpeak and no TLG."""
+    """Return a focus's own numbers. A group, such as the brain, has no SUVpeak, TLG or size."""
     names = ["volume_ml", "suv_max", "suv_mean"] + ([] if focus.is_group else ["suv_peak", "tlg_g"])
-    return _measurements({name: getattr(focus.region, name) for name in names})
+    sizes = {} if focus.is_group else asdict(focus.region.diameters)
+    return _measurements({name: getattr(focus.region, name) for name in names} | sizes)
 
 
 def of_other_contours(analysis: BurdenAnalysis) -> Iterator[Measurement]:

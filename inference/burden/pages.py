@@ -26,9 +26,9 @@ _ROLES = {
     FocusState.SET_ASIDE: Role.SET_ASIDE,
 }
 _HEADERS = {
-    FocusState.COUNTED: ("No.", "Site", "mL", "SUVmax", "SUVpeak", "TLG"),
-    FocusState.DOUBTFUL: ("No.", "Site", "May be", "mL", "SUVmax"),
-    FocusState.SMALL: ("No.", "Site", "May be", "mL", "SUVmax"),
+    FocusState.COUNTED: ("No.", "Site", "Se, im", "Size, mm", "mL", "SUVmax", "SUVpeak", "TLG"),
+    FocusState.DOUBTFUL: ("No.", "Site", "Se, im", "May be", "mL", "SUVmax"),
+    FocusState.SMALL: ("No.", "Site", "Se, im", "May be", "mL", "SUVmax"),
     FocusState.SET_ASIDE: ("No.", "Uptake", "mL", "SUVmax"),
 }
 _LEGEND = {
@@ -182,6 +182,8 @@ def _cells(focus: Focus) -> dict[str, str]:
     return {
         "No.": f"{focus.number} ?" if is_in_doubt else str(focus.number),
         "Site": focus.site,
+        "Se, im": focus.image_text,
+        "Size, mm": focus.size_text,
         "May be": focus.note,
         "Uptake": f"{focus.note} ({focus.site})" if focus.site else focus.note,
         "mL": f"{values['volume_ml']:.1f}",

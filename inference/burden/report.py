@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from inference.burden import numbers, pages, wording
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.foci import MeasuredFocus
-from inference.case import CT, PET, Case
+from inference.burden.paragraph import paragraph
+from inference.case import CT, PET, Case, NumberedSeries
 from inference.figures import Role
 from inference.findings import (
     Algorithm,
     AlgorithmType,
     Check,
+    Conclusion,
     Findings,
     Focus,
     FocusState,
     Lesion,
     Segment,
 )
+from inference.imaging.source import best_station
 from inference.imaging.voxels import Voxels
 
 MOST_IN_SR = 200
@@ -26,19 +30,24 @@ MOST_LESION_SEGMENTS = 100  # Viewers and readers cope badly with more. The smal
 
 
 def findings(
-    case: Case, title: str, analysis: BurdenAnalysis, checks: Sequence[Check] = ()
+    case: Case,
+    title: str,
+    analysis: BurdenAnalysis,
+    checks: Sequence[Check] = (),
+    staging: Sequence[Conclusion] = (),
 ) -> Findings:
-    """Return the report of an analysis, with the `checks` that the route has made of the scan."""
-    foci = tuple(_listed(analysis, focus) for focus in analysis.foci)
+    """Return the report of an analysis, with the route's own `checks` and words on `staging`."""
+    foci = tuple(_listed(case, analysis, focus) for focus in analysis.foci)
     counted = [focus for focus in foci if focus.state is FocusState.COUNTED][:MOST_IN_SR]
     totals = numbers.totals(case, analysis)
+    conclusions = (*staging, *wording.conclusions(analysis))
     problems = (f'"{drawing.name}": {text}' for drawing, text in analysis.review.problems)
     return Findings(
         route=case.route,
         title=title,
         source=PET,
         measurements=(*totals, *numbers.of_other_contours(analysis)),
-        conclusions=tuple(wording.conclusions(analysis)),
+        conclusions=(*conclusions, paragraph(foci, totals, conclusions)),
         checks=(
             *checks,
             *(Check("Contour", False, text) for text in dict.fromkeys(problems)),
@@ -61,14 +70,23 @@ def _outdated_corrections(case: Case) -> Iterator[Check]:
         yield Check("Reader's corrections", False, detail)
 
 
-def _listed(analysis: BurdenAnalysis, focus: MeasuredFocus) -> Focus:
+def _listed(case: Case, analysis: BurdenAnalysis, focus: MeasuredFocus) -> Focus:
     """Return a focus as findings.json lists it."""
     x, y, z = analysis.pet.grid.to_patient(focus.region.hottest).tolist()
     site = "" if focus.is_group else analysis.site_of(focus.region)
     measurements = numbers.of_focus(focus)
-    return Focus(
+    listed = Focus(
         focus.number, focus.label, focus.state, (x, y, z), measurements, site, focus.reason
     )
+    return _with_image(listed, case.pet_series) if case.pet_series else listed
+
+
+def _with_image(focus: Focus, all_series: Sequence[NumberedSeries]) -> Focus:
+    """Return a focus with the numbers of the series and of the image on which it is hottest."""
+    series = all_series[int(best_station([one.grid for one in all_series], focus.point_lps))]
+    place = round(series.grid.to_index(focus.point_lps)[0])
+    image_number = series.image_numbers[min(max(place, 0), len(series.image_numbers) - 1)]
+    return replace(focus, series_number=series.series_number, image_number=image_number)
 
 
 def _segments(analysis: BurdenAnalysis) -> Iterator[Segment]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from inference.case import CT, DEMO_ISSUER, PET, Case, PetFacts
+from inference.case import CT, DEMO_ISSUER, PET, Case, NumberedSeries, PetFacts
 from inference.dicom.header import Header, read_header
 from inference.dicom.instance import open_instance
 from inference.dicom.patient import read_patient
@@ -52,12 +52,22 @@ def load_case(
         pet=images[PET].pet if PET in images else PetFacts(),
         frames=images[PET].frames if PET in images else (),
         clinical=read_patient(open_instance(identity_data).elements),
+        pet_series=tuple(_numbered_series(images[PET])) if PET in images else (),
         order_text=identity.order_text,
         is_synthetic=identity.issuer == DEMO_ISSUER,
         checks=(*checks, *contour_checks, *_checks_of_work(work, identity)),
         work=work.in_frame(identity.frame_of_reference_uid),
     )
     return case, {key: image.source for key, image in images.items()}
+
+
+def _numbered_series(image: Image) -> Iterator[NumberedSeries]:
+    """Yield the numbers under which a viewer shows each series of a scan, and its images."""
+    headers = {header.sop_uid: header for series in image.parts for header in series.headers}
+    for part in image.source.parts:
+        numbers = (one.frame_number or headers[one.sop_uid].instance_number for one in part.frames)
+        series_number = headers[part.frames[0].sop_uid].series_number
+        yield NumberedSeries(series_number, part.grid, tuple(numbers))
 
 
 def _checks_of_work(work: ReaderWork, identity: Header) -> Iterator[Check]:

@@ -20,6 +20,7 @@ GUTTER = 26  # These widths, and all other sizes on a page, are in pixels.
 NARROW = 500
 WIDE = 2 * NARROW + GUTTER
 FULL = 3 * NARROW + 2 * GUTTER
+HALF = (FULL - GUTTER) // 2
 
 _TYPE_SIZES = (17, 15)  # The smaller one is used if it saves a sheet.
 _NEARLY_AS_LARGE = 0.93  # Pictures may shrink to this share for the sake of larger type.
@@ -64,7 +65,9 @@ def lay_out(page: Page, findings: Findings | None, room: int) -> list[Sheet]:
         method = notes.method_rows(findings, NARROW, _TYPE_SIZES[0]) if findings else []
         return list(_sheets_without_pictures([*results, *method], blocks, room)) or [[]]
     if not findings:
-        return _arrange_with_pictures(page, blocks, [], [], [], room)[0]
+        sheets, _ = _arrange_with_pictures(page, blocks, [], [], [], room)
+        halves = _in_halves(page, room) if len(sheets) > 1 else None
+        return [halves] if halves else sheets
 
     options = []
     for size in _TYPE_SIZES:
@@ -117,6 +120,15 @@ def _arrange_with_pictures(
     side, rest = split_at_height(side, room)
     sheets = [[Column(0, first), Column(WIDE + GUTTER, side)], *([Column(0, m)] for m in more)]
     return [*sheets, *_sheets_without_pictures(rest, others, room)], total_height(pictures)
+
+
+def _in_halves(page: Page, room: int) -> Sheet | None:
+    """Return a sheet with the pictures in one half and the charts in the other, if they fit."""
+    if not all(fits_width(chart, HALF) for chart in page.charts):
+        return None
+    charts = [row for chart in page.charts for row in chart_rows(chart, HALF)]
+    sheet = [Column(0, gallery_rows(page, HALF, room)), Column(HALF + GUTTER, charts)]
+    return sheet if all(total_height(column.rows) <= room for column in sheet) else None
 
 
 def _decline_columns(findings: Findings, room: int) -> Iterator[list[PageRow]]:

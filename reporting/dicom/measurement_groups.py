@@ -110,12 +110,19 @@ def _region_groups(
             **more,
         )
 
+    places = {focus.name: _place_remarks(focus) for focus in findings.foci}
     for lesion in findings.lesions:
-        yield group(lesion.name, lesion.segment or lesion.name, lesion, finding=codes.LESION)
+        label, remarks = lesion.segment or lesion.name, places.get(lesion.name, [])
+        yield group(lesion.name, label, lesion, finding=codes.LESION, remarks=remarks)
     for focus in findings.foci:
         if focus.state in (FocusState.SMALL, FocusState.DOUBTFUL):
             remarks = [text(codes.FOCUS_STATE, focus.state), text(codes.FOCUS_NOTE, focus.note)]
-            yield group(focus.name, focus.name, focus, remarks=remarks)
+            yield group(focus.name, focus.name, focus, remarks=remarks + places[focus.name])
+
+
+def _place_remarks(focus: Focus) -> list[bytes]:
+    """Return the content items that say where a focus lies, as far as that is known."""
+    return [text(codes.FOCUS_SITE, focus.site), text(codes.FOCUS_IMAGE, focus.image_text)]
 
 
 def _label_place(
