@@ -41,11 +41,9 @@ def assess(
     reference = analysis.references.get(ReferenceOrgan.LIVER)
     liver_suv = reference.suv_mean if reference else None
 
-    liver = _within("Liver SUVmean", liver_suv, settings.liver_suv, "{:.2f}", "no liver was found")
-    activity = _within("Activity", percent, (lowest, highest), "{:.0f}% of the dose", "not known")
-    uptake = _within(
-        "Uptake time", case.pet.uptake_min, settings.uptake_min, "{:.0f} min", "not known"
-    )
+    liver = _within("Liver SUVmean", liver_suv, settings.liver_suv, 2, "")
+    activity = _within("Activity", percent, (lowest, highest), 0, "% of the dose")
+    uptake = _within("Uptake time", case.pet.uptake_min, settings.uptake_min, 0, " min")
     is_scale_confirmed = liver.passed or activity.passed
     # The share of the dose is a second witness of the SUVs' scale. A short scan lowers it and a
     # full bladder raises it, so beside a normal liver only an impossible share needs attention.
@@ -60,13 +58,13 @@ def assess(
     return Quality(checks, missing_parts == (), is_scale_confirmed)
 
 
-def _within(label: str, value: float | None, limits: Limits, form: str, if_absent: str) -> Check:
-    """Return a check that passes if the value is known and lies within the limits."""
+def _within(label: str, value: float | None, limits: Limits, decimals: int, unit: str) -> Check:
+    """Return a check that passes if the value is known and, as printed, lies within the limits."""
     if value is None:
-        return Check(label, False, if_absent)
+        return Check(label, False, "not known")
     low, high = limits
-    detail = f"{form.format(value)} (expected {low:g} to {high:g})"
-    return Check(label, low <= value <= high, detail)
+    detail = f"{value:.{decimals}f}{unit} (expected {low:g} to {high:g})"
+    return Check(label, low <= round(value, decimals) <= high, detail)
 
 
 def _with_cure(check: Check, cure: str) -> Check:

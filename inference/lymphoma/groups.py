@@ -10,7 +10,7 @@ from inference.lymphoma.indices import ipi_range, nccn_ipi_range
 
 SOURCE = (
     "Group outcomes: 2,124 patients with DLBCL on R-CHOP in trials of 1998 to 2009 "
-    "(Sehn and Salles, N Engl J Med 2021, table 3). They are no forecast for one patient."
+    "(Sehn and Salles, N Engl J Med 2021, table 3). They assume untreated DLBCL."
 )
 
 

@@ -169,7 +169,7 @@ def _add_impi(result: Prognosis, tmtv_ml: float, clinical: Clinical) -> None:
         ]
         result.conclusions.append(Conclusion("impi", "IMPI", f"Hazard × {ratio:.2f} {against}"))
     else:
-        text = f"Tabulated, as the {'age' if stage else 'stage'} is not known. Hazard {against}"
+        text = f"By {'age' if stage else 'stage'}, in the capture's table. Hazard {against}"
         result.conclusions.append(Conclusion("impi", "IMPI", text))
         result.tables.append(_index_table(tmtv_ml, clinical))
 
