@@ -6,8 +6,10 @@ import logging
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from io import BytesIO
+from typing import cast
 
 from fpdf import FPDF
+from fpdf.fonts import TTFFont
 from PIL import Image
 from pydicom import Dataset, config, dcmread
 
@@ -161,7 +163,7 @@ class _PrintedPage:
             width = self._width(f"■ {text}", -2) + _GAP
             if pdf.x > _MARGIN and pdf.x + width > _MARGIN + _PICTURES_WIDTH:
                 pdf.ln(self._line)
-            for part, ink in (("■ " if colour else "", colour), (f"{text}   ", _GREY)):
+            for part, ink in (("■ " if colour else "", colour or _GREY), (f"{text}   ", _GREY)):
                 if part:
                     pdf.set_text_color(ink)
                     pdf.cell(h=self._line, text=self._printable(part))
@@ -246,7 +248,7 @@ class _PrintedPage:
             return self._line
         text = self._printable(text)
         lines = self.pdf.multi_cell(width, text=text, align="L", dry_run=True, output="LINES")
-        return len(lines) * self._line
+        return len(cast(list[str], lines)) * self._line
 
     def _width(self, text: str, larger: float = 0, is_bold: bool = False) -> float:
         """Return the width of a text on one line, and switch to its type."""
@@ -271,7 +273,7 @@ class _PrintedPage:
 
     def _printable(self, text: str) -> str:
         """Return a text on one line, with a visible sign for each character that the font lacks."""
-        known, line = self.pdf.current_font.cmap, one_line(text)
+        known, line = cast(TTFFont, self.pdf.current_font).cmap, one_line(text)
         printable = "".join(char if ord(char) in known else _NO_GLYPH for char in line)
         self.lacks_glyphs |= printable != line
         return printable + " " * (len(text) - len(text.rstrip(" ")))

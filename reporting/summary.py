@@ -126,6 +126,8 @@ def _focus(focus: Focus) -> dict[str, Any]:
         "name": focus.name,
         "state": focus.state.value,
         "site": focus.site,
+        "series_number": focus.series_number,
+        "image_number": focus.image_number,
         "note": focus.note,
         "point_lps": [float(mm) for mm in focus.point_lps],
         "measurements": _by_name(each for each in focus.measurements if isfinite(each.value)),

@@ -117,7 +117,8 @@ def test_a_decline_is_a_capture_and_exits_1(analyze):
     code, (entry,), printed = analyze(pet(PatientWeight=None))
     assert (code, entry["status"], entry["measurements"]) == (1, "declined", {})
     assert "PatientWeight" in entry["reason"] and entry["reason"] in printed
-    assert [name[-13:] for name in entry["files"]] == ["capture-1.dcm", "capture-1.png"]
+    ends = [name.split("-", 2)[2] for name in entry["files"]]
+    assert ends == ["capture-1.dcm", "capture-1.png", "report.pdf"]
 
 
 def test_what_is_not_taken_is_named_and_exits_1(analyze, tmp_path):

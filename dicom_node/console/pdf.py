@@ -30,6 +30,7 @@ def show(study_id: int, revision_id: int, part: int) -> ResponseReturnValue:
         if part >= len(firsts):
             abort(404, "This report's pictures are no longer kept, or are older than the PDF.")
         capture, png = firsts[part]
+        assert capture.file
         dicom = revisions.read_bytes(ledger, capture.file, capture.start, capture.size)
     except FileNotFoundError:
         abort(404, "This report's file is gone.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.references import ReferenceOrgan
@@ -14,15 +14,17 @@ from inference.findings import Check
 # is meant. A longer scan includes the legs, and can hold all of the dose.
 WITH_LEGS_MM = 1250.0
 ALL_OF_THE_DOSE = 100.0
+NO_ACTION = "Nothing needs to be done."
 
 
 @dataclass(frozen=True)
 class Quality:
-    """What is known of a scan's quality. A check fails only if the reader must act on it."""
+    """Whether a scan's values are in their ranges, and the checks that the report makes of that."""
 
-    checks: tuple[Check, ...]  # A failed one stops no measurement.
-    is_whole: bool  # The scan is known to reach from the neck to the pelvis.
-    is_scale_confirmed: bool  # The liver's SUV or the dose in the image is in its range.
+    coverage: Check
+    liver: Check
+    activity: Check
+    checks: tuple[Check, ...]  # These fail only if the reader must act, and stop no measurement.
 
 
 def assess(
@@ -44,18 +46,18 @@ def assess(
     liver = _within("Liver SUVmean", liver_suv, settings.liver_suv, 2, "")
     activity = _within("Activity", percent, (lowest, highest), 0, "% of the dose")
     uptake = _within("Uptake time", case.pet.uptake_min, settings.uptake_min, 0, " min")
-    is_scale_confirmed = liver.passed or activity.passed
+    coverage = _coverage(missing_parts)
     # The share of the dose is a second witness of the SUVs' scale. A short scan lowers it and a
     # full bladder raises it, so beside a normal liver only an impossible share needs attention.
-    if liver.passed and not activity.passed and (percent or 0) <= max(highest, ALL_OF_THE_DOSE):
-        activity = Check("Activity", True, f"{activity.detail}, but the liver's SUV is in range")
+    is_vouched_for = liver.passed and (percent or 0) <= max(highest, ALL_OF_THE_DOSE)
+    cure = "Staging needs neck to pelvis." if missing_parts else "Check each lesion."
     checks = (
-        _coverage(missing_parts, needs_whole),
-        _with_cure(liver, "Check the weight and the dose, and look at the liver."),
-        _with_cure(activity, "Check the dose and its time, and look at the injection site."),
-        _with_cure(uptake, "Check the injection's time, and compare these SUVs with care."),
+        _reported(coverage, cure, is_harmless=bool(missing_parts) and not needs_whole),
+        _reported(liver, "Check the weight and the dose, and look at the liver."),
+        _reported(activity, "Check the dose, its time and the injection site.", is_vouched_for),
+        _reported(uptake, "Check the injection's time, and compare these SUVs with care."),
     )
-    return Quality(checks, missing_parts == (), is_scale_confirmed)
+    return Quality(coverage, liver, activity, checks)
 
 
 def _within(label: str, value: float | None, limits: Limits, decimals: int, unit: str) -> Check:
@@ -67,18 +69,21 @@ def _within(label: str, value: float | None, limits: Limits, decimals: int, unit
     return Check(label, low <= round(value, decimals) <= high, detail)
 
 
-def _with_cure(check: Check, cure: str) -> Check:
-    """Return a check that, if it has failed, tells the reader what to do."""
-    return check if check.passed else replace(check, detail=f"{check.detail}. {cure}")
+def _reported(check: Check, cure: str, is_harmless: bool = False) -> Check:
+    """Return a check that fails only if the reader must act, and then says what to do."""
+    if check.passed:
+        return check
+    return Check(check.label, is_harmless, f"{check.detail}. {NO_ACTION if is_harmless else cure}")
 
 
-def _coverage(missing_parts: tuple[str, ...] | None, needs_whole: bool) -> Check:
-    """Return the check that the body was recognised, and that enough of it was scanned."""
+def _coverage(missing_parts: tuple[str, ...] | None) -> Check:
+    """Return a check that passes if the scan is known to reach from the neck to the pelvis."""
     if missing_parts is None:
-        detail = "no organ was recognised, so normal uptake may be counted. Check each lesion."
+        detail = "no landmark was found, so normal organs may be counted as lesions"
         return Check("Coverage", False, detail)
-    if not missing_parts:
-        return Check("Coverage", True, "neck to pelvis")
-    detail = f"the scan lacks the {' and '.join(missing_parts)}, so disease there is not measured"
-    whole = Check("Coverage", not needs_whole, detail)
-    return _with_cure(whole, "Staging needs a scan from the neck to the pelvis.")
+    if missing_parts:
+        detail = (
+            f"the scan lacks the {' and '.join(missing_parts)}, so disease there is not measured"
+        )
+        return Check("Coverage", False, detail)
+    return Check("Coverage", True, "neck to pelvis")

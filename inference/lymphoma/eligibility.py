@@ -16,13 +16,13 @@ def reasons_to_withhold(
 ) -> list[str]:
     """Return the reasons why this scan gets no prognosis. The list is empty if it gets one."""
     clinical, reasons = case.clinical, []
-    if not quality.is_whole:
+    if not quality.coverage.passed:
         reasons.append("the scan does not cover neck to pelvis")
     if any(check.label == "Series" and not check.passed for check in case.checks):
         reasons.append("a series with another part of the body could not be measured")
     # One of the two alone is no fault: a large tumour lowers the liver's SUV, and a patient
     # who has not voided keeps more of the dose.
-    if not quality.is_scale_confirmed:
+    if not (quality.liver.passed or quality.activity.passed):
         reasons.append("neither the liver's SUV nor the activity in the image is in range")
     if not analysis.burden.lesions:
         reasons.append("no lesion is counted (disease not excluded)")

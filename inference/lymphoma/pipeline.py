@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
     """Measure the tumour burden, and on the route `lymphoma` add a prognosis where one applies."""
     analysis = analyse(case, settings)
-    quality = assess(case, analysis, settings, needs_whole=case.route == LYMPHOMA.name)
+    quality = assess(case, analysis, settings)
     if case.route != LYMPHOMA.name:
         return [findings(case, FDG.title, analysis, quality.checks)]
     reasons = reasons_to_withhold(case, analysis, quality, settings)
