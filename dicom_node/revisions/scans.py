@@ -92,6 +92,12 @@ def history_of(ledger: Ledger, job: JobRow, with_own: bool) -> History:
     )
 
 
+def has_whole_scan(ledger: Ledger, revision: RevisionRow) -> bool:
+    """Tell whether a revision has a kept scan that can be read."""
+    scan = scans.of_revision(ledger, revision.id)
+    return bool(scan and _read(ledger, scan))
+
+
 def _read(ledger: Ledger, scan: ScanRow) -> bytes:
     """Return a kept scan's bytes, or none if its file is missing or damaged."""
     with suppress(FileNotFoundError):
@@ -114,7 +120,11 @@ def store_scan(
     this in the transaction that publishes the job's result.
     """
     study_id, before = revision.study_id, scans.of_revision(ledger, revision.id)
-    if is_changed or (kept and not (before and _read(ledger, before))):
+    is_mended = bool(kept and before and not _read(ledger, before))
+    if is_mended:  # Later scans may have been compared without it.
+        for scan in scans.of_patient(ledger, studies.get(ledger, study_id).patient_key):
+            scans.set_compared_with(ledger, scan.revision_id, "")
+    if is_changed or is_mended or (kept and not before):
         scans.discard(ledger, study_id, revision.slot)
         if kept:
             path = scans.file_path(ledger, study_id, _file_name(kept.data))

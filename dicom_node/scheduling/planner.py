@@ -53,9 +53,10 @@ class Planner:
         try:
             with self._ledger.transaction():
                 self._clinical.apply(study_id)
+                study = studies.get(self._ledger, study_id)
+                priors.rerun_for_record(self._ledger, study)
                 plan(self._ledger, self._config, study_id)
-                patient_key = studies.get(self._ledger, study_id).patient_key
-                priors.queue_outdated_comparison(self._ledger, patient_key)
+                priors.queue_outdated_comparison(self._ledger, study.patient_key)
         except Exception as error:  # One odd study must not hold up the others.
             if is_ledger_fault(error):  # The next step tries again.
                 raise

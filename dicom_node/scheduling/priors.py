@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from dicom_node.jobs.job import JobSpec
 from dicom_node.jobs.stored import spec_to_json
-from dicom_node.ledger import jobs, studies
+from dicom_node.ledger import jobs, revisions, scans, studies
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
-from dicom_node.revisions.scans import history_key, scans_before, standing_scans
+from dicom_node.revisions.scans import has_whole_scan, history_key, scans_before, standing_scans
 from inference.pipeline import EARLIER_SCAN, all_routes
 
 
@@ -59,6 +59,22 @@ def replan_dependants(ledger: Ledger, study: StudyRow) -> None:
             for other in studies.of_patient(ledger, study.patient_key, route.name):
                 if other.id != study.id:
                     studies.plan_within(ledger, other.id)
+
+
+def rerun_for_record(ledger: Ledger, study: StudyRow) -> None:
+    """Have a resent study analysed again if a later scan needs its record, and it has none.
+
+    Release 0.1.0 kept none, and a file may have been damaged.
+    """
+    if study.state is not State.RECEIVING:
+        return
+    for slot, job in jobs.by_slot(ledger, study.id).items():
+        route, current = all_routes().get(job.route), revisions.current(ledger, study.id, slot)
+        if route and EARLIER_SCAN in route.inputs and current and not current.declined:
+            others = scans.of_patient(ledger, study.patient_key)
+            is_needed = any(other.date > study.date for other in others)
+            if is_needed and not has_whole_scan(ledger, current):
+                jobs.mark_for_rerun(ledger, job)
 
 
 def queue_outdated_comparison(ledger: Ledger, patient_key: str) -> None:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from inference.burden.analysis import analyse
+from inference.burden.comparison.recording import record_of
+from inference.burden.comparison.report import compared, course_of, uncompared
 from inference.burden.report import findings
 from inference.burden.route import ANY_PET
 from inference.burden.settings import BurdenSettings
-from inference.case import LESION_LABEL, PET, Case, Contour
+from inference.case import LESION_LABEL, PET, Case, Contour, Prior
 from inference.findings import Findings
 from inference.imaging.volume import Grid, Volume
 from inference.pipeline import ModelInputs
@@ -22,7 +26,14 @@ if TYPE_CHECKING:
 
 def run(case: Case, settings: BurdenSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
     """Measure the regions of the reader, or of the outside segmenter."""
-    return [findings(case, ANY_PET.title, analyse(case, settings))]
+    analysis = analyse(case, settings)
+    return [replace(findings(case, ANY_PET.title, analysis), record=record_of(case, analysis))]
+
+
+def compare(report: Findings, case: Case, settings: BurdenSettings) -> Findings:
+    """Add the changes since the earlier scans of the same tracer, if there are any."""
+    course = course_of(report, case)
+    return compared(report, course) if course else uncompared(report)
 
 
 def extract(case: Case, settings: BurdenSettings, bundle: Bundle | None = None) -> ModelInputs:
@@ -44,4 +55,8 @@ def warm_up() -> None:
     pet = tiny_scan()
     pet.on(Grid.axial(pet.grid.shape, (4, 4, 4)))  # Imports SimpleITK.
     contour = Contour(LESION_LABEL, pet.with_array(pet.array > 4), PET)
-    run(Case(ANY_PET.name, {PET: pet}, (contour,)), BurdenSettings(), ())
+    case, settings = Case(ANY_PET.name, {PET: pet}, (contour,)), BurdenSettings()
+    (report,) = run(case, settings, ())
+    assert report.record
+    priors = (Prior(date(2000, 1, 1), report.record),)
+    compare(report, replace(case, study_date=date(2000, 2, 1), priors=priors), settings)

@@ -2,7 +2,7 @@
 
 from inference.burden.settings import BurdenSettings
 from inference.case import CT
-from inference.pipeline import BodyRegion, InputRole, Need, Route
+from inference.pipeline import EARLIER_SCAN, BodyRegion, InputRole, Need, Route
 
 ANY_PET = Route(
     name="pet",
@@ -16,6 +16,6 @@ ANY_PET = Route(
     body_region=BodyRegion.WHOLE_BODY,
     contours=Need.OPTIONAL,
     takes_corrections=True,
-    inputs={CT: InputRole.BACKDROP},
+    inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
 )
 ROUTES = (ANY_PET,)

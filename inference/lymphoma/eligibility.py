@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.quality import Quality
 from inference.case import Case
@@ -33,6 +35,13 @@ def reasons_to_withhold(
     elif not clinical.baseline_confirmed and (sign := _sign_of_follow_up(case, settings)):
         reasons.append(f"{sign}, so a baseline must be confirmed")
     return reasons
+
+
+def is_baseline(case: Case, settings: LymphomaSettings) -> bool | None:
+    """Tell whether the scan is a baseline, if the clinical variables or the order say."""
+    if case.clinical.baseline_confirmed is not None:
+        return case.clinical.baseline_confirmed
+    return False if _sign_of_follow_up(replace(case, has_earlier_scan=False), settings) else None
 
 
 def _sign_of_follow_up(case: Case, settings: LymphomaSettings) -> str | None:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from inference.burden import pipeline as burden_pipeline
 from inference.burden.analysis import analyse
+from inference.burden.comparison.recording import record_of
+from inference.burden.comparison.report import course_of, uncompared
+from inference.burden.comparison.response import with_lone_score, with_lugano, with_percist
 from inference.burden.quality import assess
 from inference.burden.report import findings
 from inference.case import PET, Case
 from inference.errors import Decline
 from inference.findings import Findings
-from inference.lymphoma.eligibility import reasons_to_withhold
+from inference.lymphoma.eligibility import is_baseline, reasons_to_withhold
 from inference.lymphoma.inputs import model_inputs
 from inference.lymphoma.prognosis import prognosis, withheld
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
@@ -21,16 +25,36 @@ from inference.pipeline import ModelInputs
 if TYPE_CHECKING:
     from inference.models.bundle import Bundle
 
+BASELINE_TITLE, FOLLOW_UP_TITLE = "Lymphoma: baseline FDG PET", "Lymphoma: follow-up FDG PET"
+
 
 def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
     """Measure the tumour burden, and on the route `lymphoma` add a prognosis where one applies."""
     analysis = analyse(case, settings)
     quality = assess(case, analysis, settings)
+    is_first = is_baseline(case, settings)
+    report = findings(case, FDG.title, analysis, quality.checks)
+    report = replace(report, record=record_of(case, analysis, is_first))
     if case.route != LYMPHOMA.name:
-        return [findings(case, FDG.title, analysis, quality.checks)]
+        return [report]
     reasons = reasons_to_withhold(case, analysis, quality, settings)
     outlook = withheld(reasons) if reasons else prognosis(analysis, case.clinical, bundles)
-    return [outlook.added_to(findings(case, LYMPHOMA.title, analysis, quality.checks))]
+    is_follow_up = case.has_earlier_scan if is_first is None else not is_first
+    title = FOLLOW_UP_TITLE if is_follow_up else BASELINE_TITLE
+    follow_up = withheld(["the patient has an earlier scan, and this is no confirmed baseline"])
+    follow_up_report = follow_up.added_to(replace(report, title=FOLLOW_UP_TITLE))
+    return [replace(outlook.added_to(report), title=title, as_follow_up=follow_up_report)]
+
+
+def compare(report: Findings, case: Case, settings: LymphomaSettings) -> Findings:
+    """Add the changes since the baseline, with PERCIST or, for lymphoma, Deauville and Lugano."""
+    course, ratio = course_of(report, case), settings.deauville_5_ratio
+    if case.route != LYMPHOMA.name:
+        return with_percist(report, case, course) if course else uncompared(report)
+    if course:
+        return with_lugano(report.as_follow_up or report, case, course, ratio)
+    is_follow_up = report.title == FOLLOW_UP_TITLE
+    return with_lone_score(report, case, ratio) if is_follow_up else uncompared(report)
 
 
 def extract(case: Case, settings: LymphomaSettings, bundle: Bundle | None = None) -> ModelInputs:

@@ -54,6 +54,12 @@ class LymphomaSettings(FdgSettings):
         description="An order with a word that starts like one of these is not for a baseline "
         "scan. Case, spaces and hyphens are ignored.",
     )
+    deauville_5_ratio: float = Field(
+        default=2.0,
+        gt=1,
+        description="From this multiple of the liver's SUVmax, the proposed Deauville score is 5. "
+        "Sites use 2 or 3.",
+    )
 
     def pinned(self) -> dict[str, Any]:
         """Return the settings that model inputs depend on."""
@@ -74,18 +80,18 @@ def _route(name: str, title: str, **rest: Any) -> Route:
         body_region=BodyRegion.WHOLE_BODY,
         contours=Need.OPTIONAL,
         takes_corrections=True,
+        inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
         method_version=2,
         **rest,
     )
 
 
-FDG = _route("fdg", "FDG PET tumour burden", automatic=True, inputs={CT: InputRole.BACKDROP})
+FDG = _route("fdg", "FDG PET tumour burden", automatic=True)
 LYMPHOMA = _route(
     "lymphoma",
-    "Lymphoma: baseline FDG PET",
+    "Lymphoma: FDG PET",
     replaces="fdg",
     takes_clinical=True,
-    inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
     outcome=RouteOutcome(
         label="progression within 2 years",
         positive="high risk",

@@ -20,7 +20,7 @@ BASELINE = RoutedStudy("lymphoma", "Ann", "1.1", "2025-01-15")
         (SCAN, replace(BASELINE, patient="Bob"), False),
         (replace(SCAN, patient=""), replace(BASELINE, patient=""), False),
         (SCAN, replace(BASELINE, route="amyloid"), False),
-        (replace(SCAN, route="amyloid"), replace(BASELINE, route="amyloid"), False),
+        (replace(SCAN, route="spine-mr"), replace(BASELINE, route="spine-mr"), False),
     ],
 )
 def test_which_scan_is_an_earlier_one(scan, other, is_earlier):

@@ -1,0 +1,1 @@
+"""Compares a PET with the same patient's earlier ones, from what is kept of each."""

@@ -1,0 +1,97 @@
+"""The published criteria of response: Deauville's score, Lugano's categories and PERCIST."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from inference.burden.comparison.course import Change, Course, FollowedSite
+from inference.burden.comparison.scan import ScanFacts
+
+LUGANO = COMPLETE, PARTIAL, NO_RESPONSE, PROGRESSION = (
+    "complete response",
+    "partial response",
+    "no response",
+    "progression",
+)
+PERCIST = (
+    "complete metabolic response",
+    "partial metabolic response",
+    "stable metabolic disease",
+    "progressive metabolic disease",
+)
+LAST_COMPLETE_SCORE = 3
+
+# PERCIST (Wahl, J Nucl Med 2009;50:122S). Lugano gives no percentages, so it borrows these.
+LEAST_CHANGE, LEAST_SUL_CHANGE = 0.3, 0.8
+GREATER_EXTENT = 1.75  # TLG has risen by this factor, and the uptake has not fallen.
+MEASURABLE_LIVER_MEANS, MEASURABLE_LIVER_SDS = 1.5, 2
+
+_SPREADING = (Change.NEW, Change.NOT_IMAGED_BEFORE)
+
+
+def deauville(facts: ScanFacts, suv_max: float, has_new: bool, marked_ratio: float) -> int | None:
+    """Return the score of the hottest disease (SUV 0 if there is none), or None with no liver."""
+    if not facts.liver:
+        return None
+    if suv_max > facts.liver.suv_max:
+        return 5 if has_new or suv_max >= marked_ratio * facts.liver.suv_max else 4
+    if not suv_max:
+        return 1
+    return 2 if facts.blood_pool_suv and suv_max <= facts.blood_pool_suv else 3
+
+
+def hottest_suv(disease: Sequence[FollowedSite]) -> float:
+    """Return the highest SUV of some sites, or 0 if there are none."""
+    return max((site.suv_max or 0 for site in disease), default=0)
+
+
+def has_new_site(disease: Sequence[FollowedSite]) -> bool:
+    """Tell whether any of the sites was not known at the baseline."""
+    return any(site.change in _SPREADING for site in disease)
+
+
+def lugano(course: Course, disease: Sequence[FollowedSite], score: int | None) -> str | None:
+    """Return the category if these sites are the disease, or None if it cannot be told."""
+    before = max((lesion.suv_max for lesion in course.lesions_then), default=0)
+    if score is not None and score <= LAST_COMPLETE_SCORE:
+        return COMPLETE if before else None
+    if has_new_site(disease) or any(s.change in (Change.GROWN, Change.RETURNED) for s in disease):
+        return PROGRESSION
+    if not before or (score is None and all(site.place is None for site in disease)):
+        return None  # Without the liver, faint uptake cannot be judged.
+    change = hottest_suv(disease) / before - 1
+    if change <= -LEAST_CHANGE:
+        return PARTIAL
+    return PROGRESSION if change >= LEAST_CHANGE or _has_spread(course, disease) else NO_RESPONSE
+
+
+def percist(course: Course, disease: Sequence[FollowedSite]) -> str | None:
+    """Return the category if these sites are the disease, or None with no measurable baseline.
+
+    Unless both scans have a lean body mass, SUVpeak stands in for SULpeak.
+    """
+    complete, partial, stable, progressive = PERCIST
+    then, now = course.baseline.facts, course.scan.facts
+    if has_new_site(disease):
+        return progressive
+    before = max((lesion.suv_peak for lesion in course.lesions_then), default=0)
+    least = 0.0
+    if liver := then.liver:
+        least = MEASURABLE_LIVER_MEANS * liver.suv_mean + MEASURABLE_LIVER_SDS * liver.suv_sd
+    if before <= least:
+        return None
+    after = max((site.suv_peak or 0 for site in disease), default=0)
+    if after <= (now.liver.suv_mean if now.liver else 0):
+        return complete
+    if then.sul_per_suv and now.sul_per_suv:
+        before, after = before * then.sul_per_suv, after * now.sul_per_suv
+    if abs(after - before) >= max(LEAST_CHANGE * before, LEAST_SUL_CHANGE):
+        return partial if after < before else progressive
+    return progressive if _has_spread(course, disease) else stable
+
+
+def _has_spread(course: Course, disease: Sequence[FollowedSite]) -> bool:
+    """Tell whether the disease's TLG is far above the baseline's."""
+    foci = course.scan.facts.foci
+    tlg_g = sum(foci[site.place].tlg_g for site in disease if site.place is not None)
+    return tlg_g >= GREATER_EXTENT * sum(lesion.tlg_g for lesion in course.lesions_then)

@@ -1,0 +1,201 @@
+"""Finds which foci of two scans are the same, and measures a place where there is no focus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from inference.burden.comparison.registration import Alignment, register
+from inference.burden.comparison.scan import KeptFocus, PetScan, suv_of
+from inference.burden.foci import SPECKS
+from inference.burden.measure import PEAK_RADIUS_MM
+from inference.imaging.spheres import sphere_means
+from inference.imaging.volume import Volume
+
+# These limits were tuned on simulated pairs. The gaps are between the foci's nearest voxels.
+TOUCHING_MM = 10.0  # Foci this close are the same, even if one has split or several have merged.
+LESION_REACH_MM = 30.0  # Two lesions that have no other partner are the same up to this gap.
+FOCUS_REACH_MM = 15.0  # The same, if one of the two is not counted
+CENTRE_WEIGHT, SIZE_WEIGHT_MM, UNCOUNTED_MM = 0.4, 3.0, 8.0  # What adds to a gap in ranking pairs
+MOST_POINTS = 1500  # A larger focus is thinned out to this many voxels.
+
+SITE_MARGIN_MM, SURROUNDINGS_MM = 8.0, 12.0  # The second lies around the first.
+SPILL_MM = 10.0  # Other avid uptake brightens its neighbours this far.
+SURROUNDINGS_PERCENTILE = 95
+
+
+@dataclass(frozen=True)
+class SiteUptake:
+    """The uptake at the place of an earlier lesion, at which no focus is found now."""
+
+    suv_max: float
+    suv_peak: float
+    contrast: float  # SUVpeak over the brighter of the tissue around it; 0 if it is no spot itself
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """Two registered scans. A focus is named by its place in its scan's `facts.foci`."""
+
+    earlier: PetScan
+    later: PetScan
+    alignment: Alignment
+    forebears: dict[int, int]  # For a later focus, the earlier one whose number it takes
+    links: frozenset[tuple[int, int]]  # All pairs of an earlier and a later focus that are the same
+
+    def successors(self, earlier: int) -> list[int]:
+        """Return the later foci that an earlier one has become."""
+        return sorted(new for old, new in self.links if old == earlier)
+
+    def predecessors(self, later: int) -> list[int]:
+        """Return the earlier foci that a later one has come from."""
+        return sorted(old for old, new in self.links if new == later)
+
+    def is_imaged_now(self, earlier: int) -> bool:
+        """Tell whether the later scan covers the hottest point of an earlier focus."""
+        point = np.array([self.earlier.facts.foci[earlier].point_lps])
+        return bool(self.later.field.contains(self.alignment.forward(point))[0])
+
+    def was_imaged(self, later: int) -> bool:
+        """Tell whether the earlier scan covers the hottest point of a later focus."""
+        point = np.array([self.later.facts.foci[later].point_lps])
+        return bool(self.earlier.field.contains(self.alignment.backward(point))[0])
+
+    @cached_property
+    def lesions_then(self) -> list[KeptFocus]:
+        """The earlier scan's lesions that the later one covers."""
+        return [self.earlier.facts.foci[p] for p in self.earlier.lesions if self.is_imaged_now(p)]
+
+    @cached_property
+    def lesions_now(self) -> list[KeptFocus]:
+        """The later scan's lesions, but for those that lie or come from outside what both cover."""
+
+        def is_shared(place: int) -> bool:
+            olds = self.predecessors(place)
+            return any(map(self.is_imaged_now, olds)) if olds else self.was_imaged(place)
+
+        return [self.later.facts.foci[place] for place in self.later.lesions if is_shared(place)]
+
+    def suv_before(self, later: int) -> float:
+        """Return the earlier scan's highest SUV around the hottest point of a later focus."""
+        point = np.array([self.later.facts.foci[later].point_lps])
+        levels = self.earlier.levels
+        centre = np.rint(levels.grid.to_index(self.alignment.backward(point))[0]).astype(int)
+        reach = _in_voxels(SITE_MARGIN_MM, levels)
+        box = tuple(map(slice, (centre - reach).clip(0), (centre + reach + 1).clip(0)))
+        return float(suv_of(levels.array[box].max(initial=0)))
+
+    def measure_site(self, earlier: int) -> SiteUptake | None:
+        """Measure an earlier focus's place in the later scan, or return None if it is hidden.
+
+        Other avid uptake and the tissue that it brightens are left out.
+        """
+        levels = self.later.levels
+        points = self.alignment.forward(self.earlier.points_lps(self.earlier.cells[earlier]))
+        points = points[levels.grid.contains(points)]
+        if not len(points):
+            return None
+        index = np.rint(levels.grid.to_index(points)).astype(int)
+        index = index.clip(0, np.subtract(levels.grid.shape, 1))
+        reach = _in_voxels(SITE_MARGIN_MM + SURROUNDINGS_MM + SPILL_MM, levels)
+        first = (index.min(axis=0) - reach).clip(0)
+        box = tuple(map(slice, first, index.max(axis=0) + reach + 1))
+        pet = Volume(suv_of(levels.array[box]), levels.grid.crop(box))
+
+        def widened(mask: np.ndarray, distance_mm: float) -> np.ndarray:
+            return ndimage.maximum_filter(mask, 2 * _in_voxels(distance_mm, levels) + 1)
+
+        site = np.zeros(pet.grid.shape, bool)
+        site[tuple((index - first).T)] = True
+        site, is_free = widened(site, SITE_MARGIN_MM), ~widened(self._is_avid[box], SPILL_MM)
+        surroundings = pet.array[widened(site, SURROUNDINGS_MM) & ~site & is_free]
+        if not (site & is_free).any():
+            return None
+        # A spot is a top of its own, and not the slope of something beside the site.
+        spots = site & is_free & (pet.array == ndimage.maximum_filter(pet.array, 3))
+        places = spots if spots.any() else site & is_free
+        hottest = np.unravel_index(np.where(places, pet.array, -1).argmax(), site.shape)
+        suv_peak = float(sphere_means(pet, np.array(hottest)[:, None], PEAK_RADIUS_MM)[0])
+        around = np.percentile(surroundings, SURROUNDINGS_PERCENTILE) if len(surroundings) else 0
+        contrast = suv_peak / float(around) if around and spots.any() else 0
+        return SiteUptake(float(pet.array[hottest]), suv_peak, contrast)
+
+    @cached_property
+    def _is_avid(self) -> np.ndarray:
+        """Where the later scan has a focus. A faint speck may be what is left of a lesion."""
+        is_avid = np.zeros(self.later.levels.grid.shape, bool)
+        for focus, cells in zip(self.later.facts.foci, self.later.cells, strict=True):
+            if focus.reason != SPECKS:
+                np.put(is_avid, cells, True)
+        return is_avid
+
+
+def match(earlier: PetScan, later: PetScan) -> Matching:
+    """Register two scans, and pair their foci, the most alike first."""
+    alignment = register(earlier.outline, later.outline)
+    forebears: dict[int, int] = {}
+    links, paired = set(), set()
+    for _, gap_mm, old, new in sorted(_candidates(earlier, later, alignment)):
+        is_pair = new not in forebears and old not in paired
+        if is_pair:
+            forebears[new] = old
+            paired.add(old)
+        if is_pair or gap_mm <= TOUCHING_MM:
+            links.add((old, new))
+    groups = {f.reason: place for place, f in enumerate(earlier.facts.foci) if f.is_group}
+    for place, focus in enumerate(later.facts.foci):
+        if focus.is_group and focus.reason in groups:
+            forebears[place] = groups[focus.reason]
+    return Matching(earlier, later, alignment, forebears, frozenset(links))
+
+
+def _candidates(
+    earlier: PetScan, later: PetScan, alignment: Alignment
+) -> Iterator[tuple[float, float, int, int]]:
+    """Yield the unlikeness, the gap and the places of each two foci that are within reach."""
+    olds = {place: alignment.forward(points) for place, points in _points(earlier).items()}
+    news = _points(later)
+    if not (olds and news):
+        return
+    (old_centres, old_radii), (new_centres, new_radii) = map(_spheres, (olds, news))
+    distances = cdist(old_centres, new_centres)
+    old_places, new_places = list(olds), list(news)
+    trees: dict[int, KDTree] = {}
+    for i, j in np.argwhere(distances - old_radii[:, None] - new_radii <= LESION_REACH_MM):
+        old, new = old_places[i], new_places[j]
+        before, now = earlier.facts.foci[old], later.facts.foci[new]
+        uncounted = 2 - before.is_counted - now.is_counted
+        reach_mm = FOCUS_REACH_MM if uncounted else LESION_REACH_MM
+        trees[new] = trees.get(new) or KDTree(news[new])
+        gap_mm = float(trees[new].query(olds[old], distance_upper_bound=reach_mm)[0].min())
+        if gap_mm <= reach_mm:
+            size = SIZE_WEIGHT_MM * abs(np.log(now.volume_ml / before.volume_ml))
+            unlikeness = gap_mm + CENTRE_WEIGHT * distances[i, j] + size + UNCOUNTED_MM * uncounted
+            yield unlikeness, gap_mm, old, new
+
+
+def _points(scan: PetScan) -> dict[int, np.ndarray]:
+    """Return the points of each focus that is no group."""
+    return {
+        place: scan.points_lps(cells[:: len(cells) // MOST_POINTS + 1])
+        for place, cells in enumerate(scan.cells)
+        if not scan.facts.foci[place].is_group
+    }
+
+
+def _spheres(foci: dict[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the centre of each focus, and the distance from that to its farthest point."""
+    centres = np.array([points.mean(axis=0) for points in foci.values()])
+    pairs = zip(foci.values(), centres, strict=True)
+    return centres, np.array([np.linalg.norm(p - centre, axis=1).max() for p, centre in pairs])
+
+
+def _in_voxels(distance_mm: float, volume: Volume) -> np.ndarray:
+    """Return a distance as a number of voxels along each axis, which is at least 1."""
+    return np.maximum(np.rint(distance_mm / volume.grid.spacing_mm), 1).astype(int)

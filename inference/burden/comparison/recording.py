@@ -1,0 +1,149 @@
+"""Makes the record of an analysed PET."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import reduce
+
+import numpy as np
+
+from inference.burden.analysis import BurdenAnalysis
+from inference.burden.comparison.registration import outline_of
+from inference.burden.comparison.scan import (
+    LEVELS_PER_ROOT_SUV,
+    VERSION,
+    KeptFocus,
+    LiverUptake,
+    ScanFacts,
+    suv_of,
+)
+from inference.burden.foci import MeasuredFocus
+from inference.burden.numbers import lean_mass_kg
+from inference.burden.references import ReferenceOrgan
+from inference.case import Case
+from inference.findings import FocusState, ScanRecord
+from inference.imaging.volume import Box, Grid, Volume
+
+VOXEL_MM = 5.0  # Finer voxels are joined to about this size.
+MOST_VOXELS = 2_000_000  # They pack into less than 1 MB.
+MARGIN_MM = 30.0  # Of air around the body, which shows the registration where the skin is
+FAINT_LEVEL, FAINT_STEP = 40, 8  # Under SUV 1 there is little but noise, so fewer levels are kept.
+BODY_SHARE, LEAST_FILL = 0.3, 0.02  # Of the tissue's SUV, and of a row or column of the body
+
+# Chemotherapy and growth factors light up the whole spleen and marrow, evenly. These limits are
+# our own. They only put a new focus in doubt.
+DIFFUSE_ML, DIFFUSE_MAX_TO_MEAN, MARROW_LENGTH_MM = 100.0, 1.8, 200.0
+
+
+def record_of(case: Case, analysis: BurdenAnalysis, is_baseline: bool | None = None) -> ScanRecord:
+    """Return all that a comparison needs of a scan, whether as the earlier or the later one.
+
+    `is_baseline` is None unless the scan is known to be a baseline, or known not to be.
+    """
+    pet, box = analysis.pet, _body_box(analysis)
+    body = pet.crop(box)
+    factors = np.maximum(np.rint(VOXEL_MM / body.grid.spacing_mm), 1).astype(int)
+    while body.array.size / factors.prod() > MOST_VOXELS:
+        factors[(factors * body.grid.spacing_mm).argmin()] += 1
+    levels = _compact(body, factors)
+
+    def cells_of(focus: MeasuredFocus) -> np.ndarray:
+        index = zip(focus.region.voxels.index, box, factors, strict=True)
+        joined = tuple((along - part.start) // factor for along, part, factor in index)
+        return np.unique(np.ravel_multi_index(joined, levels.grid.shape, mode="clip"))
+
+    cells = [cells_of(focus) for focus in analysis.foci]
+    none = np.empty(0, int)
+    in_lesions = np.concatenate([none, *cells[: len(analysis.burden.lesions)]])
+    outline = outline_of(levels.with_array(suv_of(levels.array)), in_lesions)
+    arrays = {
+        "field_affine": pet.grid.affine,
+        "levels": levels.array,
+        "levels_affine": levels.grid.affine,
+        "outline": outline.array.astype(np.float16),
+        "outline_affine": outline.grid.affine,
+        "cells": np.concatenate([none, *cells]).astype(np.int32),
+        "counts": np.array([len(one) for one in cells], np.int32),
+    }
+    return ScanRecord(VERSION, asdict(_facts(case, analysis, is_baseline)), arrays)
+
+
+def _facts(case: Case, analysis: BurdenAnalysis, is_baseline: bool | None) -> ScanFacts:
+    """Return the scan's foci, references and conditions."""
+    liver = analysis.references.get(ReferenceOrgan.LIVER)
+    blood_pool = analysis.references.get(ReferenceOrgan.BLOOD_POOL)
+    lean_kg, weight_kg = lean_mass_kg(case), case.pet.weight_kg
+    liver_sd = float(analysis.pet.array[liver.voxels.index].std()) if liver else 0
+    return ScanFacts(
+        foci=tuple(_kept(analysis, focus) for focus in analysis.foci),
+        numbers=tuple(focus.number for focus in analysis.foci),
+        highest_number=len(analysis.foci),
+        tracer=case.tracer,
+        scanner=case.pet.scanner or "",
+        reconstruction=case.pet.reconstruction or "",
+        uptake_min=case.pet.uptake_min,
+        sul_per_suv=lean_kg / weight_kg if lean_kg and weight_kg else None,
+        liver=LiverUptake(liver.suv_mean, liver.suv_max, liver_sd) if liver else None,
+        blood_pool_suv=blood_pool.suv_mean if blood_pool else None,
+        is_baseline=is_baseline,
+        field_shape=analysis.pet.grid.shape,
+    )
+
+
+def _kept(analysis: BurdenAnalysis, focus: MeasuredFocus) -> KeptFocus:
+    """Return what is kept of a focus. A group has no SUVpeak."""
+    region = focus.region
+    x, y, z = analysis.pet.grid.to_patient(region.hottest).tolist()
+    return KeptFocus(
+        focus.state,
+        focus.reason,
+        focus.is_group,
+        "" if focus.is_group else analysis.site_of(region),
+        (x, y, z),
+        region.volume_ml,
+        region.suv_max,
+        0 if focus.is_group else region.suv_peak,
+        region.tlg_g,
+        focus.state is FocusState.COUNTED and _is_diffuse(analysis, focus),
+    )
+
+
+def _is_diffuse(analysis: BurdenAnalysis, focus: MeasuredFocus) -> bool:
+    """Tell whether a lesion is large and even, and is the spleen or as long as the spine."""
+    region, spleen = focus.region, analysis.references.get(ReferenceOrgan.SPLEEN)
+    if region.volume_ml < DIFFUSE_ML or region.suv_max > DIFFUSE_MAX_TO_MEAN * region.suv_mean:
+        return False
+    length_mm = np.ptp(region.voxels.index[0]) * analysis.pet.grid.spacing_mm[0]
+    return bool(length_mm >= MARROW_LENGTH_MM or (spleen and len(spleen.voxels & region.voxels)))
+
+
+def _body_box(analysis: BurdenAnalysis) -> Box:
+    """Return all slices of the scan, cropped to the body and the foci with a margin."""
+    pet = analysis.pet
+    is_body = pet.array[::4] > BODY_SHARE * analysis.body.tissue_suv
+    box = [slice(0, pet.grid.shape[0])]
+    for axis in (1, 2):
+        used = is_body.mean(axis=(0, 3 - axis)) > LEAST_FILL
+        for focus in analysis.foci:
+            used[focus.region.voxels.index[axis]] = True
+        places = np.flatnonzero(used) if used.any() else np.arange(len(used))
+        margin = round(MARGIN_MM / pet.grid.spacing_mm[axis])
+        box.append(slice(max(places[0] - margin, 0), places[-1] + 1 + margin))
+    return tuple(box)
+
+
+def _compact(pet: Volume, factors: np.ndarray) -> Volume:
+    """Return the highest SUV in each block of `factors` voxels, as a byte."""
+    suv = pet.array
+    for axis, factor in enumerate(factors.tolist()):
+        count = suv.shape[axis]
+        starts = np.arange(0, count, factor)
+        layers = (suv.take(np.minimum(starts + k, count - 1), axis) for k in range(factor))
+        suv = reduce(np.maximum, layers) if factor > 1 else suv
+    levels = np.rint(np.sqrt(suv.clip(0)) * LEVELS_PER_ROOT_SUV).clip(max=255).astype(np.uint8)
+    table = np.arange(256, dtype=np.uint8)
+    table[:FAINT_LEVEL] = np.rint(table[:FAINT_LEVEL] / FAINT_STEP) * FAINT_STEP
+    table[: FAINT_STEP * 3 // 2] = 0
+    step = np.diag([*factors, 1.0])
+    step[:3, 3] = (factors - 1) / 2
+    return Volume(table[levels], Grid(levels.shape, pet.grid.affine @ step))

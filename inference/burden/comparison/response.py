@@ -1,0 +1,159 @@
+"""Proposes the response to treatment, and gives the other answer where a doubtful site decides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from inference.burden.comparison import criteria
+from inference.burden.comparison.course import Change, Course, FollowedSite
+from inference.burden.comparison.report import compared, named, uncompared
+from inference.burden.comparison.scan import PetScan, ScanFacts
+from inference.case import Case
+from inference.findings import Check, Choice, Conclusion, Findings, Measurement, Unit
+
+Disease = Sequence[FollowedSite]
+"""The sites that an answer takes for disease."""
+
+_SCORES = tuple("12345")
+
+
+def with_lugano(findings: Findings, case: Case, course: Course, marked_ratio: float) -> Findings:
+    """Return the compared findings with the Deauville score and the Lugano category."""
+    facts, disease = course.scan.facts, [site for site in course.sites if site.counts]
+    faint = [site for site in course.sites if site.change is Change.FAINT]
+
+    def score_of(sites: Disease) -> int | None:
+        suv_max, has_new = criteria.hottest_suv(sites), criteria.has_new_site(sites)
+        if facts.liver:  # A faint spot that is not taken to be above the liver is at its level.
+            suv_max = max(suv_max, min(criteria.hottest_suv(faint), facts.liver.suv_max))
+        return criteria.deauville(facts, suv_max, has_new, marked_ratio)
+
+    def category_of(sites: Disease) -> str | None:
+        return criteria.lugano(course, sites, score_of(sites))
+
+    score = _signed_score(case, score_of(disease))
+    category = case.work.overruled.get("lugano") or criteria.lugano(course, disease, score)
+    findings = compared(findings, course, category == criteria.COMPLETE)
+    if proposed := category_of(disease):
+        choice = Choice("lugano", "Lugano category", criteria.LUGANO, proposed)
+        findings = replace(findings, choices=(*findings.choices, choice))
+    findings = _with_other_answers(findings, case, course, "lugano", category_of, score_of)
+    why = "the liver was not found" if course.lesions_then else "the baseline has no lesion"
+    findings = _with_category(findings, case, "lugano", "Lugano", category, why)
+    return _with_score(findings, case, facts, criteria.hottest_suv(disease), score_of(disease))
+
+
+def with_lone_score(findings: Findings, case: Case, marked_ratio: float) -> Findings:
+    """Return a follow-up that has no baseline, with the Deauville score of its hottest lesion."""
+    findings = uncompared(findings)
+    assert findings.record
+    facts = PetScan(findings.record, None).facts
+    text = "None to compare with, so no Lugano category. If there is one, send it to this route."
+    conclusion = Conclusion("baseline", "Baseline", text)
+    findings = replace(findings, conclusions=(conclusion, *findings.conclusions))
+    if not facts.hottest_suv:  # Faint disease can be found only where the baseline had it.
+        return findings
+    score = criteria.deauville(facts, facts.hottest_suv, False, marked_ratio)
+    return _with_score(findings, case, facts, facts.hottest_suv, score)
+
+
+def with_percist(findings: Findings, case: Case, course: Course) -> Findings:
+    """Return the compared findings with the PERCIST category."""
+    proposed = criteria.percist(course, [site for site in course.sites if site.counts])
+    category = case.work.overruled.get("percist") or proposed
+    findings = compared(findings, course, category == criteria.PERCIST[0])
+    if proposed:
+        choice = Choice("percist", "PERCIST category", criteria.PERCIST, proposed)
+        findings = replace(findings, choices=(*findings.choices, choice))
+    if not (course.baseline.facts.sul_per_suv and course.scan.facts.sul_per_suv):
+        line = "PERCIST is from SUVpeak, since SULpeak needs the height and sex in both scans."
+        findings = replace(findings, provenance=(*findings.provenance, line))
+    findings = _with_other_answers(
+        findings, case, course, "percist", lambda sites: criteria.percist(course, sites)
+    )
+    why = "the baseline has no measurable lesion"
+    return _with_category(findings, case, "percist", "PERCIST", category, why)
+
+
+def _signed_score(case: Case, proposed: int | None) -> int | None:
+    """Return the score that the signing reader has chosen, or else the proposed one."""
+    return int(chosen) if (chosen := case.work.overruled.get("deauville")) else proposed
+
+
+def _label(case: Case, name: str) -> str:
+    return name if case.work.signature else f"Proposed {name}"
+
+
+def _with_score(
+    findings: Findings, case: Case, facts: ScanFacts, suv_max: float, proposed: int | None
+) -> Findings:
+    """Return the findings with the Deauville score, and the ratio to the liver behind it."""
+    if not (facts.liver and proposed and (score := _signed_score(case, proposed))):
+        return findings
+    numbers = [
+        Measurement("deauville", _label(case, "Deauville"), score, decimals=0, headline=True)
+    ]
+    if ratio := suv_max / facts.liver.suv_max:
+        numbers.append(Measurement("liver_ratio", "SUVmax to the liver's", ratio, Unit.RATIO, 2))
+    choice = Choice("deauville", "Deauville score", _SCORES, str(proposed))
+    return replace(
+        findings,
+        measurements=(*numbers, *findings.measurements),
+        choices=(choice, *findings.choices),
+    )
+
+
+def _with_category(
+    findings: Findings, case: Case, name: str, label: str, category: str | None, why_none: str
+) -> Findings:
+    """Return the findings with a category as their first conclusion, or with why there is none."""
+    if category:
+        conclusion = Conclusion(name, _label(case, label), category, headline=True)
+    else:
+        conclusion = Conclusion("response", label, f"Not given: {why_none}.")
+    sentence = f" {conclusion.label}: {category}." if category else ""
+    others = (
+        replace(one, text=one.text + sentence) if one.name == "paragraph" else one
+        for one in findings.conclusions
+    )
+    return replace(findings, conclusions=(conclusion, *others))
+
+
+def _with_other_answers(
+    findings: Findings,
+    case: Case,
+    course: Course,
+    name: str,
+    category_of: Callable[[Disease], str | None],
+    score_of: Callable[[Disease], int | None] = lambda _: None,
+) -> Findings:
+    """Return the findings with each other category that a decision on doubtful sites would give."""
+    disease = [site for site in course.sites if site.counts]
+    sure = [site for site in disease if not site.is_in_doubt]
+    proposed, sentences = category_of(disease), []
+
+    def add(deciding: Disease, verdict: str, sites: Disease) -> None:
+        score = f" (Deauville {found})" if (found := score_of(sites)) else ""
+        sentences.append(f"If {named(deciding)} {verdict}: {category_of(sites)}{score}.")
+
+    if category_of(sure) not in (proposed, None):
+        doubts = [site for site in disease if site.is_in_doubt]
+        deciding = [s for s in doubts if category_of([*sure, s]) != category_of(sure)] or doubts
+        add(deciding, "is normal uptake" if len(deciding) == 1 else "are normal uptake", sure)
+    others: dict[str | None, list[FollowedSite]] = {}
+    for site in course.sites:
+        if site.is_in_doubt and not site.counts:
+            others.setdefault(category_of([*disease, site]), []).append(site)
+    for category, deciding in others.items():
+        if category not in (proposed, None):
+            verdict = "is disease" if len(deciding) == 1 else "are disease, or one of them"
+            add(deciding, verdict, [*disease, deciding[0]])
+    if not sentences:
+        return findings
+    conclusion = Conclusion(f"{name}_if_otherwise", "Other answer", " ".join(sentences))
+    detail = "It hangs on doubtful uptake. Count or drop that, or overrule the proposal."
+    check = Check("Response", bool(case.work.signature), detail)
+    return replace(
+        findings, conclusions=(conclusion, *findings.conclusions), checks=(*findings.checks, check)
+    )

@@ -1,0 +1,126 @@
+"""What is kept of a PET for comparisons: its foci, its references and a compact image."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from inference.findings import FocusState, ScanRecord
+from inference.imaging.volume import Grid, Volume
+
+VERSION = 1
+LEVELS_PER_ROOT_SUV = 40  # A byte then reaches SUV 40, and is within 2% from SUV 2 upwards.
+_SUV_OF_LEVEL = ((np.arange(256) / LEVELS_PER_ROOT_SUV) ** 2).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class KeptFocus:
+    """One focus of a scan, after any reader's edits."""
+
+    state: FocusState
+    reason: str  # What it is if it is set aside, and what it may be if it is in doubt
+    is_group: bool  # It stands for all uptake of one kind.
+    site: str
+    point_lps: tuple[float, float, float]
+    volume_ml: float
+    suv_max: float
+    suv_peak: float
+    tlg_g: float
+    is_diffuse: bool = False  # It looks like a whole spleen, or a long stretch of marrow.
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it is a lesion."""
+        return self.state is FocusState.COUNTED
+
+
+@dataclass(frozen=True)
+class LiverUptake:
+    """The SUVs in the liver's reference sphere."""
+
+    suv_mean: float
+    suv_max: float
+    suv_sd: float
+
+
+@dataclass(frozen=True)
+class ScanFacts:
+    """All that is kept of a scan apart from its arrays."""
+
+    foci: tuple[KeptFocus, ...]  # In the order in which the scan by itself numbers them
+    numbers: tuple[int, ...]  # Those that its report gives the foci, after the comparison
+    highest_number: int  # Of this scan and of all before it
+    tracer: str | None
+    scanner: str
+    reconstruction: str
+    uptake_min: float | None
+    sul_per_suv: float | None
+    liver: LiverUptake | None
+    blood_pool_suv: float | None
+    is_baseline: bool | None  # None unless the clinical variables or the order say
+    field_shape: tuple[int, ...]  # Of the PET as it was acquired
+    # What its comparison has found
+    hottest_suv: float | None = None
+    is_complete_response: bool = False
+
+
+_FACTS = TypeAdapter(ScanFacts)
+
+
+@dataclass(frozen=True, eq=False)
+class PetScan:
+    """Reads the record of a PET. Each array is decoded when it is first needed."""
+
+    record: ScanRecord = field(repr=False)
+    date: date | None
+
+    @cached_property
+    def facts(self) -> ScanFacts:
+        """Its foci, references and conditions."""
+        return _FACTS.validate_python(self.record.values)
+
+    @property
+    def lesions(self) -> list[int]:
+        """The places of the counted foci in `facts.foci`."""
+        return [place for place, focus in enumerate(self.facts.foci) if focus.is_counted]
+
+    @cached_property
+    def field(self) -> Grid:
+        """The grid on which it was acquired."""
+        return Grid(self.facts.field_shape, self.record.arrays["field_affine"])
+
+    @cached_property
+    def levels(self) -> Volume:
+        """The compact image as bytes. Each voxel has the highest SUV of those that it replaces."""
+        levels = self.record.arrays["levels"]
+        return Volume(levels, Grid(levels.shape, self.record.arrays["levels_affine"]))
+
+    @cached_property
+    def outline(self) -> Volume:
+        """The coarse image by which it is registered. It is NaN at lesions and beyond the scan."""
+        array = self.record.arrays["outline"].astype(np.float32)
+        return Volume(array, Grid(array.shape, self.record.arrays["outline_affine"]))
+
+    @cached_property
+    def cells(self) -> list[np.ndarray]:
+        """The voxels of each focus, as flat indices into the compact image."""
+        return np.split(self.record.arrays["cells"], np.cumsum(self.record.arrays["counts"]))[:-1]
+
+    def points_lps(self, cells: np.ndarray) -> np.ndarray:
+        """Return the centres of some voxels of the compact image."""
+        grid = self.levels.grid
+        return grid.to_patient(np.transpose(np.unravel_index(cells, grid.shape)))
+
+
+def suv_of(levels: np.ndarray) -> np.ndarray:
+    """Return the SUVs for which some bytes of a compact image stand."""
+    return _SUV_OF_LEVEL[levels]
+
+
+def with_facts(record: ScanRecord, facts: ScanFacts) -> ScanRecord:
+    """Return a record with the same arrays and these facts."""
+    return ScanRecord(VERSION, asdict(facts), record.arrays)
