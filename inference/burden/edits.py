@@ -62,10 +62,11 @@ def review(
     editor = _Editor(pet, automatic_foci, settings)
     result = Review(editor.automatic)
     waiting = list(edits)
-    for source, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
-        while waiting and source not in waiting[0].follows:
-            result = editor.amend(waiting.pop(0), result)
+    for _, numbered in groupby(enumerate(contours), key=lambda pair: pair[1].source):
         drawings = [Drawing(one, n, Voxels.of_mask(one.mask, pet.grid)) for n, one in numbered]
+        to_come = {contour.source for contour in contours[drawings[0].position :]}
+        while waiting and to_come.isdisjoint(waiting[0].follows):
+            result = editor.amend(waiting.pop(0), result)
         result = editor.apply(drawings, result)
     for edit in waiting:
         result = editor.amend(edit, result)

@@ -44,6 +44,11 @@ const TURN_MS = 140;
 export class FociViewer {
   scan = new Scan();
   /** @type {Focus[]} */ #foci = [];
+  /**
+   * The focus that followed the one just counted or dropped, which has moved in the list.
+   * @type {Focus | undefined}
+   */
+  #following;
   #imageKey = "";
   /** @type {number | undefined} */ #turning;
 
@@ -51,7 +56,12 @@ export class FociViewer {
   constructor(session) {
     const { scan } = this;
     this.session = session;
-    Object.assign(scan, { top: FIRST_TOP_SUV, palette: "inverse", mode: "fused" });
+    Object.assign(scan, {
+      top: FIRST_TOP_SUV,
+      palette: "inverse",
+      mode: "fused",
+      fitsWhole: false,
+    });
     this.mip = new Mip(byId("mip", HTMLCanvasElement), scan, -1);
     this.planes = ["axial", "coronal", "sagittal"].map(
       (id, axis) => new Plane(byId(id, HTMLCanvasElement), scan, axis),
@@ -70,7 +80,7 @@ export class FociViewer {
   get keys() {
     const { scan, mip } = this;
     return {
-      ArrowDown: () => this.#jumpTo(scan.selected + 1),
+      ArrowDown: () => this.#jumpTo(this.#nextNumber()),
       ArrowUp: () => this.#jumpTo(scan.selected - 1),
       ArrowLeft: () => mip.step(-1),
       ArrowRight: () => mip.step(1),
@@ -167,6 +177,8 @@ export class FociViewer {
     });
     box.onclick = (event) => {
       event.preventDefault(); // It is ticked once the node has counted it.
+      event.stopPropagation();
+      this.#jumpTo(number);
       this.#decide(number);
     };
     const doubt = note && state !== "set aside" ? make("em", {}, `may be ${note}`) : "";
@@ -189,6 +201,12 @@ export class FociViewer {
       : [make("tr", {}, make("th", { colSpan: 5 }, HEADINGS[state])), row];
   }
 
+  /** Return the number of the focus with which a reader who goes down the list goes on. */
+  #nextNumber() {
+    const same = this.#foci.find(({ at }) => `${at}` === `${this.#following?.at}`);
+    return same?.number ?? this.scan.selected + 1;
+  }
+
   /**
    * Put all views on a focus.
    * @param {number} number
@@ -196,6 +214,7 @@ export class FociViewer {
   #jumpTo(number) {
     const focus = this.#foci[clamp(number, 1, this.#foci.length) - 1];
     if (!focus) return;
+    this.#following = undefined;
     this.scan.moveTo(this.scan.toIndex(focus.at), true);
     this.#select(focus.number, true);
   }
@@ -216,6 +235,7 @@ export class FociViewer {
    */
   #decide(number, kind) {
     const focus = this.#foci[number - 1];
+    this.#following ??= this.#foci[number];
     if (focus) this.session.add({ kind: kind ?? otherVerdict(focus), at: focus.at, whole: true });
   }
 
@@ -235,6 +255,7 @@ export class FociViewer {
         });
       return;
     }
+    this.#following = undefined;
     scan.moveTo(last, axis < 0);
     this.#select(scan.regionAtCursor, true);
     if (!isDone || tool === "look") return;

@@ -130,14 +130,12 @@ function lastBox() {
     : null;
 }
 
-/**
- * Move the first or the last slice of the box just dragged to the shown one.
- * @param {number} end
- */
-function setBoxEnd(end) {
+/** Move the nearer end of the box just dragged to the shown slice. */
+function setBoxEnd() {
   const corners = lastBox();
   if (!corners || !series) return;
-  corners[end][series.sliceAxis] = scan.cursor[series.sliceAxis];
+  const [axis, slice] = [series.sliceAxis, scan.cursor[series.sliceAxis]];
+  corners[2 * slice < corners[0][axis] + corners[1][axis] ? 0 : 1][axis] = slice;
   const step = {
     kind: "box",
     lesion: current,
@@ -198,8 +196,7 @@ scan.listeners.push(describeSlice);
 byId("new", HTMLButtonElement).onclick = () => select(freeName());
 byId("erase", HTMLButtonElement).onclick = () =>
   session.add({ kind: "erase", lesion: current, at: scan.toPatient(scan.cursor) });
-byId("first", HTMLButtonElement).onclick = () => setBoxEnd(0);
-byId("last", HTMLButtonElement).onclick = () => setBoxEnd(1);
+byId("end", HTMLButtonElement).onclick = setBoxEnd;
 byId("save", HTMLButtonElement).onclick = () => session.save(afterSaving);
 byId("outlines", HTMLInputElement).onchange = () => {
   scan.showsOutlines = byId("outlines", HTMLInputElement).checked;

@@ -75,7 +75,7 @@ export class Plane extends View {
   }
 
   /**
-   * Scale and place the picture. A long body is not shrunk to fit, and follows the cursor.
+   * Scale and place the picture, so that it shows the cursor.
    * @param {number} width
    * @param {number} height
    * @param {number[]} cells
@@ -83,10 +83,12 @@ export class Plane extends View {
    */
   #fit(width, height, cells, cellMm) {
     const { shape, spacing } = this.scan.geometry;
-    const widestMm = Math.max(shape[1] * spacing[1], shape[2] * spacing[2]);
+    const tallestMm = this.scan.fitsWhole
+      ? Infinity
+      : Math.max(shape[1] * spacing[1], shape[2] * spacing[2]);
     const scale = Math.min(
       width / (cells[0] * cellMm[0]),
-      height / Math.min(cells[1] * cellMm[1], widestMm),
+      height / Math.min(cells[1] * cellMm[1], tallestMm),
     );
     this.cellSize = cellMm.map((mm) => mm * scale * this.scan.zoom);
     const cursor = this.cellOf(this.scan.cursor);

@@ -26,7 +26,8 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const PALETTES = {
   grey: (/** @type {number} */ t) => [t, t, t, 1],
   inverse: (/** @type {number} */ t) => [1 - t, 1 - t, 1 - t, 1],
-  hot: (/** @type {number} */ t) => [3 * t, 3 * t - 1, 3 * t - 2, Math.min(1.2 * t, 0.65)],
+  // It stops at yellow, since white would look like bone.
+  hot: (/** @type {number} */ t) => [3 * t, 3 * t - 1, t - 0.65, Math.min(1.2 * t, 0.65)],
 };
 
 /** @type {Map<string, Uint32Array>} */
@@ -79,6 +80,8 @@ export class Scan {
   /** @type {string} "fused", "image" or "backdrop" */ mode = "image";
   /** @type {"grey" | "inverse"} */ palette = "grey";
   showsOutlines = true;
+  /** If not, a long body is cut off to keep it large, and the views follow the cursor. */
+  fitsWhole = true;
   #isDue = false;
 
   /** @param {Geometry} geometry */

@@ -223,7 +223,7 @@ export class View {
     const { context } = this;
     const width = context.measureText(text).width + 6;
     const left = clamp(x - width / 2, 3, this.canvas.clientWidth - width - 3);
-    context.fillStyle = "#000b";
+    context.fillStyle = "#000d";
     context.fillRect(left, y - 8, width, 16);
     context.fillStyle = colour;
     context.fillText(text, left + 3, y + 4);
