@@ -15,6 +15,7 @@ TOPICS = (
     "round_trip",
     "reading",
     "results",
+    "reviewing",
     "amyloid",
     "radiomics",
     "networks",

@@ -1,0 +1,85 @@
+"""Times the PET's review page in Chromium: how soon it opens, and how soon its totals follow."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from pydicom import Dataset
+
+from benchmarks.harness import Row
+from benchmarks.traffic import Files, resampled
+from dicom_node.ledger.database import Ledger
+from tests.support.browser import chromium
+from tests.support.harness import Node
+from tests.support.reading import Page, add_reader
+from tests.support.soak import Usage
+
+_STUDIES = 5  # Each is opened once, since a second opening finds its images loaded.
+_CLICKS = 6  # In each study
+_ADDED_FOCI = 130  # The scan has about 14 of its own.
+
+# Each script ends once the frame that shows its result is drawn, and gives the milliseconds.
+_UNTIL = """
+const done = arguments[0];
+const look = () => document.querySelector(selector)
+  ? requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)))
+  : setTimeout(look, 1);
+look();
+"""
+_OPENED = 'const [selector, start] = [".has-image", 0];' + _UNTIL
+_CLICKED = f"""
+const [selector, start] = ["#review:not(.measuring)", performance.now()];
+document.querySelector("#focus-1 input").click();
+{_UNTIL}"""
+
+
+def rows(testdata: Path) -> Iterator[Row]:
+    """Yield the page's times for a real scan and for one with ten times the foci, then memory."""
+    scan = list(resampled(testdata / "body-pet-sarcoma" / "PT"))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Node(Path(scratch, "node")) as node,
+        chromium(shutil.which, Path(scratch), "window-size=1920,1080") as browser,
+    ):
+        add_reader(Ledger(node.data_dir), "reader")
+        page = Page(browser, node.url)
+        page.open("/login", "form")
+        page.sign_in("reader")
+        yield from _times(node, page, Files(Path(scratch, "usual"), scan))
+        yield from _times(node, page, Files(Path(scratch, "many"), _with_more_foci(scan)))
+        (desk,) = (p for p in node.workers() if b"desk" in Path(f"/proc/{p}/cmdline").read_bytes())
+        work = "Measuring process's peak memory, after ten such scans"
+        yield Row(work, Usage.of(desk).peak_mb, unit="MB")
+
+
+def _times(node: Node, page: Page, files: Files) -> Iterator[Row]:
+    """Send a scan as several studies, open each one's page, and drop some of its foci."""
+    opened_ms, clicked_ms = [], []
+    for _ in range(_STUDIES):
+        files.renew()
+        files.send(node.port, "DICOMNODE")
+        node.settle()
+        row = node.sql("SELECT study_id, slot FROM revisions ORDER BY id DESC LIMIT 1")[0]
+        page.browser.get(f"{node.url}/studies/{row['study_id']}/review/{row['slot']}")
+        opened_ms.append(page.browser.execute_async_script(_OPENED))
+        foci = len(page.browser.find_elements("css selector", "#foci input"))
+        clicked_ms += [page.browser.execute_async_script(_CLICKED) for _ in range(_CLICKS)]
+    yield Row(f"Review page opens, {foci} foci", median(opened_ms) / 1000, target=1)
+    yield Row("Its totals follow a click", median(clicked_ms) / 1000, target=0.1)
+
+
+def _with_more_foci(scan: list[Dataset]) -> list[Dataset]:
+    """Paint hot blocks of 4 × 4 × 4 voxels into a PET's slices, at seeded places in its trunk."""
+    scan = sorted(scan, key=lambda one: one.ImagePositionPatient[2])
+    activity = np.array([one.pixel_array * float(one.RescaleSlope) for one in scan])
+    hot = np.percentile(activity, 99.97)
+    rng, shape = np.random.default_rng(0), np.array(activity.shape)
+    for corner in rng.uniform((0.05, 0.4, 0.3), (0.9, 0.6, 0.7), (_ADDED_FOCI, 3)) * shape:
+        activity[tuple(slice(start, start + 4) for start in corner.astype(int))] = hot
+    for one, plane in zip(scan, activity, strict=True):
+        one.RescaleSlope = f"{max(plane.max(), 1) / 32000:.6g}"
+        one.PixelData = np.rint(plane / float(one.RescaleSlope)).astype("<i2").tobytes()
+    return scan
