@@ -26,12 +26,17 @@ class Clinical:
     sex: str | None = None  # M, F or O
     stage: int | None = None  # Ann Arbor, 1 to 4
     performance_status: int | None = None  # WHO or ECOG, 0 to 4
-    ldh_raised: bool | None = None
+    ldh_raised: bool | None = None  # If the value and its limit are known, they decide.
     extranodal_sites: int | None = None
     baseline_confirmed: bool | None = None
     ldh_value: float | None = None  # In any unit
     ldh_upper_limit: float | None = None  # The laboratory's, in the same unit
     major_organ: bool | None = None  # Lymphoma in the marrow, CNS, liver, gut or lung
+
+    def __post_init__(self) -> None:
+        # Variables come from several sources in turn, so an older "raised" may have been left.
+        if self.ldh_ratio is not None:
+            object.__setattr__(self, "ldh_raised", self.ldh_ratio > 1)
 
     @property
     def ldh_ratio(self) -> float | None:

@@ -94,10 +94,11 @@ def test_each_lesion_has_its_own_entry_and_files(analyze, tmp_path, kind):
         assert values["volume_ml"] == pytest.approx(8 * VOXEL_ML)
         assert values["t1_original_firstorder_Mean"] == pytest.approx(100 + places[box].mean())
         assert values["t2fs_original_firstorder_Mean"] == pytest.approx(200 + places[box].mean())
-        capture, png, sr, seg = (tmp_path / "out" / file for file in entry["files"])
+        capture, png, sr, seg, pdf = (tmp_path / "out" / file for file in entry["files"])
         assert [pydicom.dcmread(one).Modality for one in (capture, sr, seg)] == ["OT", "SR", "SEG"]
         assert pydicom.dcmread(seg).SegmentSequence[0].SegmentLabel == name
         assert png.read_bytes().startswith(b"\x89PNG")
+        assert pdf.read_bytes().startswith(b"%PDF")
     listed = [file for entry in findings for file in entry["files"]]
     written = [file.name for file in (tmp_path / "out").iterdir()]
     assert sorted(written) == sorted(["findings.json", *listed])

@@ -6,7 +6,7 @@ from flask import Flask, Response, render_template
 from werkzeug.exceptions import HTTPException
 
 from dicom_node import __version__
-from dicom_node.console import access, audit, health, lists, study, words
+from dicom_node.console import access, audit, health, lists, pdf, study, words
 from dicom_node.console.context import Context
 from dicom_node.console.review import pages as review
 from dicom_node.revisions.digests import digest
@@ -37,7 +37,7 @@ def create_app(context: Context) -> Flask:
         PERMANENT_SESSION_LIFETIME=timedelta(minutes=30),  # Since the user's last request
         SESSION_REFRESH_EACH_REQUEST=False,  # A page that refreshes itself does not count.
     )
-    for module in (access, audit, health, lists, study, review):
+    for module in (access, audit, health, lists, pdf, study, review):
         app.register_blueprint(module.pages)
     app.jinja_env.globals.update(
         version=__version__, token=access.form_token, ae_title=context.config.node.ae_title

@@ -40,7 +40,10 @@ _CLINICAL_FIELDS = (
     FormField("stage", "Ann Arbor stage", {"1": "I", "2": "II", "3": "III", "4": "IV"}),
     FormField("performance_status", "Performance status", {grade: grade for grade in "01234"}),
     FormField("ldh_raised", "LDH raised", _YES_NO),
+    FormField("ldh_value", "LDH"),
+    FormField("ldh_upper_limit", "Upper limit of LDH"),
     FormField("extranodal_sites", "Extranodal sites"),
+    FormField("major_organ", "Marrow, CNS, liver, gut or lung", _YES_NO),
     FormField("age_years", "Age in years", blank="from the header"),
     FormField("baseline_confirmed", "Baseline scan", _YES_NO, "not confirmed"),
 )
@@ -79,7 +82,7 @@ def save(ledger: Ledger, study_id: int, form: Mapping[str, str], actor: str) -> 
         fields = [field for field in _all_fields() if field.name in changed]
         _require_as_shown(study, form, fields)
         after = before | changed
-        old, new = asdict(parse_clinical(before)), asdict(parse_clinical(after))
+        old, new = _variables(before, {}), _variables(after, changed)
         asked = parse_requests(after["route"] or None, after["tracer"] or None)
         is_rerun = "run" in form or not changed.keys().isdisjoint({"route", "tracer"})
         studies.set_clinical(ledger, study_id, {n: new[n] for n in new if new[n] != old[n]}, actor)
@@ -89,6 +92,13 @@ def save(ledger: Ledger, study_id: int, form: Mapping[str, str], actor: str) -> 
     said = [f"Saved: {_listed(fields, after)}."] * bool(changed)
     said += ["Running again. A new revision is made only if the result differs."] * is_rerun
     return " ".join(said) or "Nothing was changed."
+
+
+def _variables(values: Mapping[str, str], changed: Mapping[str, str]) -> dict[str, object]:
+    """Read the clinical fields. "LDH raised" follows LDH and its limit, unless it was changed."""
+    if values["ldh_value"] and values["ldh_upper_limit"] and "ldh_raised" not in changed:
+        values = {**values, "ldh_raised": ""}
+    return asdict(parse_clinical(values))
 
 
 def _require_as_shown(

@@ -31,7 +31,7 @@ BASELINE_TITLE, FOLLOW_UP_TITLE = "Lymphoma: baseline FDG PET", "Lymphoma: follo
 def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Sequence[Findings]:
     """Measure the tumour burden, and on the route `lymphoma` add a prognosis where one applies."""
     analysis = analyse(case, settings)
-    quality = assess(case, analysis, settings)
+    quality = assess(case, analysis, settings, needs_whole=case.route == LYMPHOMA.name)
     is_first = is_baseline(case, settings)
     report = findings(case, FDG.title, analysis, quality.checks)
     report = replace(report, record=record_of(case, analysis, is_first))

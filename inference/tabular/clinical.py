@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -98,17 +98,16 @@ def _holds_ldh_value(texts: Mapping[str, str]) -> bool:
     return is_amount and "ldh_upper_limit" in texts and "ldh_value" not in texts
 
 
-def _with_ldh_raised(clinical: Clinical, place: str) -> Clinical:
-    """Fill in whether LDH is raised from its value and limit. Raises `InputError` on a conflict."""
-    if (ratio := clinical.ldh_ratio) is None:
-        return clinical
-    if clinical.ldh_raised not in (None, ratio > 1):
+def _consistent(fields: Mapping[str, Any], place: str) -> Clinical:
+    """Return the variables. Raises `InputError` if LDH's value contradicts `ldh_raised`."""
+    clinical = Clinical(**fields)
+    if fields.get("ldh_raised") not in (None, clinical.ldh_raised):
         raise InputError(
             f"{place}: an LDH of {clinical.ldh_value:g} with a limit of "
-            f"{clinical.ldh_upper_limit:g} is {'' if ratio > 1 else 'not '}raised, but ldh_raised "
-            "says otherwise. Correct it, or leave it empty."
+            f"{clinical.ldh_upper_limit:g} is {'' if clinical.ldh_raised else 'not '}raised, "
+            "but ldh_raised says otherwise. Correct it, or leave it empty."
         )
-    return replace(clinical, ldh_raised=ratio > 1)
+    return clinical
 
 
 _PARSERS: Mapping[str, Callable[[str], Any]] = {
@@ -150,7 +149,7 @@ def parse_clinical(values: Mapping[str, str]) -> Clinical:
             fields[field] = _PARSERS[field](text.strip())
         except ValueError as error:
             raise InputError(f'{field}: "{text[:60]}" {error}') from None
-    return _with_ldh_raised(Clinical(**fields), "ldh_raised")
+    return _consistent(fields, "ldh_raised")
 
 
 def clinical_columns(table: Sheet) -> dict[str, str]:
@@ -164,7 +163,7 @@ def clinical_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
     if _holds_ldh_value({name: row[column] for name, column in filled.items()}):
         filled["ldh_value"] = filled.pop("ldh_raised")
     fields: dict[str, Any] = {name: row.parse(filled[name], _PARSERS[name]) for name in filled}
-    return _with_ldh_raised(Clinical(**fields), row.place())
+    return _consistent(fields, row.place())
 
 
 def age_and_sex_of(row: SheetRow, columns: Mapping[str, str]) -> Clinical:
@@ -233,4 +232,4 @@ def _merged(row: SheetRow, earlier: Clinical, later: Clinical) -> Clinical:
                 f"{row.place()}: an earlier row gives this study another {name}. Keep one row."
             )
         fields[name] = value
-    return _with_ldh_raised(Clinical(**fields), row.place())
+    return _consistent(fields, row.place())

@@ -35,7 +35,7 @@ def test_only_what_the_reader_must_act_on_fails(percent, uptake_min, expected):
     assert all("Check the" in check.detail for check in findings.checks if not check.passed)
 
 
-@pytest.mark.parametrize(("route", "expected"), [("fdg", set())])
+@pytest.mark.parametrize(("route", "expected"), [("fdg", set()), ("lymphoma", {"Coverage"})])
 def test_a_short_scan_is_amber_only_for_staging(route, expected):
     case, _ = patient()
     chest = case.volumes[PET].crop(np.s_[int(healthy(3).place((-200, 0, 0))[0]) :, :, :])

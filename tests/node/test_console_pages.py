@@ -336,3 +336,23 @@ def test_models_show_their_figures_and_their_changes_are_audited(node, tmp_path)
     trail = shown(client.get("/audit"))
     assert trail.count(f"node installed a model {bundle.name}, version {bundle.version}") == 1
     assert f"(command line) removed a model {bundle.name}" in trail
+
+
+def test_ldh_is_typed_with_its_limit_and_corrected(node):
+    client, page = signed_in(node), received(node, study := pet_study(1))
+    for typed, is_raised in (("480", True), ("200", False)):
+        form = inputs_form(client.get(page)) | {"ldh_value": typed, "ldh_upper_limit": "250"}
+        post(client, page, **form)
+        assert node.study(study).clinical["ldh_raised"] is is_raised
+
+
+def test_only_the_current_revision_is_printed(node):
+    client, page = signed_in(node, Role.READ_ONLY), received(node, study := pet_study(1))
+    address = re.search(r'href="([^"]*/pdf/[^"]*)"', client.get(page).text)[1]
+    assert client.get(address).data.startswith(b"%PDF")
+    assert stranger(node).get(address).status_code != 200
+    assert client.get(f"{address[:-1]}1").status_code == 404
+    for image in study:
+        image.PatientName = "Corrected^Name"
+    node.receive(study)
+    assert "superseded" in client.get(address).text
