@@ -129,6 +129,7 @@ def _focus(focus: Focus) -> dict[str, Any]:
         "series_number": focus.series_number,
         "image_number": focus.image_number,
         "note": focus.note,
+        "change": focus.change,
         "point_lps": [float(mm) for mm in focus.point_lps],
         "measurements": _by_name(each for each in focus.measurements if isfinite(each.value)),
     }

@@ -40,7 +40,8 @@ class Config(Settings):
     @property
     def archives_to_fetch_from(self) -> list[str]:
         """Return the names of the destinations that missing images come from: one or none."""
-        return [name for name, one in self.destinations.items() if one.fetch_images]
+        named = self.destinations.items()
+        return [name for name, one in named if one.fetch_images or one.fetch_priors]
 
     def settings_for(self, route: Route) -> Settings:
         """Return the table under [pipelines] that holds a route's settings."""
@@ -73,7 +74,8 @@ class Config(Settings):
     @model_validator(mode="after")
     def _fetches_from_one_archive(self) -> Self:
         if len(names := self.archives_to_fetch_from) > 1:
-            raise ValueError(f"fetch_images is set for {' and '.join(names)}; keep it for one")
+            both = " and ".join(names)
+            raise ValueError(f"fetch_priors or fetch_images is set for {both}; keep it for one")
         return self
 
     @model_validator(mode="after")

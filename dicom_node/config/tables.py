@@ -95,7 +95,7 @@ class Tls(Settings):
 
 
 _HL7_KEYS: tuple[str, ...] = ("sending_facility", "receiving_application", "receiving_facility")
-_DIMSE_KEYS = ("commitment", "fetch_images")
+_DIMSE_KEYS = ("commitment", "fetch_images", "fetch_priors")
 
 
 class Destination(Settings):
@@ -113,6 +113,7 @@ class Destination(Settings):
     commitment: bool = False
     rejection_notes: bool = False
     fetch_images: bool = False
+    fetch_priors: bool = False
     hl7: bool = False
     sending_facility: str = ""
     receiving_application: str = ""

@@ -35,7 +35,7 @@ def want_missing_images(
 
     The fetch starts after `routing.quiet_s`, and is dropped if the images come by themselves.
     """
-    if not config.archives_to_fetch_from:
+    if not any(one.fetch_images for one in config.destinations.values()):
         return
     waits = [one for one in decisions if one.action is Action.WAIT]
     is_route_waiting = any(one.slot for one in waits)

@@ -57,6 +57,7 @@ class Planner:
                 priors.rerun_for_record(self._ledger, study)
                 plan(self._ledger, self._config, study_id)
                 priors.queue_outdated_comparison(self._ledger, study.patient_key)
+                priors.want_missing_priors(self._ledger, self._config, study)
         except Exception as error:  # One odd study must not hold up the others.
             if is_ledger_fault(error):  # The next step tries again.
                 raise

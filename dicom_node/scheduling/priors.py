@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dicom_node.config.model import Config
 from dicom_node.jobs.job import JobSpec
 from dicom_node.jobs.stored import spec_to_json
-from dicom_node.ledger import jobs, revisions, scans, studies
+from dicom_node.ledger import fetches, jobs, revisions, scans, studies
 from dicom_node.ledger.database import Ledger
+from dicom_node.ledger.fetches import Wanted
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.scans import has_whole_scan, history_key, scans_before, standing_scans
 from inference.pipeline import EARLIER_SCAN, all_routes
+
+MOST_FETCHED = 4  # A baseline, two interim scans and one at the end of treatment
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,24 @@ def replan_dependants(ledger: Ledger, study: StudyRow) -> None:
             for other in studies.of_patient(ledger, study.patient_key, route.name):
                 if other.id != study.id:
                     studies.plan_within(ledger, other.id)
+
+
+def want_missing_priors(ledger: Ledger, config: Config, study: StudyRow) -> None:
+    """Have the latest earlier studies fetched for a patient's newest scan, if the site wants it."""
+    if not (study.date and study.patient_id and study.has_files):
+        return
+    if not any(destination.fetch_priors for destination in config.destinations.values()):
+        return
+    taken = [
+        (route, other)
+        for route in all_routes().values()
+        if EARLIER_SCAN in route.inputs
+        for other in studies.of_patient(ledger, study.patient_key, route.name)
+    ]
+    # A study that was itself fetched must not fetch the ones before it, and so on without end.
+    if all(other.date <= study.date for _, other in taken):
+        for route in (route for route, other in taken if other.id == study.id):
+            fetches.want(ledger, study.id, Wanted(study.patient_key, route.modality, MOST_FETCHED))
 
 
 def rerun_for_record(ledger: Ledger, study: StudyRow) -> None:

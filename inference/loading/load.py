@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from inference.case import CT, DEMO_ISSUER, PET, Case, NumberedSeries, PetFacts
@@ -49,7 +50,7 @@ def load_case(
         volumes={key: image.volume for key, image in images.items()},
         contours=tuple(contours),
         tracer=manifest.tracer,
-        pet=images[PET].pet if PET in images else PetFacts(),
+        pet=_with_equipment(images[PET], read) if PET in images else PetFacts(),
         frames=images[PET].frames if PET in images else (),
         clinical=read_patient(open_instance(identity_data).elements),
         pet_series=tuple(_numbered_series(images[PET])) if PET in images else (),
@@ -59,6 +60,20 @@ def load_case(
         work=work.in_frame(identity.frame_of_reference_uid),
     )
     return case, {key: image.source for key, image in images.items()}
+
+
+def _with_equipment(image: Image, read: Read) -> PetFacts:
+    """Return a PET's facts with its scanner and reconstruction, as far as the header names them."""
+    elements = open_instance(read(image.source.frames[0].sop_uid)).elements
+
+    def words(*keywords: str) -> str | None:
+        return " ".join(filter(None, map(elements.text, keywords))) or None
+
+    return replace(
+        image.pet,
+        scanner=words("Manufacturer", "ManufacturerModelName"),
+        reconstruction=words("ReconstructionMethod", "ConvolutionKernel"),
+    )
 
 
 def _numbered_series(image: Image) -> Iterator[NumberedSeries]:

@@ -19,6 +19,7 @@ from dicom_node.ledger import fetches
 from dicom_node.ledger.database import Ledger
 from dicom_node.network import commitment
 from dicom_node.network.answer import Unreachable
+from tests.support.courses import three_visits
 from tests.support.harness import Node, Orthanc, destination, wait_until
 from tests.support.studies import of_study, pet_study
 
@@ -39,6 +40,7 @@ def site(tmp_path_factory, program):
     }
     with Orthanc(program("Orthanc"), folder / "orthanc", **settings) as orthanc:
         services = {"commitment": True, "rejection_notes": True, "fetch_images": True}
+        services["fetch_priors"] = True
         node.configure(destinations={"pacs": destination(orthanc.port, **services)})
         with node:
             yield node, orthanc
@@ -171,3 +173,13 @@ def test_a_report_on_the_requests_own_association_is_taken():
     finally:
         server.shutdown()
     assert reports == [commitment.CommitmentReport("1.9", {"1.1"}, {"1.2": 0x0112})]
+
+
+def test_missing_priors_are_fetched_and_compared_with(site):
+    node, orthanc = site
+    baseline, interim, end = three_visits()
+    upload(orthanc, [*baseline, *interim])
+    node.send(end)
+    both = "baseline of 2025-01-10; last scan of 2025-03-20"
+    compared = "SELECT 1 FROM revisions WHERE instr(findings, ?)"
+    wait_until(lambda: node.sql(compared, both), lambda: node.log)

@@ -9,7 +9,10 @@ import numpy as np
 from dicom_node.demo.writer import to_dicom
 from inference.burden.analysis import analyse
 from inference.case import PET
+from inference.dicom.header import read_header
+from inference.loading.load import load_case
 from inference.lymphoma.route import LymphomaSettings
+from inference.routing.manifest import Manifest
 from tests.support.studies import coarse_case
 
 BACKGROUND_SUV = 0.8
@@ -54,3 +57,11 @@ def three_visits():
         visit(treated(0, 0.5, shift_mm=(12, -20, 310)), INTERIM),
         visit(treated(shift_mm=(-8, 5, -140)), END),
     )
+
+
+def real_case(folder):
+    """Return the case of the real whole-body scan in a folder of the test data."""
+    files = [path.read_bytes() for path in (folder / "PT").iterdir()]
+    by_uid = {read_header(data).sop_uid: data for data in files}
+    manifest = Manifest("fdg", min(by_uid), {PET: tuple(by_uid)}, tracer="fdg")
+    return load_case(manifest, by_uid.__getitem__)[0]

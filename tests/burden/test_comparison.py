@@ -1,0 +1,186 @@
+from dataclasses import replace
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import dicom_node
+from inference.burden.comparison.course import earlier_in_course
+from inference.burden.comparison.scan import PetScan, with_facts
+from inference.case import PET, Prior
+from inference.imaging.volume import Grid, Volume
+from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
+from inference.reader_work import ReaderWork
+from tests.support.courses import baseline_lesions, real_case, three_visits, treated
+
+SETTINGS, DAY = LymphomaSettings(), date(2025, 1, 1)
+
+
+def analysed(case, route=LYMPHOMA):
+    return route.run(replace(case, route=route.name), SETTINGS, ())[0]
+
+
+def compared(before, case, route=LYMPHOMA, **changes):
+    priors = (Prior(DAY, before.record),)
+    later = replace(case, route=route.name, study_date=DAY + timedelta(90), priors=priors)
+    return route.compare(analysed(case, route), replace(later, **changes), SETTINGS)
+
+
+def said(findings):
+    words = {one.name: one.text for one in findings.conclusions}
+    return words | {one.name: one.value for one in findings.measurements}
+
+
+def failed(findings):
+    return {one.label: one.detail for one in findings.checks if not one.passed}
+
+
+def scaled(factor):
+    return treated(*[factor] * len(baseline_lesions()[1]), shift_mm=(20, -10, 200))
+
+
+def with_spot(case, point_lps, radius_mm, suv):
+    pet = case.volumes[PET]
+    points = pet.grid.to_patient(np.moveaxis(np.indices(pet.grid.shape), 0, -1))
+    nearest = pet.grid.to_patient(np.rint(pet.grid.to_index(point_lps)))
+    is_inside = np.linalg.norm(points - nearest, axis=-1) <= radius_mm
+    return replace(case, volumes={PET: pet.with_array(np.where(is_inside, suv, pet.array))})
+
+
+@pytest.fixture(scope="module")
+def baseline():
+    return analysed(treated(*[1] * len(baseline_lesions()[1])))
+
+
+@pytest.mark.parametrize(
+    ("factor", "lugano", "percist"),
+    [
+        (0, "complete response", "complete metabolic response"),
+        (0.55, "partial response", "partial metabolic response"),
+        (1, "no response", "stable metabolic disease"),
+        (1.5, "progression", "progressive metabolic disease"),
+    ],
+)
+def test_the_category_follows_the_uptake(baseline, factor, lugano, percist):
+    report = compared(baseline, scaled(factor))
+    assert said(report)["lugano"] == lugano
+    assert "baseline" not in report.title and "baseline" in baseline.title
+    assert not any(name.startswith(("ipi", "impi")) for name in said(report))
+    assert said(compared(baseline, scaled(factor), FDG))["percist"] == percist
+    if factor:
+        assert said(report)["delta_suv_max_percent"] == pytest.approx(100 * factor - 100, abs=0.01)
+
+
+@pytest.mark.parametrize(("times_liver", "score"), [(0.9, 3), (1.6, 4), (2.5, 5)])
+def test_a_site_is_measured_again_whatever_the_threshold(baseline, times_liver, score):
+    suv = times_liver * said(baseline)["liver_suv_max"]
+    report = said(compared(baseline, with_spot(treated(), baseline.lesions[0].point_lps, 16, suv)))
+    assert report["deauville"] == score
+    assert report["liver_ratio"] == pytest.approx(times_liver, rel=0.03)
+    assert report["lugano"] == ("complete response" if score == 3 else "partial response")
+
+
+def test_a_new_lesion_is_progression_and_has_a_number_of_its_own(baseline):
+    before = analysed(treated(0, 1, 1))
+    report = compared(before, treated(0.8, 0.5, 0))
+    (new,) = (focus for focus in report.foci if focus.change == "new" and focus.state == "counted")
+    assert new.point_lps == baseline.lesions[0].point_lps
+    assert new.number > len(before.foci)
+    assert (said(report)["lugano"], said(report)["deauville"]) == ("progression", 5)
+    assert said(report)["new_lesions"] == f"no. {new.number}"
+    assert new.name in {one.name for one in report.lesions} & {one.label for one in report.segments}
+
+
+def test_both_answers_are_given_where_a_small_new_focus_decides(baseline):
+    spot = with_spot(treated(0, 0.5), baseline.lesions[0].point_lps, 1, 9)
+    report = compared(analysed(treated(0, 1)), spot)
+    assert said(report)["lugano"] == "partial response"
+    assert "is disease: progression" in said(report)["lugano_if_otherwise"]
+    assert "Response" in failed(report)
+
+
+def test_the_category_follows_an_overruled_score(baseline):
+    report = compared(baseline, scaled(0.55), work=ReaderWork(overruled={"deauville": "3"}))
+    assert (said(report)["deauville"], said(report)["lugano"]) == (3, "complete response")
+    assert [choice.proposed for choice in report.choices] == ["5", "partial response"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "named"),
+    [
+        ({"uptake_min": 75}, None),
+        ({"uptake_min": 76}, "uptake time 60 and 76 min"),
+        ({"scanner": "B"}, "scanner"),
+        ({"reconstruction": "Q.Clear"}, "reconstruction"),
+    ],
+)
+def test_other_conditions_fail_a_check(facts, named):
+    case = scaled(1)
+    case = replace(case, pet=replace(case.pet, uptake_min=60, scanner="A", reconstruction="OSEM"))
+    report = compared(analysed(case), replace(case, pet=replace(case.pet, **facts)))
+    detail = failed(report).get("Comparable with the baseline")
+    assert named in detail if named else detail is None
+
+
+def test_another_liver_suv_fails_a_check(baseline):
+    pet = scaled(1).volumes[PET]
+    report = compared(baseline, replace(scaled(1), volumes={PET: pet.with_array(pet.array * 0.75)}))
+    assert "liver SUV" in failed(report)["Comparable with the baseline"]
+
+
+@pytest.mark.parametrize(
+    ("days", "changes", "expected"),
+    [
+        ((0, 100, 200), {}, (0, 100)),
+        ((0, 100, 200), {100: {"is_baseline": True}}, (100,)),
+        ((0, 100, 200), {200: {"is_baseline": True}}, ()),
+        ((0, 100, 200), {0: {"tracer": "psma"}}, (100,)),
+        ((0, 731, 800), {}, (731,)),
+    ],
+)
+def test_which_scan_is_the_baseline(baseline, days, changes, expected):
+    facts = PetScan(baseline.record, None).facts
+    *priors, own = (
+        Prior(
+            DAY + timedelta(day),
+            with_facts(baseline.record, replace(facts, **changes.get(day, {}))),
+        )
+        for day in days
+    )
+    course = earlier_in_course(PetScan(own.record, own.date), priors)
+    assert tuple((scan.date - DAY).days for scan in course) == expected
+
+
+def test_a_real_scan_against_itself_moved_cropped_and_renoised_is_no_response(testdata):
+    case = real_case(testdata("body-pet-sarcoma"))
+    pet, rng = case.volumes[PET].reoriented(), np.random.default_rng(4)
+    motion = np.eye(4)
+    motion[:3, :3] = Rotation.from_euler("xyz", (2, -2, 4), degrees=True).as_matrix()
+    centre = pet.grid.corners_lps.mean(axis=0)
+    motion[:3, 3] = centre - motion[:3, :3] @ centre + (17, -11, 9)
+    turned = Volume(pet.array, Grid(pet.grid.shape, motion @ pet.grid.affine)).on(pet.grid)
+    turned = turned.crop(np.s_[8:-25, :, :])
+    noise = ndimage.gaussian_filter(rng.standard_normal(turned.grid.shape, np.float32), 0.7)
+    again = Volume(
+        turned.array * (1 + 0.08 * noise / noise.std()), turned.grid.shifted((0, 40, -420))
+    )
+    before = analysed(case)
+    report = compared(before, replace(case, volumes={PET: again}))
+    assert said(report)["lugano"] == "no response"
+    assert not [
+        focus for focus in report.foci if focus.change == "new" and focus.state == "counted"
+    ]
+    assert report.lesions[0].name == before.lesions[0].name
+
+
+def test_analyze_compares_the_studies_of_one_patient(tmp_path):
+    baseline, interim, _ = three_visits()
+    for place, dataset in enumerate((*interim, *baseline)):
+        dataset.ManufacturerModelName = dataset.StudyDate
+        dataset.save_as(tmp_path / f"{place}.dcm", enforce_file_format=True)
+    first, second = dicom_node.analyze(tmp_path)
+    assert "percist" not in first.conclusions
+    assert second.conclusions["percist"] == "partial metabolic response"
+    assert any("scanner" in check["detail"] for check in second.checks if not check["passed"])
