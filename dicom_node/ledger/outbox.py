@@ -33,7 +33,8 @@ _FOLLOWS_A_PENDING_REVISION = """EXISTS (
     SELECT 1 FROM outbox AS ahead INDEXED BY outbox_study
         JOIN objects AS its_object ON its_object.id = ahead.object_id
         JOIN revisions AS older ON older.id = its_object.revision_id
-    WHERE ahead.study_id = outbox.study_id AND ahead.state = 'pending'
+    WHERE ahead.study_id = outbox.study_id
+        AND (ahead.state = 'pending' OR (ahead.needs_recall AND objects.kind = 'hl7'))
         AND ahead.destination = outbox.destination
         AND older.slot = revisions.slot AND older.number < revisions.number
         AND (its_object.kind != 'recall' OR objects.kind = 'hl7'))"""
@@ -126,7 +127,8 @@ def get(ledger: Ledger, entry: OutboxEntry) -> OutboxEntry | None:
 def due(ledger: Ledger, destination: str, limit: int) -> list[OutboxEntry]:
     """Return the entries to send to a destination now: the pending ones, or else the refused.
 
-    A revision waits until nothing of an older one is pending. A rejection note holds up none.
+    A revision waits until nothing of an older one is pending. An HL7 message also waits for an
+    older one's retraction, but a rejection note holds up nothing.
     """
     if is_paused(ledger, destination):
         return []

@@ -142,6 +142,26 @@ def test_a_withdrawn_reports_numbers_are_deleted(node, ris):
     assert "withdrawn" in last.obx["headline"].obx_5.value
 
 
+def test_a_result_whose_images_move_to_another_study_is_marked_wrong(node, ris):
+    send(node, study := pet_study(4))
+    send(node, pet_study(4), PatientID="RIGHT", StudyInstanceUID="1.2.3.4.5.6.7.8.9")
+    wait_until(lambda: len(ris.about(study)) == 3)
+    assert [one.obx["tmtv_ml"].obx_11.value for one in ris.about(study)] == ["P", "W", "D"]
+
+
+def test_a_stray_patients_result_is_marked_wrong_though_nothing_supersedes_it(node, ris):
+    study, stray = pet_study(5), pet_study(6)
+    send(node, study + stray, StudyInstanceUID=study[0].StudyInstanceUID)
+    wrong = stray[0].PatientID
+    send(node, stray, PatientID=study[0].PatientID)
+
+    def said():
+        theirs = [one for one in ris.about(study) if one.pid.pid_3.cx_1.value == wrong]
+        return [one.obx["tmtv_ml"].obx_11.value for one in theirs]
+
+    wait_until(lambda: said() == ["P", "W"], said)
+
+
 def revision(text="Plain", signed_by=None, value=1.5, **tags):
     report = {
         "headline": text,
