@@ -4,6 +4,7 @@ The form sends back what each field held when it was shown. So a save changes on
 its user has changed, and is refused if somebody else has changed one of those since.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
@@ -39,9 +40,9 @@ _YES_NO = {"yes": "yes", "no": "no"}
 _CLINICAL_FIELDS = (
     FormField("stage", "Ann Arbor stage", {"1": "I", "2": "II", "3": "III", "4": "IV"}),
     FormField("performance_status", "Performance status", {grade: grade for grade in "01234"}),
-    FormField("ldh_raised", "LDH raised", _YES_NO),
     FormField("ldh_value", "LDH"),
     FormField("ldh_upper_limit", "Upper limit of LDH"),
+    FormField("ldh_raised", "LDH raised", _YES_NO),
     FormField("extranodal_sites", "Extranodal sites"),
     FormField("major_organ", "Marrow, CNS, liver, gut or lung", _YES_NO),
     FormField("age_years", "Age in years", blank="from the header"),
@@ -98,7 +99,13 @@ def _variables(values: Mapping[str, str], changed: Mapping[str, str]) -> dict[st
     """Read the clinical fields. "LDH raised" follows LDH and its limit, unless it was changed."""
     if values["ldh_value"] and values["ldh_upper_limit"] and "ldh_raised" not in changed:
         values = {**values, "ldh_raised": ""}
-    return asdict(parse_clinical(values))
+    try:
+        return asdict(parse_clinical(values))
+    except InputError as error:
+        message = str(error)
+        for field in _CLINICAL_FIELDS:
+            message = re.sub(rf"^{field.name}(?=:)|(?<=but ){field.name}", field.label, message)
+        raise InputError(message) from None
 
 
 def _require_as_shown(

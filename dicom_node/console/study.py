@@ -11,7 +11,7 @@ from dicom_node.console.context import actor, node
 from dicom_node.console.paging import page_of
 from dicom_node.console.results import results_of, speaking_for_study
 from dicom_node.deliver import controls
-from dicom_node.ledger import events, revisions, studies, worklist
+from dicom_node.ledger import events, fetches, revisions, studies, worklist
 from dicom_node.ledger.studies import StudyRow
 from inference.errors import InputError
 
@@ -45,6 +45,7 @@ def _page(study_id: int, unsaved: Mapping[str, str]) -> str:
         fields=inputs.fields_for(ledger, study),
         stored=inputs.stored_values(study),
         unsaved=unsaved,
+        fetches=fetches.of_study(ledger, study_id),
         former_patients=studies.former_patients(ledger, study_id),
         timeline=page_of(partial(events.timeline, ledger, study_id)),
     )

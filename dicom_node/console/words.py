@@ -12,7 +12,8 @@ from reporting import strings
 PARAGRAPH = "paragraph"
 """The conclusion that is a text to paste into a report, and no line among the numbers."""
 
-_TRACER_OPTION = re.compile(r"--tracer( fdg)?")
+# The second spelling is that of release 0.1.0.
+_TRACER_OPTION = re.compile(r"(?:(?<=in )the console or with --tracer|--tracer(?: fdg)?)")
 # Results of release 0.1.0 were stored without labels. Their keys end with the unit.
 _UNITS = {"ml": "mL", "mm": "mm", "cm": "cm", "g": "g", "min": "min", "percent": "%"}
 _SPELLINGS = {
@@ -80,7 +81,7 @@ def doubts(summary: Mapping[str, Any]) -> list[str]:
     foci = [focus for focus in summary.get("foci", ()) if focus["state"] == "doubtful"]
     return [
         *(f"Failed check: {check['label']}: {check['detail']}" for check in failed),
-        *(f"Doubtful: {one['name'] or one['site']}: {one['note']}".rstrip(": ") for one in foci),
+        *(f"Doubtful focus {one['number']}: {one['note'] or one['site']}" for one in foci),
     ]
 
 

@@ -13,8 +13,6 @@ from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.revisions import lost
 
-_TRIES_BEFORE_A_PERSON_IS_NEEDED = 10  # About five minutes, with the default pauses
-
 
 class Standing(StrEnum):
     """How a result's delivery stands. It is in the first standing that any of its objects is in."""
@@ -91,12 +89,6 @@ def delivery_of(ledger: Ledger, revision: RevisionRow) -> ResultDelivery:
         f"{revision.id}-{len(revisions.objects(ledger, revision.id))}",
         [one for one in Control if is_current and any(_applies(one, e) for e in entries)],
     )
-
-
-def needing_a_person(ledger: Ledger, limit: int, offset: int = 0) -> list[RevisionRow]:
-    """Return the revisions that are held, refused, lost or long undelivered, newest first."""
-    found = outbox.stalled_revision_ids(ledger, _TRIES_BEFORE_A_PERSON_IS_NEEDED, limit, offset)
-    return [row for revision_id in found if (row := revisions.get(ledger, revision_id))]
 
 
 def act(ledger: Ledger, control: Control, study_id: int, seen: str, actor: str) -> ControlOutcome:

@@ -217,17 +217,6 @@ def backlog(ledger: Ledger) -> list[Backlog]:
     )
 
 
-def stalled_revision_ids(ledger: Ledger, least_tries: int, limit: int, offset: int) -> list[int]:
-    """Return the revisions with a held, refused, lost or often tried object, newest first."""
-    return ledger.column(
-        """SELECT DISTINCT revision_id FROM outbox JOIN objects ON objects.id = object_id
-           WHERE state IN ('held', 'refused', 'lost', 'pending')
-               AND (state != 'pending' OR tries >= ?)
-           ORDER BY revision_id DESC LIMIT ? OFFSET ?""",
-        *(least_tries, limit, offset),
-    )
-
-
 def has_stored_report(ledger: Ledger, study_id: int, slot: str) -> bool:
     """Tell whether any destination has, or may have, numbers from any revision in this slot."""
     sql = f"""{_ENTRIES} WHERE outbox.study_id = ? AND slot = ? AND NOT declined

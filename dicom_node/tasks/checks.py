@@ -149,7 +149,7 @@ def _check_receiver(config: Config) -> Iterator[Observation]:
 
 
 def _check_console(config: Config) -> Iterator[Observation]:
-    """Check the console's port, and note if nobody can sign in or passwords are unprotected."""
+    """Check the console's port, and note if nobody can sign in or a proxy is lacking."""
     if config.console:
         yield _check_port(config, config.console, "console")
         if not (ledger := _existing_ledger(config)) or not users.names(ledger):
@@ -157,7 +157,8 @@ def _check_console(config: Config) -> Iterator[Observation]:
         if not config.console.host.is_loopback and not config.console.behind_https:
             yield (
                 Severity.NOTE,
-                "passwords cross the network as they are. Put an HTTPS proxy before it.",
+                "its pages refuse plain HTTP from other machines. To reach them, put an HTTPS "
+                "proxy before it and set console.behind_https.",
             )
 
 

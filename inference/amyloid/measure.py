@@ -83,8 +83,8 @@ def _tracer_of(case: Case) -> AmyloidTracer:
     if case.tracer not in TRACERS:
         raise Decline(
             f"The tracer is {case.tracer or 'unknown'}, and each has its own Centiloid line. "
-            f"Name one of {', '.join(TRACERS)} in the header, by the called AE title or with "
-            "--tracer.",
+            f"Name one of {', '.join(TRACERS)} in the header, by the called AE title, "
+            "or in the console or with --tracer.",
             "unknown_amyloid_tracer",
         )
     return TRACERS[case.tracer]

@@ -29,7 +29,7 @@ def tracer_of(series: Series, study: PatientStudy) -> TracerChoice:
         conflict = (
             f"The radiopharmaceutical is FDG, but the series' description or protocol says "
             f"{spelled(rival)}, which is also a tracer. If it was FDG, send the study to the AE "
-            "title FDG, or use --tracer fdg."
+            "title FDG, or choose FDG in the console or with --tracer."
         )
         return TracerChoice(series.tracer, conflict=conflict)
     if stated is None:
@@ -73,7 +73,7 @@ def why_not_taken(tracer: TracerChoice, route: Route | None = None) -> str:
         titles = ", ".join(name.upper() for name in taken)
         return (
             f"The header names no tracer. Send the study to the tracer's AE title ({titles}), "
-            "give the sender a default tracer, or use --tracer."
+            "give the sender a default tracer, or choose it in the console or with --tracer."
         )
     taker = f"the route {route.name} takes" if route else "the routes take"
     return f"The tracer is {spelled(tracer.name)}, and {taker} only {listed(map(spelled, taken))}."

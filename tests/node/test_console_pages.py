@@ -165,6 +165,7 @@ def test_a_save_keeps_a_colleagues_values_and_says_when_it_does_nothing(node):
     assert "somebody else has set Ann Arbor stage III" in shown(refused)
     assert 'value="61"' in refused.text
     mistyped = post(ann, page, **form | {"age_years": "6l", "performance_status": "1"})
+    assert 'Age in years: "6l"' in shown(mistyped)
     assert (mistyped.status_code, 'value="6l"' in mistyped.text) == (400, True)
     assert "another patient" in shown(post(ann, page, **form | {"patient": "x", "stage": "3"}))
     assert "Nothing was changed" in shown(post(ann, page, **inputs_form(ann.get(page))))

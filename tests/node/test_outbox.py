@@ -9,9 +9,9 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import generate_uid
 
-from dicom_node.deliver.controls import Control, Standing, needing_a_person
+from dicom_node.deliver.controls import Control, Standing
 from dicom_node.demo.pacs import Pacs
-from dicom_node.ledger import revisions
+from dicom_node.ledger import revisions, worklist
 from dicom_node.ledger.database import Ledger
 from dicom_node.scheduling.retention import remove_files
 from tests.support.delivery import control, delivery
@@ -188,7 +188,8 @@ def test_a_refused_result_shows_at_once_and_still_arrives(trial):
     trial.send(1)
     wait_until(lambda: min(one.refusals for one in trial.delivery().entries) > 3)
     assert trial.delivery().standing is Standing.REFUSED
-    assert trial.id in [row.study_id for row in needing_a_person(Ledger(trial.node.data_dir), 50)]
+    undelivered = worklist.items(Ledger(trial.node.data_dir), "", "undelivered", 50)
+    assert trial.id in [item.study_id for item in undelivered]
     assert {one.comment for one in trial.delivery().entries} == {"No such patient: Doe"}
     assert "Doe" not in trial.node.command("status", "--json").stdout + trial.node.log
     trial.answer(0)

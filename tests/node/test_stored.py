@@ -17,7 +17,7 @@ import pydicom
 import pytest
 
 from dicom_node.jobs.stored import instance_locations
-from dicom_node.ledger import users
+from dicom_node.ledger import studies, users, worklist
 from dicom_node.ledger.database import FILE, Ledger
 from tests.support.harness import Node
 from tests.support.stepped import SteppedNode
@@ -121,6 +121,12 @@ def test_the_upgrade_keeps_every_row_and_gives_a_new_ledgers_tables(sample, tmp_
             assert row.items() <= upgraded.items()
     assert {study["accession"]: study["state"] for study in after["studies"]} == STATES
     assert users.verify(ledger, "admin", "a sample password")
+    assert {user.role for user in users.everyone(ledger)} == {users.Role.ADMINISTRATOR}
+    for study in after["studies"]:
+        found = studies.search(ledger, f"{study['patient_name']} {study['accession']}", "", 50)
+        assert study["id"] in [row.id for row in found]
+    declined = {row["id"] for row in after["studies"] if row["state"] == "declined"}
+    assert declined == {item.study_id for item in worklist.items(ledger, "", "declined", 50)}
 
 
 def test_a_failed_upgrade_changes_nothing(sample, tmp_path, monkeypatch):
