@@ -4,9 +4,12 @@
 
 /** A press this soon after a result has changed was meant for the result before it. */
 const TIME_TO_LOOK_MS = 3000;
+/** After this long, "Queued" or "Running again" may no longer be true, so the message goes. */
+const TIME_TO_READ_MS = 20000;
 
 const messages = /** @type {HTMLElement} */ (document.getElementById("messages"));
 let resultChangedAt = -Infinity;
+let answeredAt = 0;
 let latestRequest = 0;
 let isSending = false;
 let isRefreshing = false;
@@ -78,7 +81,12 @@ async function load(address, options, sent) {
   // A sent form is always renewed: its fields may differ from the answer though its HTML doesn't.
   sent?.classList.add("sent");
   update(/** @type {Element} */ (document.querySelector("main")), main, [...kept, messages]);
-  if (sent) messages.replaceChildren(...(main.querySelector("#messages")?.childNodes ?? []));
+  if (sent) {
+    messages.replaceChildren(...(main.querySelector("#messages")?.childNodes ?? []));
+    answeredAt = performance.now();
+  } else if (performance.now() - answeredAt > TIME_TO_READ_MS) {
+    messages.querySelector(".done")?.remove();
+  }
   // After a sign-in in another tab, the page needs the new session's user and token.
   const user = page.getElementById("user")?.textContent ?? "";
   document.getElementById("user")?.replaceChildren(user);
