@@ -207,25 +207,28 @@ def _with_signature(job: Job, read: Read) -> Found:
         institution = str(found.identity.get("InstitutionName") or "")
         findings = [signing.as_signed(part, found.work, institution) for part in found.findings]
         return replace(found, findings=findings)
-    if found.work.overruled:  # The reader's choices end with the signature.
-        work = replace(found.work, overruled={})
-        job = replace(job, spec=replace(job.spec, work=work))
-        found = _compare_again(job, work) if job.spec.only_compares else find(job, read)
-    findings = [signing.as_no_longer_signed(part, signature) for part in found.findings]
-    return replace(found, findings=findings)
+    # A pipeline words a signed report differently, and the reader's choices end with the signature.
+    work = replace(found.work, overruled={}, signature=None)
+    if found.inputs:
+        unsigned = find(job, read, (replace(found.inputs.case, work=work), found.sources))
+    else:
+        unsigned = _compare_again(job, work)
+    findings = [signing.as_no_longer_signed(part, signature) for part in unsigned.findings]
+    fingerprint = replace(unsigned.fingerprint, signature=found.fingerprint.signature)
+    return replace(unsigned, findings=findings, fingerprint=fingerprint)
 
 
-def find(job: Job, read: Read, loaded: Case | None = None) -> Found:
+def find(job: Job, read: Read, loaded: tuple[Case, Mapping[str, Source]] | None = None) -> Found:
     """Analyse a study, and compare it with the earlier scans if its pipeline keeps a record.
 
-    The console gives the case that it has `loaded` already, and then gets no sources.
+    A caller that has `loaded` the case and its sources already can give them.
     """
     from dicom_node.jobs import comparing
 
     route, identity_data = job.route, read(job.manifest.identity_uid)
     identity = read_dataset(identity_data)
     try:
-        case, sources = (loaded, {}) if loaded else load(job, read)
+        case, sources = loaded or load(job, read)
         inputs = _run_pipeline(job, case)
     except Decline as why:
         is_unasked = isinstance(why, WrongAnatomy) and not job.manifest.requested

@@ -2,7 +2,6 @@
 
 import copy
 import subprocess
-from dataclasses import replace
 from io import BytesIO
 
 import httpx
@@ -14,8 +13,7 @@ from dicom_node.console.app import create_app
 from dicom_node.console.context import Context
 from dicom_node.console.review import desk, measurer
 from dicom_node.ledger import jobs, revisions
-from inference.findings import Choice, Conclusion
-from inference.pipeline import Route
+from tests.support.courses import three_visits
 from tests.support.reading import Reader, add_reader, dropping, total
 from tests.support.stepped import SteppedNode
 from tests.support.studies import mr_study, number, pet_study, text
@@ -184,25 +182,26 @@ def test_a_typed_weight_cannot_seem_to_correct_the_scanners_own_suv(node):
     assert "a typed value cannot correct them" in state["reason"]
 
 
-def test_a_signature_overrules_a_proposal_only_while_it_holds(node, monkeypatch):
-    run = Route.run
-
-    def with_a_proposal(route, case, *others):
-        choice = Choice("verdict", "verdict", ("good", "bad"), "good")
-        said = Conclusion("verdict", "Verdict", case.work.overruled.get("verdict", "good"))
-        (part,) = run(route, case, *others)
-        return [replace(part, choices=(choice,), conclusions=(said,))]
-
-    monkeypatch.setattr(Route, "run", with_a_proposal)
-    node.receive(study := pet_study(7))
-    node.ada.open(node.page(study))
-    assert node.ada.ask("report", {"overruled": {"verdict": "odd"}}).status_code == 400
-    assert node.ada.sign(overruled={"verdict": "bad"}).is_success
+def test_a_signature_overrules_a_proposed_response_only_while_it_holds(node):
+    baseline, interim, _ = three_visits()
+    node.receive(baseline, called="LYMPHOMA")
+    node.receive(interim, called="LYMPHOMA")
+    state, (found,) = node.ada.open(node.page(interim)), node.current(interim).findings
+    assert [one["label"] for one in state["pet"]["foci"]] == [
+        str(one["number"]) for one in found["foci"]
+    ]
+    assert node.ada.ask("report", {"overruled": {"lugano": "cured"}}).status_code == 400
+    assert node.ada.sign(overruled={"lugano": "progression"}).is_success
     node.work()
-    assert node.current(study).findings[0]["conclusions"]["verdict"] == "bad"
-    assert "Ada has overruled the proposed verdict: bad, not good." in text(node.sr(study))
-    node.receive(with_weight(study, 1.02))
-    assert node.current(study).findings[0]["conclusions"]["verdict"] == "good"
+    (found,) = node.current(interim).findings
+    assert (found["signed_by"], found["conclusions"]["lugano"]) == ("Ada", "progression")
+    assert "Ada has overruled the proposed Lugano category: progression" in text(node.sr(interim))
+
+    node.receive(with_weight(baseline, 1.02), called="LYMPHOMA")
+    (found,) = node.current(interim).findings
+    assert (found["signed_by"], found["conclusions"]["lugano"]) == (None, "partial response")
+    assert "Proposed Lugano" in found["headline"]
+    assert "needs a new signature" in text(node.sr(interim))
 
 
 def test_an_outline_alone_starts_an_mr_route_whose_result_can_be_signed(node):

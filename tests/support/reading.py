@@ -6,6 +6,7 @@ import re
 from selenium.webdriver import ActionChains, Keys
 
 from dicom_node.ledger import users
+from tests.support.console import sign_in
 from tests.support.harness import wait_until
 
 PASSWORD = "a password for tests"
@@ -22,15 +23,12 @@ class Reader:
 
     def __init__(self, client, name):
         self.client, self.address, self.seen = client, "", ""
-        form = {"token": self._token("/login"), "user": name, "password": PASSWORD}
-        assert client.post("/login", data=form).status_code == 303
-
-    def _token(self, address):
-        return re.search(r'token(?:" value)?="(\w+)"', self.client.get(address).text)[1]
+        assert sign_in(client, name, PASSWORD).status_code == 303
 
     def open(self, address):
         """Open a page, and return the state that it shows."""
-        self.address, self.token = address, self._token(address)
+        self.address = address
+        self.token = re.search(r'data-token="(\w+)"', self.client.get(address).text)[1]
         state = self.client.get(f"{address}/state").json()
         self.seen = state.get("seen")
         return state

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from dicom_node.console.review.drafts import ResultDraft, TypedTexts
-from dicom_node.console.review.subjects import ResultSubject
+from dicom_node.console.review.subjects import ResultSubject, rounded
 from dicom_node.jobs.job import Found, Job, find, load, summaries_of
 from dicom_node.revisions import signing
 from dicom_node.revisions.digests import digest
@@ -30,7 +30,7 @@ from inference.imaging.pet.decay import injection_of
 from inference.imaging.reader import read_image
 from inference.imaging.volume import Grid
 from inference.loading.load import check_aligned
-from inference.reader_work import ReaderWork, TypedSuvInputs
+from inference.reader_work import ReaderWork, Signature, TypedSuvInputs
 from inference.review.display import MOST_SHOWN_VOXELS, Display, backdrop_pixels
 from inference.review.pet import PetEditor
 from reporting import strings
@@ -82,6 +82,9 @@ class OpenResult:
             return state
         analysis, refused = self._editor(subject, reader, loaded).analysis_after(draft.steps)
         pet = _pet_state(analysis, loaded.display)
+        if subject.followed_foci is not None:
+            for focus in pet["foci"]:
+                focus["label"] = str(subject.followed_foci.get(rounded(focus["at"]), "–"))
         has_ct = CT in subject.job.manifest.volumes
         pet["backdropShape"] = loaded.display.backdrop_grid.shape if has_ct else None
         pet["imageKey"] = digest(subject.key, loaded.typed.phrases)
@@ -164,13 +167,15 @@ class OpenResult:
         if loaded.case is None:
             raise InputError(f"A declined result cannot be signed. {loaded.reason}")
         job = _without_backdrop(subject.job)
-        found = find(job, partial(_read, subject), replace(loaded.case, work=work))
+        # The report must read as it will once it is signed.
+        work = replace(work, signature=Signature(reader, datetime.min, inputs="", report=()))
+        found = find(job, partial(_read, subject), (replace(loaded.case, work=work), {}))
         if draft.overruled:
             options = {one.name: one.options for part in found.findings for one in part.choices}
             if any(text not in options.get(name, ()) for name, text in draft.overruled.items()):
                 raise InputError("The report offers no such choice.")
             work = replace(work, overruled=draft.overruled)
-            found = find(job, partial(_read, subject), replace(loaded.case, work=work))
+            found = find(job, partial(_read, subject), (replace(loaded.case, work=work), {}))
         if is_declined(summaries_of(found.findings)):
             raise InputError(f"A declined result cannot be signed. {found.findings[0].reason}")
         self._report = question, found
@@ -255,6 +260,7 @@ def _focus(analysis: BurdenAnalysis, focus: MeasuredFocus) -> Json:
     region = focus.region
     return {
         "number": focus.number,
+        "label": str(focus.number),
         "state": focus.state,
         "colour": web_colour(pages.role_of(focus)),
         "site": "" if focus.is_group else analysis.site_of(region),

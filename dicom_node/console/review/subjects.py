@@ -1,6 +1,6 @@
 """Gathers from the ledger what a page is about: a result's job, or an MR series."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -30,6 +30,8 @@ class ResultSubject:
     job: Job
     instances: Mapping[str, Location]
     seen: str  # It changes with the inputs, with each revision and with each save.
+    # If its foci have the numbers that they had in earlier scans: those, by their `rounded` points
+    followed_foci: Mapping[tuple[float, ...], int] | None
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class SeriesSubject:
     lesions: tuple[ConsoleLesion, ...]
     lesion_names: tuple[str, ...]
     seen: str  # It changes with the instances, and with each save of this series' lesions.
+
+
+def rounded(point_lps: Sequence[float]) -> tuple[float, ...]:
+    """Return a focus's point to a tenth of a millimetre, by which it is found again."""
+    return tuple(round(mm, 1) for mm in point_lps)
 
 
 class Subjects:
@@ -71,7 +78,12 @@ class Subjects:
         key = digest(inputs, [locations[uid].digest for uid in measured])
         revision = revisions.current(ledger, study_id, slot)
         seen = digest(key, revision and revision.id, save and save.id)
-        return ResultSubject(key, replace(job, spec=replace(job.spec, work=work)), locations, seen)
+        followed = None
+        if revision and revision.fingerprint.get("priors"):
+            foci = revision.findings[0]["foci"]
+            followed = {rounded(one["point_lps"]): one["number"] for one in foci}
+        job = replace(job, spec=replace(job.spec, work=work))
+        return ResultSubject(key, job, locations, seen, followed)
 
     def _make_job(self, study_id: int, slot: str, row_id: int) -> tuple[Job, str]:
         """Return a slot's job, and a digest of its spec without the backdrop and the slot's work.

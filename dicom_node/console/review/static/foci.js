@@ -8,7 +8,8 @@ import { tellError } from "./session.js";
 
 /**
  * @typedef {object} Focus
- * @property {number} number
+ * @property {number} number Its place in the list, from 1
+ * @property {string} label Its number in the report
  * @property {"counted" | "doubtful" | "small" | "set aside"} state
  * @property {string} colour
  * @property {string} site
@@ -108,7 +109,7 @@ export class FociViewer {
       colour: pet.referenceColour,
     }));
     const tagOf = (/** @type {Focus} */ focus) =>
-      focus.state === "set aside" || focus.isGroup ? "" : `${focus.number}`;
+      focus.state === "set aside" || focus.isGroup ? "" : focus.label;
     scan.setRegions(
       pet.runs,
       pet.foci.map((focus) => ({ ...focus, tag: tagOf(focus) })),
@@ -173,7 +174,7 @@ export class FociViewer {
     const box = make("input", {
       type: "checkbox",
       checked: state === "counted",
-      ariaLabel: `Count focus ${number}`,
+      ariaLabel: `Count focus ${focus.label}`,
     });
     box.onclick = (event) => {
       event.preventDefault(); // It is ticked once the node has counted it.
@@ -185,7 +186,7 @@ export class FociViewer {
     const what = state === "set aside" ? [note, site].filter(Boolean).join(", ") : site;
     const cells = [
       [box],
-      [swatch(focus.colour), `${number}`],
+      [swatch(focus.colour), focus.label],
       [what, doubt],
       [focus.volume],
       [focus.suvMax],

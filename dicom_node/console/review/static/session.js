@@ -8,6 +8,8 @@ import { byId, make } from "./dom.js";
 /** @typedef {{seen: string, refused: Record<string, string>}} State */
 
 const BAD_REQUEST = 400;
+const SIGNED_OUT = 401;
+const FORBIDDEN = 403;
 const CONFLICT = 409;
 
 /** A request that the node has refused or has not answered. */
@@ -36,8 +38,8 @@ export function tell(text, ...controls) {
 /** @param {unknown} error */
 export function tellError(error) {
   if (!(error instanceof Refusal)) throw error;
-  const signIn = make("a", { href: location.href }, "Sign in");
-  tell(error.message, ...(error.status === 401 ? [signIn] : []));
+  const signIn = make("a", { href: location.href }, "Sign in and go on");
+  tell(error.message, ...(error.status === SIGNED_OUT ? [signIn] : []));
 }
 
 /** @template {State} S */
@@ -237,13 +239,13 @@ export class Session {
       throw new Refusal("The node does not answer. Your changes are kept in this tab.", 0);
     });
     if (response.ok) return response;
+    if (response.type === "opaqueredirect" || [SIGNED_OUT, FORBIDDEN].includes(response.status)) {
+      const message =
+        "Your session has ended or changed, so nothing was saved. Your changes are kept in this tab.";
+      throw new Refusal(message, SIGNED_OUT);
+    }
     const answer = await response.json().catch(() => null);
     if (answer?.error) throw new Refusal(answer.error, response.status);
-    if (response.type === "opaqueredirect" || [401, 403].includes(response.status)) {
-      const message =
-        "Your session has ended, so nothing was saved. Your changes are kept in this tab.";
-      throw new Refusal(message, 401);
-    }
     throw new Refusal(
       `The node has answered with error ${response.status}. Nothing was saved.`,
       response.status,
