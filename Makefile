@@ -18,7 +18,6 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ROWS)
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+.venv/installed: pyproject.toml deploy/constraints.txt
+	PYTHON=$(PYTHON) EDITABLE=1 deploy/install .venv dev
 	touch $@

@@ -1,7 +1,9 @@
 # From the project's root: docker build -f deploy/Dockerfile -t dicom-node .
+# For a GPU, add: --build-arg GPU=1
 FROM python:3.12-slim AS build
+ARG GPU=
 COPY . /src
-RUN python -m venv /opt/dicom-node && /opt/dicom-node/bin/pip install --no-cache-dir "/src[dask]"
+RUN PIP_NO_CACHE_DIR=1 /src/deploy/install /opt/dicom-node dask
 
 FROM python:3.12-slim
 COPY --from=build /opt/dicom-node /opt/dicom-node
