@@ -15,6 +15,7 @@ TOPICS = (
     "round_trip",
     "reading",
     "results",
+    "comparison",
     "reviewing",
     "amyloid",
     "radiomics",

@@ -1,6 +1,7 @@
 """A patient's scans in a node: whatever their order, each is compared with the earlier ones."""
 
 import copy
+import json
 from dataclasses import replace
 
 import pytest
@@ -136,3 +137,13 @@ def test_a_damaged_record_is_named_and_a_resend_mends_it(visits, tmp_path):
     assert "damaged" in str(report(node, visits[1])["checks"])
     send(node, visits[0])
     assert report(node, visits[1])["conclusions"]["lugano"] == "partial response"
+
+
+def test_a_running_node_ends_in_the_same_reports(node, in_order, visits):
+    for study in reversed(visits):
+        node.send(study, "LYMPHOMA")
+    node.settle()
+    newest = "SELECT findings FROM revisions WHERE study_id = ? ORDER BY id DESC"
+    for study in visits:
+        findings = json.loads(node.sql(newest, node.study(study)["id"])[0]["findings"])
+        assert findings == [report(in_order, study)]

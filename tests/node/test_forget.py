@@ -56,7 +56,7 @@ def test_nothing_of_the_patient_is_left_and_all_of_the_others(node):
     node.spool_only(unentered := janes(pet_study(4, "CT")))  # As a crash leaves it
     for text in ("jane QUILLFEATHER", "acc77031", "somebody else"):
         events.record(node.ledger, None, "searched", text, "reader")
-    (folder := node.ledger.data_dir / "studies" / str(node.study(reported).id)).mkdir(parents=True)
+    (folder := node.ledger.data_dir / "studies" / str(node.study(reported).id)).mkdir(exist_ok=True)
     (folder / "kept").write_text("JANE-0451")
     node.ledger.run("CREATE TABLE later (job_id INTEGER REFERENCES jobs, note TEXT)")
     node.ledger.run("INSERT INTO later SELECT id, 'JANE-0451' FROM jobs WHERE study_id = 2")

@@ -112,7 +112,7 @@ def _with_category(
         conclusion = Conclusion(name, _label(case, label), category, headline=True)
     else:
         conclusion = Conclusion("response", label, f"Not given: {why_none}.")
-    sentence = f" {conclusion.label}: {category}." if category else ""
+    sentence = f" {label}: {category}." if category else ""
     others = (
         replace(one, text=one.text + sentence) if one.name == "paragraph" else one
         for one in findings.conclusions
