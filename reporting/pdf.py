@@ -147,7 +147,9 @@ class _PrintedPage:
         lowest = top
         for picture in handout.pictures:
             left, upper, right, lower = picture.box
+            rows_above = len({bottom for bottom in bottoms if bottom <= upper})
             x, y = _MARGIN + (left - min(lefts)) * zoom, top + (upper - min(tops)) * zoom
+            y += rows_above * _GAP  # Captions don't shrink with the pictures.
             width, height = (right - left) * zoom, (lower - upper) * zoom
             pdf.image(capture.crop(picture.box), x, y, width, height)
             pdf.set_xy(x, y + height)
