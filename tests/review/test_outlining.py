@@ -34,9 +34,11 @@ def test_strokes_are_interpolated_corrected_stored_and_taken_up_again(slices):
     steps = [square("draw", 2, 10, 20), square("draw", 6, 10, 20)]
     editor = LesionEditor(image, (), (), "Ada")
     assert len(editor.lesions_after(steps)[0]["Lesion 1"].voxels) == 500
-    steps += [square("cut", 3, 10, 12), square("add", 5, 20, 23), square("draw", 4, 10, 15)]
-    areas = whole(editor.lesions_after(steps)[0]["Lesion 1"].voxels).sum(axis=(1, 2))
-    assert areas[1:8].tolist() == [0, 100, 96, 25, 109, 100, 0]
+    strokes = [square("cut", 3, 10, 12), square("draw", 4, 10, 15), square("add", 5, 20, 23)]
+    for index, (stroke, area) in enumerate(zip(strokes, (96, 25, 109), strict=True), 3):
+        mask = whole(editor.lesions_after([*steps, stroke])[0]["Lesion 1"].voxels)
+        assert mask.sum(axis=(1, 2))[[1, 2, index, 6, 7]].tolist() == [0, 100, area, 100, 0]
+    steps += strokes
 
     later = LesionEditor(image, editor.stored_after(steps), (), "Bo")
     erasures = [
