@@ -110,7 +110,10 @@ async function refresh() {
   }
 }
 
-/** Post a form in place, so that the page's other form keeps its values. @param {SubmitEvent} event */
+/**
+ * Post a form in place, so that the page's other forms keep their values.
+ * @param {SubmitEvent} event
+ */
 async function send(event) {
   const form = /** @type {HTMLFormElement} */ (event.target);
   if (form.method !== "post" || !form.closest("main")) return;
