@@ -237,6 +237,6 @@ def test_clinical_variables_go_only_to_the_patient_whose_they_must_be(
         )
         raise Decline("Enough.")
 
-    monkeypatch.setattr("dicom_node.jobs.job._analyse", note_and_decline)
+    monkeypatch.setattr("dicom_node.jobs.job.load", note_and_decline)
     analyze(first + second, "--route", "lymphoma", "--clinical", "clinical.csv")
     assert given == {True: {"stage": 4} if accessions[1] == "A2" else {}, False: {}}
