@@ -19,7 +19,7 @@ from tests.support.soak import Usage
 
 _STUDIES = 5  # Each is opened once, since a second opening finds its images loaded.
 _CLICKS = 6  # In each study
-_ADDED_FOCI = 130  # The scan has about 14 of its own.
+_ADDED_FOCI = 170  # The scan has 14 of its own, and some of the added ones touch.
 
 # Each script ends once the frame that shows its result is drawn, and gives the milliseconds.
 _UNTIL = """
