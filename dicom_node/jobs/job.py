@@ -27,13 +27,12 @@ from dicom_node.revisions.publish import JobResult
 from dicom_node.revisions.scans import History, KeptScan
 from dicom_node.runtime import logs
 from dicom_node.spool.location import SpoolDamaged
-from inference.case import Case
+from inference.case import Case, ReaderWork
 from inference.dicom.instance import read_dataset
 from inference.errors import UNSPECIFIED, Decline, InputError, ToolFailure, WrongAnatomy
 from inference.findings import Check, Findings
 from inference.models.bundle import Bundle, bundle_folders, load_bundle
 from inference.pipeline import Route, Settings, all_routes
-from inference.reader_work import ReaderWork
 from inference.routing import Action, Decision
 from inference.routing.manifest import Manifest
 from reporting import Issue, Result

@@ -13,9 +13,9 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.instances import InstanceRow
 from dicom_node.spool.location import Location, SpoolDamaged
 from dicom_node.spool.segments import FOLDER
+from inference.case import ReaderWork
 from inference.dicom.header import Header, read_header
 from inference.errors import Decline
-from inference.reader_work import ReaderWork
 
 _SPEC = TypeAdapter(JobSpec)
 

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from dicom_node.ledger import events, studies
 from dicom_node.ledger.database import Ledger
-from inference.reader_work import ConsoleLesion, ReaderWork
+from inference.case import ConsoleLesion, ReaderWork
 
 OUTLINES = "outlines"
 """Stands in place of a slot for a study's MR lesions, since routing makes their slots from them."""

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from dicom_node import __version__
 from dicom_node.revisions.digests import digest, settings_digest
-from inference.case import LESION_LABEL, Case
+from inference.case import LESION_LABEL, Case, ReaderWork
 from inference.findings import Findings
 from inference.pipeline import Settings, all_routes
-from inference.reader_work import ReaderWork
 from inference.routing.manifest import Manifest
 
 if TYPE_CHECKING:

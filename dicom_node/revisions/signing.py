@@ -7,8 +7,8 @@ from datetime import datetime
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.fingerprint import Fingerprint
 from dicom_node.revisions.policy import Summary, says_the_same
+from inference.case import ReaderWork, Signature
 from inference.findings import Check, Findings, Signed
-from inference.reader_work import ReaderWork, Signature
 
 # The parts of an entry of findings.json that hold its numbers and conclusions
 _SIGNED_KEYS = ("subject", "status", "measurements", "conclusions", "lesions", "predictions")

@@ -14,11 +14,10 @@ from itertools import groupby
 from inference.burden.drawings import FIRST_RELEASE_PART, Drawing, Intent, is_our_seg
 from inference.burden.foci import DROPPED_FOCUS, STOCK_REASONS, MeasuredFocus
 from inference.burden.settings import BurdenSettings
-from inference.case import LESION_LABEL, Contour
+from inference.case import LESION_LABEL, Contour, MaskEdit
 from inference.findings import AlgorithmType, FocusState
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
-from inference.reader_work import MaskEdit
 from inference.text.words import spaced
 
 Problem = tuple[Drawing, str]

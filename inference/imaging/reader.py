@@ -14,7 +14,7 @@ from itertools import product
 
 import numpy as np
 
-from inference.case import PetFacts, TimeFrame
+from inference.case import PetFacts, TimeFrame, TypedSuvInputs
 from inference.dicom.header import Header
 from inference.dicom.instance import read_dataset
 from inference.dicom.pet import Acquisition
@@ -29,7 +29,6 @@ from inference.imaging.series_files import SeriesFiles
 from inference.imaging.source import Source, SourceFrame
 from inference.imaging.stations import join_stations, joined_grid
 from inference.imaging.volume import Grid, Volume
-from inference.reader_work import TypedSuvInputs
 
 ChooseFrames = Callable[[Sequence[TimeSpan]], Sequence[int]]
 """Returns the rising indices of those time frames of a dynamic PET that are needed."""

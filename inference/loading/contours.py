@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.case import PET, Contour
+from inference.case import PET, ConsoleLesion, Contour, ReaderWork
 from inference.dicom.annotations import MOST_MARKS, Mark, marked_images, read_marks
 from inference.dicom.authorship import Authorship
 from inference.dicom.elements import Buffer
@@ -35,7 +35,6 @@ from inference.imaging.volume import Grid, Volume, place
 from inference.loading.identity import check_same_patient
 from inference.loading.slabs import has_several_slabs
 from inference.pipeline import Need, all_routes
-from inference.reader_work import ConsoleLesion, ReaderWork
 from inference.routing.manifest import ContourObject, Manifest
 
 _MOST_LABELS = 100

@@ -6,7 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from inference.case import CT, DEMO_ISSUER, PET, Case, NumberedSeries, PetFacts
+from inference.case import (
+    CT,
+    DEMO_ISSUER,
+    PET,
+    Case,
+    NumberedSeries,
+    PetFacts,
+    ReaderWork,
+    TypedSuvInputs,
+)
 from inference.dicom.header import Header, read_header
 from inference.dicom.instance import open_instance
 from inference.dicom.patient import read_patient
@@ -22,7 +31,6 @@ from inference.loading.contours import file_lesions, read_contours
 from inference.loading.identity import check_same_patient
 from inference.loading.slabs import slab_with_lesions
 from inference.pipeline import InputRole, Need, Route, all_routes
-from inference.reader_work import ReaderWork, TypedSuvInputs
 from inference.routing.manifest import Manifest
 
 MOST_BACKDROP_VOXELS = 100_000_000  # They take 400 MB. That is 380 CT slices of 512 × 512.

@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from inference.case import ConsoleLesion
 from inference.dicom.annotations import MOST_MARKS, Mark, read_marks
 from inference.dicom.elements import Buffer
 from inference.dicom.header import header_of
@@ -24,7 +25,6 @@ from inference.imaging.reader import Image
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 from inference.radiomics.lesions import MAX_LESIONS
-from inference.reader_work import ConsoleLesion
 from inference.review.regions import voxel_at
 from inference.review.steps import Confirm, Erase, OutlineStep, Propose, Replay, Stroke
 

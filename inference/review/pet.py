@@ -8,12 +8,11 @@ from functools import cached_property, lru_cache
 
 from inference.burden.analysis import BurdenAnalysis, corrected
 from inference.burden.foci import MeasuredFocus
-from inference.case import PET, Case
+from inference.case import PET, Case, MaskEdit, MovedReference, Point, ReaderWork
 from inference.errors import InputError
 from inference.findings import FocusState
 from inference.imaging.packed import PackedMask
 from inference.imaging.voxels import Voxels
-from inference.reader_work import MaskEdit, MovedReference, Point, ReaderWork
 from inference.review import regions
 from inference.review.steps import Decide, Grow, MoveReference, PetStep, Replay, Split
 

@@ -9,10 +9,9 @@ from scipy.spatial.transform import Rotation
 import dicom_node
 from inference.burden.comparison.course import earlier_in_course
 from inference.burden.comparison.scan import PetScan, with_facts
-from inference.case import PET, Prior
+from inference.case import PET, Prior, ReaderWork
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
-from inference.reader_work import ReaderWork
 from tests.support.courses import baseline_lesions, real_case, three_visits, treated
 
 SETTINGS, DAY = LymphomaSettings(), date(2025, 1, 1)

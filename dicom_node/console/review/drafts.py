@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from inference.case import TypedSuvInputs
 from inference.errors import InputError
 from inference.imaging.pet.suv import DOSE_MBQ, WEIGHT_KG
-from inference.reader_work import TypedSuvInputs
 from inference.review.steps import MOST_STEPS, OutlineStep, PetStep
 
 _NUMBER = re.compile(r"(\d{1,4}(?:[.,]\d{1,2})?) *([a-z]*)", re.ASCII)

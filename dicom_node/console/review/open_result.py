@@ -20,7 +20,7 @@ from inference.burden.analysis import BurdenAnalysis, analyse_automatically
 from inference.burden.foci import MeasuredFocus
 from inference.burden.references import DIAMETER_MM
 from inference.burden.settings import BurdenSettings
-from inference.case import CT, Case
+from inference.case import CT, Case, ReaderWork, Signature, TypedSuvInputs
 from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, read_header
 from inference.errors import Decline, InputError
@@ -30,7 +30,6 @@ from inference.imaging.pet.decay import injection_of
 from inference.imaging.reader import read_image
 from inference.imaging.volume import Grid
 from inference.loading.load import check_aligned
-from inference.reader_work import ReaderWork, Signature, TypedSuvInputs
 from inference.review.display import MOST_SHOWN_VOXELS, Display, backdrop_pixels
 from inference.review.pet import PetEditor
 from reporting import strings

@@ -11,10 +11,10 @@ import numpy as np
 from dicom_node.console.review.drafts import OutlineDraft
 from dicom_node.console.review.subjects import SeriesSubject
 from dicom_node.spool.location import read
+from inference.case import ConsoleLesion
 from inference.figures import Role
 from inference.imaging.reader import Image, read_image
 from inference.imaging.voxels import Voxels
-from inference.reader_work import ConsoleLesion
 from inference.review.display import Display
 from inference.review.outlining import LesionEditor, Suggestion, suggestions_from
 from reporting import strings

@@ -30,9 +30,9 @@ from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.ledger.users import Role
+from inference.case import ReaderWork
 from inference.errors import InputError
 from inference.pipeline import all_routes
-from inference.reader_work import ReaderWork
 
 pages = Blueprint(
     "review",

@@ -13,11 +13,11 @@ from dicom_node.revisions.digests import digest
 from dicom_node.revisions.scans import history_of
 from dicom_node.scheduling.plan import spec_in_slot
 from dicom_node.spool.location import Location
+from inference.case import ConsoleLesion, ReaderWork
 from inference.dicom.header import Header
 from inference.dicom.series import Series, SeriesKind, describe
 from inference.errors import InputError
 from inference.imaging.contours.masks import lies_on
-from inference.reader_work import ConsoleLesion, ReaderWork
 
 _NOT_ROUTED = "This result cannot be worked on now. The study's page says why."
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.case import PetFacts
+from inference.case import PetFacts, TypedSuvInputs
 from inference.dicom.elements import Elements
 from inference.dicom.pet import PetParameters
 from inference.errors import Decline
@@ -19,7 +19,6 @@ from inference.imaging.pet.suv import (
     proportional_factors,
     suv_factors,
 )
-from inference.reader_work import TypedSuvInputs
 
 
 class TimeSpan(NamedTuple):
