@@ -38,6 +38,10 @@ def forget(node, *arguments, answer=None):
     return CliRunner().invoke(cli.build(), ["forget", *arguments, "--config", config], answer)
 
 
+def audit_trail(node):
+    return node.ledger.rows(events.EventRow, "SELECT * FROM events ORDER BY id")
+
+
 def traces(node, *more):
     """Return each file that holds one of Jane's identifiers, or one of `more`."""
     words = [word.lower().encode() for word in ("JANE-0451", "Quillfeather", "ACC77031", *more)]
@@ -70,7 +74,7 @@ def test_nothing_of_the_patient_is_left_and_all_of_the_others(node):
     assert "Studies erased: 3." in done.output
     assert traces(node, *uids) == []
 
-    trail = events.audit_trail(node.ledger, 100, 0)[::-1]
+    trail = audit_trail(node)
     assert [event.action for event in trail][: len(actions)] == actions
     assert (trail[-1].action, trail[-1].detail) == ("forgot a patient", "studies 1, 2, 4")
     assert "command line" in trail[-1].actor
@@ -137,7 +141,7 @@ def test_identities_expire_but_not_before_delivery_and_revisions_keep_their_numb
     assert node.study(study).patient_id == "JANE-0451"
     node.sweep(identity_days=1e-12)
     assert traces(node, study[0].StudyInstanceUID) == []
-    assert events.audit_trail(node.ledger, 1, 0)[0].action == "forgot old studies"
+    assert audit_trail(node)[-1].action == "forgot old studies"
     assert len(forgotten.of_study(node.ledger, digest(study[0].StudyInstanceUID))) == 1
 
     node.receive(janes(pet_study(1)))  # The PACS has revision 1, and now the weight has come.
