@@ -29,7 +29,7 @@ def main(
     for name, kind in POPULATIONS.items():
         print(f"{name}:", summary(map(outcome, ailing_trials(sources, seed, count, kind))))
     for fall, noise in ((0, 0.05), (0, 0.12), (50, 0.05)):
-        errors = np.abs(list(repeated_scans(sources, seed, count, fall, noise)))
+        errors = np.abs(list(repeated_scans(sources, seed, count // 2, fall, noise)))
         aligned, plain = np.percentile(errors, 95, axis=0)
         print(
             f"scanned twice, fall {fall}, noise {noise}: {(errors[:, 0] < 3).sum()} of "
