@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from inference.burden.measure import MeasuredRegion
 from inference.imaging.spheres import sphere_means
-from inference.imaging.volume import Grid, Volume
+from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
 from inference.physiology.anatomy import Anatomy
 
@@ -38,25 +38,19 @@ EVENEST_PERCENT = 35
 
 
 @dataclass(frozen=True)
-class SearchArea:
-    """Where to look for an organ that no mask shows, and the uptake that it can have.
+class _Search:
+    """The organ mask in which a reference is sought, and the uptake that it can have."""
 
-    The place is a box in an adult, in millimetres from the middle of the trunk at the liver's dome.
-    """
-
-    mask_name: str  # The key of the organ's mask, which is preferred to the box
-    up_mm: tuple[float, float]
-    back_mm: tuple[float, float]
-    left_mm: tuple[float, float]
+    mask_name: str
+    even_mm: float  # The uptake must be even over this width.
     share_of_liver: tuple[float, float]  # The lowest and highest SUV, relative to the liver's
 
 
-SEARCH_AREAS = {
-    # The box holds the right atrium, the ascending aorta and the pulmonary trunk. Blood is
-    # brighter than lung and fat, and fainter than the liver.
-    ReferenceOrgan.BLOOD_POOL: SearchArea("aorta", (40, 110), (-45, 0), (-25, 10), (0.35, 1.0)),
+_SEARCHES = {
+    # Blood is brighter than lung and fat, and fainter than the liver.
+    ReferenceOrgan.BLOOD_POOL: _Search("aorta", 20.0, (0.35, 1.0)),
     # A spleen is about as bright as the liver, or far brighter if it is diseased or stimulated.
-    ReferenceOrgan.SPLEEN: SearchArea("spleen", (-75, -20), (15, 80), (55, 125), (0.55, np.inf)),
+    ReferenceOrgan.SPLEEN: _Search("spleen", 30.0, (0.55, np.inf)),
 }
 
 
@@ -90,37 +84,25 @@ def find_references(
         return {}
     liver = Reference.at(pet, ReferenceOrgan.LIVER, anatomy.liver_lps)
     found = {ReferenceOrgan.LIVER: liver}
-    for organ, area in SEARCH_AREAS.items():
-        masks = organs.get(area.mask_name), anatomy.organs.get(area.mask_name), _box(area, anatomy)
-        lowest, highest = (share * liver.suv_mean for share in area.share_of_liver)
-        for mask in filter(None, masks):
-            candidates = Voxels.of_mask(mask, pet.grid)
-            centre_lps = _even_place(pet, candidates, DIAMETER_MM[organ], lowest, highest)
+    for organ, search in _SEARCHES.items():
+        if mask := organs.get(search.mask_name, anatomy.organs.get(search.mask_name)):
+            centre_lps = _even_place(pet, Voxels.of_mask(mask, pet.grid), search, liver.suv_mean)
             if centre_lps is not None:
                 found[organ] = Reference.at(pet, organ, centre_lps)
-                break
     return found
 
 
-def _box(area: SearchArea, anatomy: Anatomy) -> Volume | None:
-    """Return the search area's box in this patient as a mask, or None without a landmark."""
-    if anatomy.dome_lps is None:
-        return None
-    ends = np.array((area.up_mm, area.back_mm, area.left_mm)) * anatomy.stature
-    grid = Grid.axial((1, 1, 1), np.ptp(ends, axis=1), anatomy.dome_lps + ends.mean(axis=1)[::-1])
-    return Volume(np.ones(grid.shape, bool), grid)
-
-
 def _even_place(
-    pet: Volume, candidates: Voxels, width_mm: float, lowest_suv: float, highest_suv: float
+    pet: Volume, candidates: Voxels, search: _Search, liver_suv: float
 ) -> np.ndarray | None:
     """Return the candidate around which uptake is even and at its commonest level, in LPS.
 
-    Returns None if no candidate lies in even uptake between the two SUVs.
+    Returns None if no candidate lies in even uptake that the organ could have.
     """
     if not len(candidates):
         return None
-    half = np.maximum(np.rint(width_mm / pet.grid.spacing_mm / 2 - 0.5), 1).astype(int)
+    lowest_suv, highest_suv = (share * liver_suv for share in search.share_of_liver)
+    half = np.maximum(np.rint(search.even_mm / pet.grid.spacing_mm / 2 - 0.5), 1).astype(int)
     box, chosen = candidates.boxed(half)
     suv = pet.array[box].astype(float)
     mean, square = (ndimage.uniform_filter(x, 2 * half + 1)[chosen] for x in (suv, suv * suv))
@@ -129,6 +111,7 @@ def _even_place(
     if not fits.any():
         return None
     mean, variation = mean[fits], variation[fits]
-    usual = np.median(mean[variation <= np.percentile(variation, EVENEST_PERCENT)])
+    is_even = variation <= np.percentile(variation, EVENEST_PERCENT)
+    usual = np.median(mean[is_even])  # A higher level would find an inflamed wall or the spine.
     best = (variation + np.abs(mean / usual - 1)).argmin()
     return pet.grid.to_patient([axis[best] for axis in candidates[fits].index])

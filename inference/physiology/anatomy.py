@@ -12,15 +12,26 @@ from inference.errors import WrongAnatomy
 from inference.imaging.spheres import sphere_means
 from inference.imaging.volume import Volume
 from inference.imaging.voxels import Voxels
-from inference.physiology.coarse_grid import Survey
-from inference.physiology.landmarks import NECK_MM, Landmarks, find_landmarks, is_brain_only
+from inference.physiology.claims import Claim, claims
+from inference.physiology.coarse_grid import CoarseScan
+from inference.physiology.labels import Organ, UptakeSource
+from inference.physiology.landmarks import Landmarks, find_landmarks
 from inference.physiology.liver import SPHERE_MM, reference_point
-from inference.physiology.organs import claims
-from inference.physiology.uptake import divide
+from inference.physiology.outline import is_brain_only
+from inference.physiology.parts import AvidParts
+from inference.physiology.places import usual_place
+from inference.physiology.reading import read_scan
 
-BRAIN = "brain"
-PELVIS_MM = -370.0  # From the liver's dome to the bladder
-LEVELS = {215: "head or neck", 0: "chest", -270: "abdomen", -420: "pelvis"}  # Above these heights
+BRAIN = UptakeSource.BRAIN.words
+LARGEST_SHRED_ML = 1.5  # Seven coarse voxels: so much of a component may be misjudged at its edge.
+MIDLINE_MM = 25.0  # A point nearer to the midline than this has no side.
+ORGAN_NAMES = {
+    Organ.LIVER: "liver",
+    Organ.SPLEEN: "spleen",
+    Organ.LUNGS: "lungs",
+    Organ.HEART: "heart",
+    Organ.BLOOD_POOL: "aorta",
+}
 
 
 @dataclass(frozen=True)
@@ -53,83 +64,100 @@ def examine(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Anatomy:
     `pet` is in SUV, with its axes as `Volume.reoriented` leaves them. Raises `WrongAnatomy` for a
     scan of the brain alone.
     """
-    survey = Survey.of(pet)
-    if is_brain_only(survey):
+    scan = CoarseScan.of(pet)
+    if is_brain_only(scan):
         raise WrongAnatomy(
             "This is a scan of the brain alone. Send the PET of the body.", "brain_only"
         )
-    marks = find_landmarks(survey)
-    liver_lps = liver_suv = dome_lps = None
-    if (point := reference_point(survey, marks)) is not None:
-        index = np.rint(survey.voxel_at(point)).clip(0, np.subtract(pet.grid.shape, 1)).astype(int)
-        liver_lps = pet.grid.to_patient(index)
-        liver_suv = float(sphere_means(pet, index[:, None], SPHERE_MM / 2)[0])
-    if marks.dome is not None:
-        dome_lps = pet.grid.to_patient(survey.voxel_at(marks.point(0, 0.5, 0)))
     avid = Voxels.at_least(pet, suv_threshold)
-    uptake = _organ_uptake(avid, survey, marks, liver_suv, min_lesion_ml) if len(avid) else ()
+    flat, holders, counts = np.unique(scan.holders(avid), return_inverse=True, return_counts=True)
+    index = np.stack(np.unravel_index(flat, scan.suv.shape), axis=1)
+    organs, probabilities = read_scan(scan, index)
+    marks = find_landmarks(organs)
+    masks = marks.organs.masks
+    liver_lps, liver_suv = _liver_reference(pet, marks)
+    uptake: tuple[OrganUptake, ...] = ()
+    if len(avid) and marks.dome is not None:  # With no landmark, nothing is taken for an organ.
+        parts = AvidParts.of(index, counts * pet.grid.voxel_ml, marks, suv_threshold, liver_suv)
+        made = [claim for claim in claims(parts, probabilities) if claim.voxels.any()]
+        uptake = _organ_uptake(avid, holders, made, min(min_lesion_ml, LARGEST_SHRED_ML))
     return Anatomy(
         uptake=uptake,
-        organs={},
+        organs={name: masks[x] for x, name in ORGAN_NAMES.items() if x in masks},
         tissue_suv=marks.outline.tissue_suv,
-        stature=marks.stature,
+        stature=min(marks.stature, 1),
         liver_lps=liver_lps,
-        dome_lps=dome_lps,
-        missing_parts=_missing_parts(marks, uptake),
-        site=partial(_site, pet, survey, marks),
+        dome_lps=None if marks.dome is None else scan.to_patient(marks.point(0, 0.5, 0)),
+        missing_parts=_missing_parts(marks),
+        site=partial(_site, marks),
     )
 
 
+def _liver_reference(pet: Volume, marks: Landmarks) -> tuple[np.ndarray | None, float]:
+    """Return the centre of the liver's reference sphere and its mean SUV, or None and 0."""
+    if (point := reference_point(marks)) is None:
+        return None, 0
+    index = pet.grid.to_index(marks.organs.scan.to_patient(point))
+    index = np.rint(index).clip(0, np.subtract(pet.grid.shape, 1)).astype(int)
+    return pet.grid.to_patient(index), float(sphere_means(pet, index[:, None], SPHERE_MM / 2)[0])
+
+
 def _organ_uptake(
-    avid: Voxels, survey: Survey, marks: Landmarks, liver_suv: float | None, min_lesion_ml: float
+    avid: Voxels, holders: np.ndarray, made: list[Claim], shred_ml: float
 ) -> tuple[OrganUptake, ...]:
-    """Return the avid voxels of each rule's claim. Of the claims on a voxel, the first stands."""
-    uptake, cell_of = divide(avid, survey, marks)
-    made = list(claims(uptake, liver_suv))
-    unclaimed = np.ones(len(uptake.suv), bool)
-    verdict = np.argmax([*(claim.cells for claim in made), unclaimed], axis=0)[cell_of]
+    """Return the scan's own avid voxels, grouped by the first claim on each one's holder."""
+    unclaimed = np.ones(holders.max() + 1, bool)
+    first = np.argmax([*(claim.voxels for claim in made), unclaimed], axis=0)[holders]
     counts = np.array([*(claim.counted for claim in made), True])
-    verdict = _keep_components_whole(avid, verdict, counts, min_lesion_ml)
+    first = _keep_components_whole(avid, first, counts, shred_ml)
+    groups: dict[tuple[str, bool, bool], list[int]] = {}
+    for number, claim in enumerate(made):
+        groups.setdefault((claim.organ, claim.doubtful, claim.counted), []).append(number)
     return tuple(
-        OrganUptake(claim.organ, voxels, claim.doubtful, claim.counted)
-        for number, claim in enumerate(made)
-        if len(voxels := avid[verdict == number])
+        OrganUptake(organ, voxels, doubtful, counted)
+        for (organ, doubtful, counted), numbers in groups.items()
+        if len(voxels := avid[np.isin(first, numbers)])
     )
 
 
 def _keep_components_whole(
-    avid: Voxels, verdict: np.ndarray, counts: np.ndarray, least_ml: float
+    avid: Voxels, claim: np.ndarray, counts: np.ndarray, shred_ml: float
 ) -> np.ndarray:
-    """Cells are coarser than voxels, so a component is only divided if both shares matter."""
+    """Return each voxel's claim, with no component divided for the sake of a mere shred."""
     labels = avid.labels
-    votes = np.zeros((labels.max() + 1, len(counts)), np.int32)
-    np.add.at(votes, (labels, verdict), 1)
+    votes = np.bincount(labels * len(counts) + claim, minlength=(labels.max() + 1) * len(counts))
+    votes = votes.reshape(-1, len(counts))
     counted, aside = votes[:, counts].sum(axis=1), votes[:, ~counts].sum(axis=1)
-    is_whole = np.minimum(counted, aside) * avid.grid.voxel_ml < min(least_ml, 1.5)
+    is_whole = np.minimum(counted, aside) * avid.grid.voxel_ml < shred_ml
     majority = counted > aside
     winner = np.where(counts == majority[:, None], votes, -1).argmax(axis=1)
-    return np.where(
-        is_whole[labels] & (counts[verdict] != majority[labels]), winner[labels], verdict
-    )
+    return np.where(is_whole[labels] & (counts[claim] != majority[labels]), winner[labels], claim)
 
 
-def _missing_parts(marks: Landmarks, uptake: tuple[OrganUptake, ...]) -> tuple[str, ...] | None:
+def _missing_parts(marks: Landmarks) -> tuple[str, ...] | None:
     """Return which of neck and pelvis lie outside the scan, or None if no landmark tells."""
-    if marks.reach_mm is None:
+    if marks.dome is None:
         return None
-    low, high = marks.reach_mm
-    has_bladder = any(region.organ == "bladder" for region in uptake)
+    bottom_mm, top_mm = marks.up_mm(np.array((0, marks.organs.scan.top)))
+    floor, found = usual_place("bladder floor"), marks.organs.masks
     seen = {
-        "neck": marks.brain_base is not None or high >= NECK_MM,
-        "pelvis": low <= PELVIS_MM or (has_bladder and low <= PELVIS_MM + 60),
+        "neck": top_mm >= usual_place("brain base").lowest_mm(3 if Organ.BRAIN in found else 2),
+        "pelvis": bottom_mm <= floor.lowest_mm(-2 if Organ.BLADDER in found else 0),
     }
     return tuple(part for part, is_seen in seen.items() if not is_seen)
 
 
-def _site(pet: Volume, survey: Survey, marks: Landmarks, point_lps: np.ndarray) -> str:
+def _site(marks: Landmarks, point_lps: np.ndarray) -> str:
     """Return the level and side of a point, or "" if no landmark tells."""
-    (up,), _, (left,) = marks.place(survey.point_of(pet.grid.to_index(point_lps))[None])
-    if np.isnan(up):
+    (up_mm,), _, (left_mm,) = marks.place(marks.organs.scan.to_point(point_lps)[None])
+    if np.isnan(up_mm):
         return ""
-    level = next((name for floor, name in LEVELS.items() if up > floor), "groin or leg")
-    return level if abs(left) < 25 else f"{level}, {'left' if left > 0 else 'right'}"
+    kidney, floor = usual_place("kidney").mean[0], usual_place("bladder floor")
+    levels = {
+        "head or neck": usual_place("lung apex").mean[0],
+        "chest": 0,
+        "abdomen": (kidney + floor.mean[0]) / 2,
+        "pelvis": floor.lowest_mm(1),
+    }
+    level = next((name for name, lowest_mm in levels.items() if up_mm > lowest_mm), "groin or leg")
+    return level if abs(left_mm) < MIDLINE_MM else f"{level}, {'left' if left_mm > 0 else 'right'}"

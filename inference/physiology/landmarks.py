@@ -1,205 +1,122 @@
-"""The body's outline, the base of the brain and the dome of the liver, from the PET alone.
-
-Organs are then sought from these. Distances are those of an average adult.
-"""
+"""The frame in which places in the body are given: the liver's dome, the midline and the size."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
-from inference.physiology.coarse_grid import Survey, average
+from inference.imaging.volume import Volume
+from inference.physiology.coarse_grid import CoarseScan
+from inference.physiology.labels import Organ
+from inference.physiology.outline import BodyOutline, find_outline
+from inference.physiology.places import BodyPlace, usual_place
 
-BRAIN_SUV = 3.0  # Above muscle and blood, and below even a brain that is starved of tracer
-DOME_TO_BRAIN_MM = 310.0
-NECK_MM = 240.0  # From the dome to the jaw
+# Across lungs, liver and spleen: the mean that `benchmarks/fit_organ_places.py` prints
+ADULT_WIDTH_MM = 249.0
+STATURES = (0.55, 1.1)  # A wider body is obese, not taller.
+LEAST_ORGAN_ML = 60.0  # Less of a large organ than this is a slip of the network, or a sliver.
+BRIGHT_ORGANS = (Organ.LIVER, Organ.HEART, Organ.BRAIN, Organ.BLADDER)
+LEAST_ORGAN_TO_MUSCLE = 1.5  # Each of those has at least twice the SUV of muscle and fat.
 
 
 @dataclass(frozen=True)
-class BodyOutline:
-    """The trunk or head, without the arms, at each of `height`. All is in the survey's mm."""
+class OrganMap:
+    """The organ that the network sees at each voxel of a grid that lies over the coarse scan."""
 
-    height: np.ndarray
-    midline: np.ndarray
-    front: np.ndarray
-    depth: np.ndarray  # 0 where there is no body in the midline
-    half_width: np.ndarray
-    core_half_width: np.ndarray  # Of the part that is nearly as deep as the deepest
-    tissue_suv: float  # Of muscle and fat
+    labels: Volume
+    scan: CoarseScan
 
-    def at(self, profile: np.ndarray, height: np.ndarray | float) -> np.ndarray:
-        return np.asarray(np.interp(height, self.height, profile))
+    @cached_property
+    def masks(self) -> dict[Organ, Volume]:
+        """The mask of each organ that was found, without stray pieces."""
+        masks = {}
+        for label, box in enumerate(ndimage.find_objects(self.labels.array), start=1):
+            if box is not None:
+                pieces, _ = ndimage.label(self.labels.array[box] == label, np.ones((3, 3, 3)))
+                sizes = np.bincount(pieces.ravel())
+                is_kept = (pieces > 0) & (sizes > sizes[1:].max() / 5)[pieces]
+                masks[Organ(label)] = Volume(is_kept, self.labels.grid.crop(box))
+        return masks
+
+    def points(self, organ: Organ, least_ml: float = 0) -> np.ndarray:
+        """Return a point for each voxel of an organ, or no point if it is smaller than this."""
+        mask = self.masks.get(organ)
+        if mask is None or mask.array.sum() * mask.grid.voxel_ml < least_ml:
+            return np.empty((0, 3))
+        return self.scan.to_point(mask.grid.to_patient(np.argwhere(mask.array)))
 
 
 @dataclass(frozen=True)
 class Landmarks:
-    outline: BodyOutline
-    brain_base: float | None  # The height of the cerebellum's underside
-    dome: float | None  # The height of the diaphragm; it may lie outside the scan.
-    liver_seen: bool
-    stature: float  # 1 for an adult, less for a small body
+    """Turns points of the coarse scan into places in the body, and back."""
 
-    def point(self, up_mm: float, depth_share: float, left_mm: float) -> np.ndarray:
-        """The place that lies so far above the dome, towards the back and left of the midline."""
+    outline: BodyOutline
+    organs: OrganMap
+    dome: float | None  # The height of the top of the liver, which may lie outside the scan
+    stature: float  # 1 for an average adult
+
+    def point(self, up_mm: float, depth: float, left_mm: float) -> np.ndarray:
+        """Return the point of a `BodyPlace`. The dome must be known."""
         assert self.dome is not None
         body, height = self.outline, self.dome + up_mm * self.stature
-        back = body.at(body.front + depth_share * body.depth, height)
+        back = body.at(body.front + depth * body.depth, height)
         return np.array((height, back, body.at(body.midline, height) + left_mm * self.stature))
 
-    def place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The inverse of `point`, for many. With no dome, the heights are not numbers."""
+    def place(self, points: np.ndarray) -> BodyPlace:
+        """Return the places of points. With no dome, their heights are not numbers."""
         body, (height, back, left) = self.outline, points.T
-        return (
-            (height - (np.nan if self.dome is None else self.dome)) / self.stature,
+        return BodyPlace(
+            self.up_mm(height),
             (back - body.at(body.front, height)) / np.maximum(body.at(body.depth, height), 1),
             (left - body.at(body.midline, height)) / self.stature,
         )
 
-    @property
-    def reach_mm(self) -> tuple[float, float] | None:
-        """The heights of the scan's ends above the dome."""
-        if self.dome is None:
-            return None
-        low, high = (self.outline.height[[0, -1]] - self.dome) / self.stature
-        return float(low), float(high)
+    def up_mm(self, height: np.ndarray | float) -> np.ndarray:
+        """Return how far above the dome a height would lie in an average adult."""
+        return np.asarray(height - (np.nan if self.dome is None else self.dome)) / self.stature
 
 
-def find_landmarks(survey: Survey) -> Landmarks:
-    outline = _outline(survey)
-    stature = float(np.clip(np.percentile(outline.half_width, 80) / 140, 0.55, 1))
-    brain_base = _brain_base(survey, outline)
-    dome = _dome(survey, outline, brain_base, stature)
-    liver_seen = dome is not None
-    if dome is not None and brain_base is None:  # Raised arms can hide how narrow the head is.
-        brain_base = _brain_base(survey, outline, lowest=dome + NECK_MM * stature)
-    if dome is None and brain_base is not None:
-        stature, dome = 1.0, brain_base - DOME_TO_BRAIN_MM
-    return Landmarks(outline, brain_base, dome, liver_seen, stature)
+def find_landmarks(organs: OrganMap) -> Landmarks:
+    """Return the frame. In a scan that shows no organ, such as a phantom's, it has no dome."""
+    outline = find_outline(organs.scan)
+    if not any(_stands_out(organs, organ, outline) for organ in BRIGHT_ORGANS):
+        organs = OrganMap(organs.labels.with_array(np.zeros_like(organs.labels.array)), organs.scan)
+    stature = float(np.clip((width_mm(organs) or ADULT_WIDTH_MM) / ADULT_WIDTH_MM, *STATURES))
+    return Landmarks(outline, organs, _dome(organs, stature), stature)
 
 
-def is_brain_only(survey: Survey) -> bool:
-    """Whether the bright part is shaped like a brain, with little below it. Needs no SUV."""
-    if survey.suv.shape[0] * survey.step_mm[0] > 450:
-        return False
-    suv, step = average(survey.suv, np.full(3, 2.0)), survey.step_mm * 2
-    grey = np.sort(suv, axis=None)[-min(int(300_000 / step.prod()), suv.size)]
-    labels, count = ndimage.label(suv > 0.5 * grey)
-    if grey <= 0 or not count:
-        return False
-    brain = labels == np.bincount(labels.ravel())[1:].argmax() + 1
-    cells = np.argwhere(brain)
-    height, length, width = (np.ptp(cells, axis=0) + 1) * step
-    filled = len(cells) * step.prod() / (height * length * width)
-    below_mm = (cells[:, 0].min() - np.argmax((suv > 0.04 * grey).sum(axis=(1, 2)) > 20)) * step[0]
-    is_oval = 70 < height < 190 and 95 < width < 185 and 1.05 * width < length < 230
-    # A bulky mass can have a brain's size and shape, but it does not fill the body around it.
-    around = np.count_nonzero(
-        suv[cells[:, 0].min() : cells[:, 0].max() + 1] > min(0.03 * grey, 0.25)
+def _stands_out(organs: OrganMap, organ: Organ, outline: BodyOutline) -> bool:
+    """Say whether an organ is really there: the network imagines organs in an even tank."""
+    points = organs.points(organ, LEAST_ORGAN_ML)
+    least_suv = LEAST_ORGAN_TO_MUSCLE * outline.tissue_suv
+    return len(points) > 0 and bool(np.median(organs.scan.at(points)) > least_suv)
+
+
+def width_mm(organs: OrganMap) -> float | None:
+    """Return the width across the organs that fill the ribcage, if the scan passes the dome."""
+    lungs, liver, spleen = (
+        organs.points(organ, LEAST_ORGAN_ML) for organ in (Organ.LUNGS, Organ.LIVER, Organ.SPLEEN)
     )
-    return bool(is_oval and 0.25 < filled < 0.7 and below_mm < 130 and around < 4 * len(cells))
-
-
-def _outline(survey: Survey) -> BodyOutline:
-    suv, step = average(survey.suv, np.full(3, 2.0)), survey.step_mm * 2
-    height, back, left = (
-        np.arange(n) * size + size / 4 for n, size in zip(suv.shape, step, strict=True)
-    )
-    active = suv[suv > 0.15]
-    tissue = float(np.median(active)) if active.size else 1.0
-    # Scatter and the noise of the end slices leave specks and streaks in the air.
-    inside = ndimage.minimum_filter(suv > 0.4 * tissue, (1, 1, 2))
-    first = np.where(inside, back[:, None], back[-1]).min(axis=1)
-    last = np.where(inside, back[:, None], back[0]).max(axis=1)
-    # Lung may fall below the threshold, and air lies between the chin and the chest.
-    thickness = np.minimum(last - first + step[1], 1.5 * inside.sum(axis=1) * step[1]).clip(0)
-    weight = thickness**4 + 1e-6  # An arm is less than half as deep as the trunk or head.
-    midline = _steady((weight * left).sum(axis=1) / weight.sum(axis=1) - step[2] / 2)
-    # Where one arm outweighs a thin neck, the rest of the body knows better.
-    course = ndimage.median_filter(midline, 31, mode="mirror")
-    midline = np.clip(midline, course - 15, course + 15)
-    central = (np.abs(left - midline[:, None]) < 60) & (thickness > 0)
-    front = np.where(central, first, back[-1]).min(axis=1) - step[1] / 2
-    rear = np.where(central, last, back[0]).max(axis=1) + step[1] / 2
-    deepest = thickness.max(axis=1, keepdims=True)
-    widths = [_steady((thickness > s * deepest).sum(axis=1) * step[2] / 2) for s in (0.5, 0.7)]
-    depth = _steady((rear - front).clip(0))
-    return BodyOutline(height, midline, _steady(front), depth, widths[0], widths[1], tissue)
-
-
-def _steady(profile: np.ndarray) -> np.ndarray:
-    return ndimage.median_filter(profile, 5, mode="mirror")
-
-
-def _column(
-    survey: Survey, body: BodyOutline, depth_shares: np.ndarray, left: np.ndarray
-) -> np.ndarray:
-    """For each slice of the survey, the values on a lattice. `left` has a row for each slice."""
-    height = np.arange(len(survey.suv)) * survey.step_mm[0]
-    back = body.at(body.front, height)[:, None] + np.outer(
-        body.at(body.depth, height), depth_shares
-    )
-    side = body.at(body.midline, height)[:, None] + left
-    points = np.broadcast_arrays(height[:, None, None], back[:, :, None], side[:, None, :])
-    return survey.at(np.stack(points, axis=-1)).reshape(len(height), -1)
-
-
-def _brain_base(survey: Survey, body: BodyOutline, lowest: float | None = None) -> float | None:
-    """The brain fills the back of the head's midline, where there are no lymph nodes."""
-    step = survey.step_mm[0]
-    height = np.arange(len(survey.suv)) * step
-    strip = _column(survey, body, np.linspace(0.55, 0.92, 14), np.linspace(-30, 30, 13))
-    may_be_head = body.at(body.core_half_width, height) < 100 if lowest is None else height > lowest
-    is_head = may_be_head & (body.at(body.depth, height) > 70)
-    # A mass in the neck can reach back as far, but on one side only.
-    shares = (strip > BRAIN_SUV).reshape(len(strip), 14, 13).mean(axis=1)
-    is_paired = np.minimum(shares[:, :5].mean(axis=1), shares[:, -5:].mean(axis=1)) > 0.1
-    warm = (shares.mean(axis=1) > 0.2) & is_paired & is_head
-    for (run,) in reversed(ndimage.find_objects(ndimage.label(warm)[0])):
-        length_mm = (run.stop - run.start) * step
-        is_cut_off = (len(warm) - run.stop) * step < 8
-        # A sphere in a phantom has no shoulders under it.
-        below = body.half_width[body.height < height[run.start]]
-        has_shoulders = (
-            below.max(initial=0) > 1.3 * body.at(body.core_half_width, height[run]).min()
-        )
-        if (
-            (length_mm > 50 or is_cut_off)
-            and length_mm < 200
-            and (has_shoulders or lowest is not None)
-        ):
-            return float((run.start - 0.5) * step)
-    return None
-
-
-def _dome(
-    survey: Survey, body: BodyOutline, brain_base: float | None, stature: float
-) -> float | None:
-    """On the right, a long even stretch of liver ends under a long stretch of lung."""
-    step = survey.step_mm[0]
-    height = np.arange(len(survey.suv)) * step
-    half_width = body.at(body.half_width, height)
-    band = np.outer(half_width, np.linspace(-0.7, -0.25, 12))
-    values = _column(survey, body, np.linspace(0.25, 0.75, 14), band)
-    # Disease must not pass for liver, so a much higher SUV earns less.
-    level = np.log(np.percentile(values, 45, axis=1).clip(0.5 * body.tissue_suv) / body.tissue_suv)
-    level = np.interp(level, np.log((0.5, 4, 7, 12)), np.log((0.5, 4, 4, 2.5)))
-
-    def mean(low_mm: float, high_mm: float) -> np.ndarray:
-        offsets = np.linspace(low_mm, high_mm, 12) * stature
-        return np.interp(height[:, None] + offsets, height, level, right=0).mean(axis=1)
-
-    liver, lung = mean(-75, -8), mean(12, 100)
-    score = liver - lung
-    is_trunk = np.minimum(*(body.at(body.half_width, height + d) for d in (-60, 40))) > 85 * stature
-    possible = is_trunk & (liver > np.log(1.5)) & (height > 20)
-    if brain_base is not None:
-        off_mm = (brain_base - height) / stature - DOME_TO_BRAIN_MM
-        score -= 0.1 * (off_mm / 50) ** 2
-    score[~possible] = 0
-    if score.max() < 0.45:
+    if not len(lungs) or not len(liver):
         return None
-    best = score.argmax()
-    is_liver = level > (liver[best] + lung[best]) / 2
-    return float(height[best] + step * (is_liver[best] - 0.5))
+    return float(np.ptp(np.percentile(np.concatenate([lungs, liver, spleen])[:, 2], (0.5, 99.5))))
+
+
+def _dome(organs: OrganMap, stature: float) -> float | None:
+    """Return the top of the liver or, if the scan lacks it, where another organ puts it."""
+    liver = organs.points(Organ.LIVER, LEAST_ORGAN_ML)
+    if len(liver) and liver[:, 0].max() < organs.scan.top - organs.labels.grid.spacing_mm[0]:
+        return float(np.percentile(liver[:, 0], 99))
+    for organ, name, percentile in (
+        (Organ.KIDNEYS, "kidney", 50),
+        (Organ.LUNGS, "lung apex", 100),
+        (Organ.BRAIN, "brain base", 0),
+        (Organ.BLADDER, "bladder floor", 0),
+    ):
+        if len(points := organs.points(organ, LEAST_ORGAN_ML)):
+            height = np.percentile(points[:, 0], percentile)
+            return float(height - usual_place(name).mean[0] * stature)
+    return None

@@ -1,4 +1,4 @@
-"""Dividing a set of cells along the valleys of some quantity."""
+"""Divides a set of voxels along the valleys of their uptake."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ from inference.imaging.voxels import NEIGHBOURS
 def watershed(
     relief: np.ndarray, neighbours: np.ndarray, is_one: Callable[[float, float, float], bool]
 ) -> np.ndarray:
-    """Each cell climbs to a summit. Two join where `is_one(pass, lower summit, higher)`."""
+    """Return the number of each voxel's basin, in which all voxels climb to one summit.
+
+    `neighbours` has 26 numbers for each voxel, which stands in for those that it lacks. Two basins
+    are joined where `is_one(pass, lower summit, higher summit)`.
+    """
     own = np.arange(len(relief))
     rise = (relief[neighbours] - relief[:, None]) / np.linalg.norm(NEIGHBOURS, axis=1)
     summit = np.where(rise.max(axis=1) > 0, neighbours[own, rise.argmax(axis=1)], own)
@@ -21,16 +25,16 @@ def watershed(
         summit = summit[summit]
     summits, basin = np.unique(summit, return_inverse=True)
 
-    cell, way = np.nonzero(basin[neighbours] > basin[:, None])
-    other = neighbours[cell, way]
-    passes = np.minimum(relief[cell], relief[other])
+    voxel, way = np.nonzero(basin[neighbours] > basin[:, None])
+    other = neighbours[voxel, way]
+    passes = np.minimum(relief[voxel], relief[other])
     order = np.argsort(-passes, kind="stable")
-    _, firsts = np.unique((basin[cell] * len(summits) + basin[other])[order], return_index=True)
+    _, firsts = np.unique((basin[voxel] * len(summits) + basin[other])[order], return_index=True)
     best = order[np.sort(firsts)]
 
     peaks, sets = relief[summits].tolist(), DisjointSet(range(len(summits)))
     for a, b, height in zip(
-        basin[cell[best]].tolist(), basin[other[best]].tolist(), passes[best].tolist(), strict=True
+        basin[voxel[best]].tolist(), basin[other[best]].tolist(), passes[best].tolist(), strict=True
     ):
         lower, peak = sorted((peaks[sets[a]], peaks[sets[b]]))
         if is_one(height, lower, peak):

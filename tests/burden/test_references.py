@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from dicom_node.demo import body
 from inference.burden.analysis import analyse
@@ -9,8 +10,11 @@ from inference.burden.references import Reference, ReferenceOrgan, find_referenc
 from inference.case import CT, Clinical, PetFacts
 from inference.loading.files import case_from_files
 from inference.lymphoma.route import LymphomaSettings
+from inference.physiology.labels import Organ
 from inference.routing.settings import RoutingSettings
 from tests.lymphoma.scans import ball, healthy, numbers, patient, report, spheres, words
+from tests.support.painting.anatomy import Split
+from tests.support.painting.patients import PaintedPatients
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -19,15 +23,23 @@ def test_the_references_of_the_phantom_have_the_uptake_that_was_painted(seed):
     liver_suv, spleen_suv = (np.median(phantom.suv[phantom.hu == hu]) for hu in (58, 48))
     assert found["liver_suv_mean"] == pytest.approx(liver_suv, rel=0.06)
     assert found["liver_suv_mean"] < found["liver_suv_max"] < 1.5 * liver_suv
-    assert found["blood_pool_suv_mean"] == pytest.approx(body.BLOOD.suv, rel=0.15)
+    # The phantom's thin aorta lies in a mediastinum of SUV 1.2, from which it is not told apart.
+    assert 1.2 < found["blood_pool_suv_mean"] < 1.1 * body.BLOOD.suv
     assert found["spleen_suv_mean"] == pytest.approx(spleen_suv, rel=0.12)
 
 
 def test_a_mediastinal_mass_is_never_taken_for_blood():
     found = numbers(report(patient(1, (80, -60, 0), (70, 55, 60))[0]))
-    assert found.get("blood_pool_suv_mean", body.BLOOD.suv) == pytest.approx(
-        body.BLOOD.suv, rel=0.2
-    )
+    assert found.get("blood_pool_suv_mean", 0) < 1.2 * body.BLOOD.suv
+
+
+@pytest.mark.parametrize("number", [0, 2, 4])  # The others are scans without a chest.
+def test_the_blood_pool_of_a_painted_patient_has_the_aortas_uptake(testdata, number):
+    testdata("sarcoma-lesions")
+    scan = PaintedPatients(testdata("organ-maps").parent, Split.FITTING, 1).scan(number)
+    lumen = ndimage.binary_erosion(scan.organs == Organ.BLOOD_POOL, iterations=2)
+    found = numbers(report(scan.pet))["blood_pool_suv_mean"]
+    assert found == pytest.approx(np.median(scan.pet.array[lumen]), rel=0.15)
 
 
 def test_on_a_real_ct_the_references_lie_in_soft_tissue(testdata):
@@ -41,7 +53,7 @@ def test_on_a_real_ct_the_references_lie_in_soft_tissue(testdata):
     blood = ReferenceOrgan.BLOOD_POOL
     centres = analysis.pet.grid.to_patient([(77, 48, 62), (69, 68, 71), (62, 67, 70)])
     aorta_suv = np.mean([Reference.at(analysis.pet, blood, one).suv_mean for one in centres])
-    assert analysis.references[blood].suv_mean == pytest.approx(aorta_suv, rel=0.2)
+    assert analysis.references[blood].suv_mean == pytest.approx(aorta_suv, rel=0.15)
 
 
 def test_a_segmenters_aorta_is_preferred():

@@ -27,6 +27,16 @@ SPARED = (
     UptakeSource.KIDNEYS,
     UptakeSource.BLADDER,
 )
+HARD_SITES = ("by the bladder",) * 3 + (
+    "kidney",
+    "by a kidney",
+    "heart",
+    "by the heart",
+    "arm",
+    "perineum",
+    "leg",
+    "lower neck",
+)
 INVADED = {"kidney": UptakeSource.KIDNEYS, "heart": UptakeSource.HEART}
 
 
@@ -59,6 +69,20 @@ def draw_lesions(
             )
         )
     return lesions
+
+
+def draw_hard_lesions(rng: np.random.Generator) -> list[PaintedLesion]:
+    """Return a few lesions at the sites where disease is most easily taken for an organ."""
+    return [
+        PaintedLesion(
+            site=str(name),
+            side=int(rng.choice(SIDES)),
+            volume_ml=log_uniform(rng, 5, SITES[name].most_ml),
+            suv=log_uniform(rng, 6, 32),
+            seed=int(rng.integers(2**31)),
+        )
+        for name in rng.choice(HARD_SITES, rng.integers(1, 4))
+    ]
 
 
 def paint_lesion(canvas: BodyCanvas, frame: BodyFrame, lesion: PaintedLesion) -> None:

@@ -22,7 +22,12 @@ from tests.support.painting.anatomy import (
     read_tumours,
 )
 from tests.support.painting.canvas import BodyCanvas, log_uniform
-from tests.support.painting.lesions import PaintedLesion, draw_lesions, paint_lesion
+from tests.support.painting.lesions import (
+    PaintedLesion,
+    draw_hard_lesions,
+    draw_lesions,
+    paint_lesion,
+)
 from tests.support.painting.scanner import PaintedScan, Scanner, acquire
 from tests.support.painting.urinary import paint_urinary_tract
 
@@ -167,9 +172,12 @@ class PaintedPatients:
         if voxel_mm is not None:  # Averaging into large voxels takes away some of the noise.
             noise = scanner.noise * min(1, scanner.fwhm_mm / 9)
             scanner = replace(scanner, spacing_mm=np.full(3, voxel_mm), noise=noise)
-        # The network must also know what is no whole patient; the mask is scored on patients.
+        # Fitting also needs phantoms, parts of the body, and more of the hard cases.
         odd = rng.random() if self.split is Split.FITTING else 1
         if odd < 0.015:
             return paint_phantom(scanner, rng)
         reach = draw_part_of_the_body(anatomy, rng) if odd < 0.05 else None
-        return paint_scan(anatomy, draw_lesions(rng, self.tumours), build, scanner, rng, reach)
+        lesions = draw_lesions(rng, self.tumours) + (
+            draw_hard_lesions(rng) if 0.4 < odd < 1 else []
+        )
+        return paint_scan(anatomy, lesions, build, scanner, rng, reach)

@@ -126,8 +126,8 @@ def test_the_ct_only_adds_a_backdrop():
     fused, plain = report(case), report(with_pet(case, case.volumes[PET]))
     assert CT in case.volumes
     assert fused.measurements == plain.measurements
-    assert [page.is_fused for page in fused.pages] == [False, True]
-    assert [page.is_fused for page in plain.pages] == [False, False]
+    assert [page.is_fused for page in fused.pages[:2]] == [False, True]
+    assert not any(page.is_fused for page in plain.pages)
 
 
 @pytest.mark.parametrize("scale", [1, 0.1])
