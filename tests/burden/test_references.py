@@ -33,7 +33,7 @@ def test_a_mediastinal_mass_is_never_taken_for_blood():
     assert found.get("blood_pool_suv_mean", 0) < 1.2 * body.BLOOD.suv
 
 
-@pytest.mark.parametrize("number", [0, 2, 4])  # The others are scans without a chest.
+@pytest.mark.parametrize("number", [0, 2, 5])  # Adults whose chest is scanned
 def test_the_blood_pool_of_a_painted_patient_has_the_aortas_uptake(testdata, number):
     testdata("sarcoma-lesions")
     scan = PaintedPatients(testdata("organ-maps").parent, Split.FITTING, 1).scan(number)
