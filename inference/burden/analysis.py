@@ -58,12 +58,12 @@ class BurdenAnalysis:
         return measure(self.pet, segment(self.pet, *wanted).lesions)
 
     def site_of(self, region: MeasuredRegion) -> str:
-        """Name the organ that holds most of a region, or else its level and side, or return ""."""
+        """Name the organ that holds most of a region, or else its side and region, or return ""."""
         for name, organ in self.organs.items():
             if 2 * len(organ & region.voxels) > len(region.voxels):
                 return name
         anatomy = self.segmentation.anatomy
-        return anatomy.site(region.centroid_lps) if anatomy else ""
+        return anatomy.site(region.voxels).name if anatomy else ""
 
 
 def analyse(case: Case, settings: BurdenSettings) -> BurdenAnalysis:

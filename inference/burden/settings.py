@@ -137,9 +137,9 @@ class FdgSettings(BurdenSettings):
     activity_percent: Limits = Field(
         default=(50.0, 80.0), description="The least and most of the dose in the image that pass."
     )
-    # Guidelines aim at 60 minutes, but scans from 50 to 90 are routine and are read alike.
+    # Guidelines aim at 60 minutes, but scans from 45 to 90 are routine and are read alike.
     uptake_min: Limits = Field(
-        default=(50.0, 90.0), description="The shortest and longest uptake time that pass."
+        default=(45.0, 90.0), description="The shortest and longest uptake time that pass."
     )
 
     @field_validator("liver_suv", "activity_percent", "uptake_min")

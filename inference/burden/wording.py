@@ -37,8 +37,11 @@ def conclusions(analysis: BurdenAnalysis) -> Iterator[Conclusion]:
         parts = (f"{what} {_volume(ml)}" for what, ml in volumes_ml.items())
         yield Conclusion("set_aside", "Set aside", "; ".join(parts))
     if anatomy := analysis.segmentation.anatomy:
-        if anatomy.missing_parts != ():
-            yield Conclusion("coverage", "Coverage", "partial")
+        if anatomy.missing_parts is None:
+            yield Conclusion("coverage", "Coverage", "partial, or no landmark was found")
+        elif lacking := " and ".join(anatomy.missing_parts):
+            text = f"partial: {anatomy.site.reach}, without the whole {lacking}"
+            yield Conclusion("coverage", "Coverage", text)
         if missing := [organ for organ in ReferenceOrgan if organ not in analysis.references]:
             yield Conclusion("references", "Reference not found", ", ".join(missing))
     else:

@@ -17,6 +17,7 @@ from inference.case import PET, Case
 from inference.errors import Decline
 from inference.findings import Findings
 from inference.lymphoma.eligibility import is_baseline, reasons_to_withhold
+from inference.lymphoma.extent import extent
 from inference.lymphoma.inputs import model_inputs
 from inference.lymphoma.prognosis import prognosis, withheld
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
@@ -33,7 +34,8 @@ def run(case: Case, settings: LymphomaSettings, bundles: Sequence[Bundle]) -> Se
     analysis = analyse(case, settings)
     quality = assess(case, analysis, settings, needs_whole=case.route == LYMPHOMA.name)
     is_first = is_baseline(case, settings)
-    report = findings(case, FDG.title, analysis, quality.checks)
+    staging = tuple(extent(analysis, settings)) if case.route == LYMPHOMA.name else ()
+    report = findings(case, FDG.title, analysis, quality.checks, staging)
     report = replace(report, record=record_of(case, analysis, is_first))
     if case.route != LYMPHOMA.name:
         return [report]

@@ -60,6 +60,11 @@ class LymphomaSettings(FdgSettings):
         description="From this multiple of the liver's SUVmax, the proposed Deauville score is 5. "
         "Sites use 2 or 3.",
     )
+    bulk_mm: float = Field(
+        default=75.0,
+        gt=0,
+        description="A lesion of this diameter is called bulky. Trials in DLBCL use 60 to 100.",
+    )
 
     def pinned(self) -> dict[str, Any]:
         """Return the settings that model inputs depend on."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -21,10 +20,10 @@ from inference.physiology.outline import is_brain_only
 from inference.physiology.parts import AvidParts
 from inference.physiology.places import usual_place
 from inference.physiology.reading import read_scan
+from inference.physiology.sites import SiteNamer
 
 BRAIN = UptakeSource.BRAIN.words
 LARGEST_SHRED_ML = 1.5  # Seven coarse voxels: so much of a component may be misjudged at its edge.
-MIDLINE_MM = 25.0  # A point nearer to the midline than this has no side.
 ORGAN_NAMES = {
     Organ.LIVER: "liver",
     Organ.SPLEEN: "spleen",
@@ -55,7 +54,7 @@ class Anatomy:
     liver_lps: np.ndarray | None  # The centre of an even 3 cm sphere in the right lobe
     dome_lps: np.ndarray | None  # The middle of the trunk, at the height of the liver's dome
     missing_parts: tuple[str, ...] | None  # Those of "neck" and "pelvis" that were not scanned
-    site: Callable[[np.ndarray], str]  # Names the place of a point in LPS: "chest, left", or ""
+    site: SiteNamer  # Called with some voxels, it gives their site.
 
 
 def examine(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Anatomy:
@@ -89,7 +88,7 @@ def examine(pet: Volume, suv_threshold: float, min_lesion_ml: float) -> Anatomy:
         liver_lps=liver_lps,
         dome_lps=None if marks.dome is None else scan.to_patient(marks.point(0, 0.5, 0)),
         missing_parts=_missing_parts(marks),
-        site=partial(_site, marks),
+        site=SiteNamer(marks),
     )
 
 
@@ -145,19 +144,3 @@ def _missing_parts(marks: Landmarks) -> tuple[str, ...] | None:
         "pelvis": bottom_mm <= floor.lowest_mm(-2 if Organ.BLADDER in found else 0),
     }
     return tuple(part for part, is_seen in seen.items() if not is_seen)
-
-
-def _site(marks: Landmarks, point_lps: np.ndarray) -> str:
-    """Return the level and side of a point, or "" if no landmark tells."""
-    (up_mm,), _, (left_mm,) = marks.place(marks.organs.scan.to_point(point_lps)[None])
-    if np.isnan(up_mm):
-        return ""
-    kidney, floor = usual_place("kidney").mean[0], usual_place("bladder floor")
-    levels = {
-        "head or neck": usual_place("lung apex").mean[0],
-        "chest": 0,
-        "abdomen": (kidney + floor.mean[0]) / 2,
-        "pelvis": floor.lowest_mm(1),
-    }
-    level = next((name for name, lowest_mm in levels.items() if up_mm > lowest_mm), "groin or leg")
-    return level if abs(left_mm) < MIDLINE_MM else f"{level}, {'left' if left_mm > 0 else 'right'}"

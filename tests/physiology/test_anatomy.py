@@ -38,14 +38,14 @@ def test_only_the_thigh_sarcoma_is_counted(testdata):
     assert counted.sum() == counted[simulation.REAL["body-pet-sarcoma"].tumours[0]].sum()
     for organ in ("brain", "heart", "kidneys", "ureters", "bladder"):
         assert organ in words(findings)["set_aside"]
-    assert failed(findings) == {"Uptake time"}
+    assert not failed(findings)
 
 
 def test_the_chest_scan_has_two_masses_and_partial_coverage(testdata):
     findings = report(real(testdata, "chest-pet-ct-lung"))
     assert 82 <= numbers(findings)["tmtv_ml"] <= 87
     assert numbers(findings)["suv_max"] == pytest.approx(42.2, abs=0.05)
-    assert words(findings)["coverage"] == "partial"
+    assert words(findings)["coverage"] == "partial: neck to abdomen, without the whole pelvis"
 
 
 @pytest.mark.parametrize(

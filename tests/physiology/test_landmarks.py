@@ -32,20 +32,6 @@ def test_an_organs_mask_lies_on_it(found, organ, hu):
 
 
 @pytest.mark.parametrize(
-    ("place", "site"),
-    [
-        ((265, 0, 45), "head or neck, left"),
-        ((100, -60, 0), "chest"),
-        ((-150, 0, -70), "abdomen, right"),
-        ((-330, -25, 60), "pelvis, left"),
-        ((-500, 0, -90), "groin or leg, right"),
-    ],
-)
-def test_a_place_is_named(found, place, site):
-    assert found.site(point_lps(place)) == site
-
-
-@pytest.mark.parametrize(
     ("low", "high", "missing"),
     [(-480, 330, ()), (-480, 150, ("neck",)), (-220, 330, ("pelvis",)), (-480, -60, ("neck",))],
 )

@@ -1,0 +1,47 @@
+"""What staging needs to know of the lesions: their sides of the diaphragm, and their bulk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from inference.burden.analysis import BurdenAnalysis
+from inference.burden.foci import MeasuredFocus
+from inference.findings import Conclusion, FocusState
+from inference.lymphoma.route import LymphomaSettings
+
+
+def extent(analysis: BurdenAnalysis, settings: LymphomaSettings) -> Iterator[Conclusion]:
+    """Yield the conclusions on the diaphragm and on bulk, or none if no lesion is counted."""
+    lesions = [focus for focus in analysis.foci if focus.state is FocusState.COUNTED]
+    if not lesions:
+        return
+    if text := _diaphragm_text(analysis, lesions):
+        yield Conclusion("diaphragm", "Extent", text)
+    largest = max(lesions, key=lambda focus: focus.region.diameters.longest_mm)
+    longest_mm = round(largest.region.diameters.longest_mm)
+    verdict = "Bulky" if longest_mm >= settings.bulk_mm else "Not bulky"
+    text = (
+        f"{verdict}: lesion {largest.number} spans {longest_mm} mm (limit {settings.bulk_mm:g} mm)."
+    )
+    yield Conclusion("bulk", "Bulk", text)
+
+
+def _diaphragm_text(analysis: BurdenAnalysis, lesions: Sequence[MeasuredFocus]) -> str:
+    """Say on which sides of the diaphragm the lesions lie, or nothing if no landmark tells."""
+    anatomy = analysis.segmentation.anatomy
+    if anatomy is None or anatomy.dome_lps is None:
+        return ""
+    sites = [(focus, anatomy.site(focus.region.voxels)) for focus in lesions]
+    above = [focus for focus, site in sites if site.is_above_diaphragm]
+    below = [focus for focus, site in sites if site.is_below_diaphragm]
+    if above and below:
+        # A lesion with a reason may be normal uptake, and the stage may hang on it.
+        doubts = [side[0] for side in (above, below) if all(focus.reason for focus in side)]
+        unless = f", unless doubtful uptake (lesion {doubts[0].number}) is normal" if doubts else ""
+        return f"Disease on both sides of the diaphragm{unless}."
+    side = "above" if above else "below"
+    if close := [focus for focus in lesions if focus not in above + below]:
+        known = f"Disease {side} the diaphragm. " if above or below else ""
+        return f"{known}Check on which side of the diaphragm lesion {close[0].number} lies."
+    unseen = ", in the part that was scanned" if anatomy.missing_parts else ""
+    return f"Disease {side} the diaphragm only{unseen}."
