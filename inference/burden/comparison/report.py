@@ -57,7 +57,7 @@ def compared(findings: Findings, course: Course, is_complete_response: bool = Fa
     first, *other_pages = findings.pages
     return replace(
         findings,
-        measurements=(*findings.measurements, *deltas),
+        measurements=(*deltas, *findings.measurements),
         conclusions=(*_conclusions(course), *findings.conclusions),
         checks=(*findings.checks, *comparability(course)),
         foci=tuple(replace(one, change=changes.get(one.number, "")) for one in findings.foci),
@@ -93,7 +93,8 @@ def _changes(course: Course, hottest: float | None) -> Iterator[Measurement]:
             if before and now is not None:
                 percent = 100 * (now / before - 1)
                 key, is_shown = f"delta_{name}{suffix}_percent", not since
-                yield Measurement(key, label + since, percent, Unit.PERCENT, 0, shown=is_shown)
+                change = Measurement(key, label + since, percent, Unit.PERCENT, 0, shown=is_shown)
+                yield replace(change, headline=is_shown and name == "suv_max")
 
 
 def _conclusions(course: Course) -> Iterator[Conclusion]:
