@@ -122,7 +122,10 @@ def _excess_over_cerebellum(scan: NormalisedScan) -> tuple[float, float]:
 
 
 def _white_binding(scan: NormalisedScan) -> float:
-    """Return how much more than usual the white matter binds, by the tracer or the cerebellum."""
+    """Return how many times more than usual the white matter is expected to bind.
+
+    This is the larger of what the tracer is known for and what a faint cerebellar cortex implies.
+    """
     grey = scan.mean(scan.method.regions.cerebellar_grey)
     return max(
         TRACERS[scan.tracer].white_binding, 1 + WHITE_PER_GREY * (USUAL_CEREBELLAR_GREY - grey)
