@@ -12,7 +12,7 @@ import numpy as np
 
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.cohorts.columns import feature_columns, read_features
-from inference.training.cohorts.outcome import Question
+from inference.training.cohorts.outcome import OutcomeQuestion
 from inference.training.recipes.book import find_recipe
 from inference.training.recipes.logistic import train_logistic
 from inference.training.recipes.samples import Samples
@@ -22,7 +22,7 @@ SHUFFLES = 5
 
 def read_samples(table: Path) -> Samples:
     """Read one of WORC's tables as the recipes take it."""
-    cohort = read_cohort(table, "mr", "ID", Question(label="Target"))
+    cohort = read_cohort(table, "mr", "ID", OutcomeQuestion(label="Target"))
     features = read_features(cohort, feature_columns(cohort))
     return Samples.of(list(features.values()), [member.label or 0 for member in cohort.members])
 

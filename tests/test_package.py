@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,11 @@ def syntax_of(*folders):
     for path in sorted(path for folder in folders for path in (ROOT / folder).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             yield path.relative_to(ROOT), node
+
+
+def test_no_class_name_has_two_meanings():
+    names = Counter(node.name for _, node in syntax_of(*PACKAGES) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_each_decline_has_a_reason_code():

@@ -68,11 +68,11 @@ def _set_user(
 ) -> None:
     """Add or change a user. One who only gets another role or full name keeps their password."""
     from dicom_node.ledger import users
-    from dicom_node.ledger.users import Role
+    from dicom_node.ledger.users import UserRole
     from inference.errors import InputError
 
-    if role is not None and role.lower() not in list(Role):
-        raise InputError(f"{role!r} is no role. Choose one of {', '.join(Role)}.")
+    if role is not None and role.lower() not in list(UserRole):
+        raise InputError(f"{role!r} is no role. Choose one of {', '.join(UserRole)}.")
     full_name = full_name and " ".join(full_name.split())
     if full_name and (len(full_name) > _LONGEST_FULL_NAME or "\\" in full_name):
         raise InputError(f"A full name has at most {_LONGEST_FULL_NAME} signs, and no backslash.")
@@ -81,18 +81,18 @@ def _set_user(
     password = _new_password(name, ask_password) if is_new or is_reset else None
     if is_new and not role:
         is_first = name == _FIRST_USER or not users.everyone(ledger)
-        role = Role.ADMINISTRATOR if is_first else Role.READER
+        role = UserRole.ADMINISTRATOR if is_first else UserRole.READER
     with ledger.transaction():
         if password:
             users.set_password(ledger, name, password, actor())
         if role:
-            users.set_role(ledger, name, Role(role.lower()), actor())
+            users.set_role(ledger, name, UserRole(role.lower()), actor())
         if full_name is not None:
             users.set_full_name(ledger, name, full_name, actor())
         user = users.get(ledger, name)
     assert user
     print(f"Console user: {name}\nRole:         {user.role}")
-    if user.may(Role.READER):
+    if user.may(UserRole.READER):
         print(f"Signs as:     {user.signature}")
     if password and not ask_password:
         print(f"Password:     {password}\nIt is shown only this once.")

@@ -27,7 +27,7 @@ from flask.typing import ResponseReturnValue
 
 from dicom_node.console.context import actor, node
 from dicom_node.ledger import events, users
-from dicom_node.ledger.users import Role
+from dicom_node.ledger.users import UserRole
 
 pages = Blueprint("access", __name__)
 
@@ -44,7 +44,7 @@ _PLAIN_HTTP = (
 _View = TypeVar("_View", bound=Callable[..., Any])
 
 
-def requires(role: Role) -> Callable[[_View], _View]:
+def requires(role: UserRole) -> Callable[[_View], _View]:
     """Mark the role that a view needs. Unmarked, anyone may get it and a reader may post to it."""
 
     def mark(view: _View) -> _View:
@@ -87,8 +87,8 @@ def _rights() -> dict[str, bool]:
     """Tell each template what its user may do, and whether a script or a person asks for it."""
     user = g.get("account")
     return {
-        "may_edit": bool(user and user.may(Role.READER)),
-        "may_administer": bool(user and user.may(Role.ADMINISTRATOR)),
+        "may_edit": bool(user and user.may(UserRole.READER)),
+        "may_administer": bool(user and user.may(UserRole.ADMINISTRATOR)),
         "is_refresh": _is_refresh(),
     }
 
@@ -113,7 +113,7 @@ def _check_request() -> ResponseReturnValue | None:
     if is_form and not _has_token():
         abort(403, "Nothing was changed: the form is from an earlier session. Load the page again.")
     view = current_app.view_functions.get(request.endpoint or "")
-    needed = getattr(view, "needed_role", Role.READER if is_form else Role.READ_ONLY)
+    needed = getattr(view, "needed_role", UserRole.READER if is_form else UserRole.READ_ONLY)
     if not g.account.may(needed):
         abort(403, f"This needs the role {needed}, and yours is {g.account.role}.")
     if not _is_refresh():
@@ -196,7 +196,7 @@ def login() -> ResponseReturnValue:
 
 
 @pages.post("/logout")
-@requires(Role.READ_ONLY)
+@requires(UserRole.READ_ONLY)
 def logout() -> ResponseReturnValue:
     """End all of the user's sessions."""
     users.end_sessions(node().ledger, g.user)

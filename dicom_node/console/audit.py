@@ -15,7 +15,7 @@ from dicom_node.console.paging import page_of, typed
 from dicom_node.ledger import audit, events
 from dicom_node.ledger.audit import AuditQuery, AuditRow
 from dicom_node.ledger.database import Ledger
-from dicom_node.ledger.users import Role
+from dicom_node.ledger.users import UserRole
 from inference.errors import InputError
 from inference.tabular.tables import inert
 
@@ -26,7 +26,7 @@ _ROWS_PER_READ = 5000
 
 
 @pages.get("/audit")
-@requires(Role.ADMINISTRATOR)
+@requires(UserRole.ADMINISTRATOR)
 def show() -> ResponseReturnValue:
     """Show a page of the events that match the search, newest first."""
     return render_template(
@@ -37,7 +37,7 @@ def show() -> ResponseReturnValue:
 
 
 @pages.get("/audit.csv")
-@requires(Role.ADMINISTRATOR)
+@requires(UserRole.ADMINISTRATOR)
 def export() -> ResponseReturnValue:
     """Return all events that match the search as CSV, newest first."""
     ledger, query = node().ledger, _recorded_query()

@@ -12,7 +12,7 @@ from dicom_node.console.results import ShownResult, results_of, speaking_for_stu
 from dicom_node.console.words import counted
 from dicom_node.jobs.job import usable_bundles
 from dicom_node.ledger import events, outbox, revisions, studies, worklist
-from dicom_node.ledger.users import Role
+from dicom_node.ledger.users import UserRole
 from inference.models.describe import describe
 from inference.models.evidence import auc_text, is_unproven, validation_text
 
@@ -88,7 +88,7 @@ def unsent_results() -> ResponseReturnValue:
 
 
 @pages.post("/outbox/retry")
-@requires(Role.ADMINISTRATOR)
+@requires(UserRole.ADMINISTRATOR)
 def retry_all() -> ResponseReturnValue:
     """Have all pending and refused objects tried now, and say how many there are."""
     count = outbox.retry(node().ledger, None, actor())

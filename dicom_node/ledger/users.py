@@ -12,7 +12,7 @@ from dicom_node.ledger.database import Ledger
 _USERS = "SELECT name, role, full_name, session FROM users"
 
 
-class Role(StrEnum):
+class UserRole(StrEnum):
     """What a user may do. Each role may do all that those before it may."""
 
     READ_ONLY = "read-only"  # Sees studies and results.
@@ -25,7 +25,7 @@ class User:
     """Somebody who can sign in to the console."""
 
     name: str
-    role: Role
+    role: UserRole
     full_name: str  # Empty if none was given
     session: str  # The secret that this user's cookies must hold
 
@@ -34,9 +34,9 @@ class User:
         """The name that stands on the reports that this user signs."""
         return self.full_name or self.name
 
-    def may(self, needed: Role) -> bool:
+    def may(self, needed: UserRole) -> bool:
         """Tell whether this user may do what a role may."""
-        return list(Role).index(self.role) >= list(Role).index(needed)
+        return list(UserRole).index(self.role) >= list(UserRole).index(needed)
 
 
 def get(ledger: Ledger, name: str) -> User | None:
@@ -60,12 +60,12 @@ def set_password(ledger: Ledger, name: str, password: str, actor: str) -> None:
         ledger.run(
             """INSERT INTO users (name, password_hash, session, role) VALUES (?1, ?2, ?3, ?4)
                ON CONFLICT DO UPDATE SET password_hash = ?2, session = ?3""",
-            *(name, generate_password_hash(password), secrets.token_hex(16), Role.READ_ONLY),
+            *(name, generate_password_hash(password), secrets.token_hex(16), UserRole.READ_ONLY),
         )
         events.record(ledger, None, "set password", name, actor)
 
 
-def set_role(ledger: Ledger, name: str, role: Role, actor: str) -> None:
+def set_role(ledger: Ledger, name: str, role: UserRole, actor: str) -> None:
     """Give a user a role. It holds from their next request on."""
     with ledger.transaction():
         ledger.run("UPDATE users SET role = ? WHERE name = ?", role, name)

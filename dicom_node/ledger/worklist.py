@@ -12,7 +12,7 @@ _TRIES_BEFORE_A_PERSON_IS_NEEDED = 10  # About five minutes, with the default pa
 _OVERDUE_S = 300  # An object that is this late has no courier, or its destination has paused.
 
 
-class Need(StrEnum):
+class WorklistReason(StrEnum):
     """Why a result is on the worklist."""
 
     FAILED = "failed"
@@ -45,20 +45,20 @@ class WorkItem:
 
     study_id: int
     slot: str  # Empty if the study failed before it had a job
-    needs: list[str]  # The values of `Need` that apply
+    needs: list[str]  # The values of `WorklistReason` that apply
 
 
-def concern_of(summaries: Sequence[Mapping[str, Any]]) -> Need | None:
+def concern_of(summaries: Sequence[Mapping[str, Any]]) -> WorklistReason | None:
     """Return why a reader should look at a result, given its entries of findings.json."""
     if any(part["status"] == "declined" for part in summaries):
-        return Need.DECLINED
+        return WorklistReason.DECLINED
     is_doubtful = any(
         not all(check["passed"] for check in part["checks"])
         or any(focus["state"] == "doubtful" for focus in part.get("foci", ()))
         for part in summaries
         if not part.get("signed_by")
     )
-    return Need.DOUBTFUL if is_doubtful else None
+    return WorklistReason.DOUBTFUL if is_doubtful else None
 
 
 def note_revision(ledger: Ledger, revision_id: int, summaries: Sequence[Mapping[str, Any]]) -> None:
@@ -99,7 +99,7 @@ def count_by_need(ledger: Ledger, text: str = "") -> dict[str, int]:
             UNION ALL SELECT '', count(*) FROM (SELECT DISTINCT study_id, slot FROM needs)""",
         *(ledger.now(), *match.values),
     )
-    return dict.fromkeys(["", *map(str, Need)], 0) | counts
+    return dict.fromkeys(["", *map(str, WorklistReason)], 0) | counts
 
 
 def items(ledger: Ledger, text: str, need: str, limit: int, offset: int = 0) -> list[WorkItem]:

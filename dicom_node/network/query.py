@@ -23,7 +23,7 @@ _REFUSAL_CURE = "the node's log says why, if it refused them"
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundStudy:
     """A study that an archive listed in answer to a C-FIND."""
 
     uid: str
@@ -46,7 +46,7 @@ def check_services(association: Association) -> None:
         raise Unreachable("it offers this node no C-FIND and C-MOVE; allow them there")
 
 
-def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
+def find(association: Association, keyword: str, value: str) -> Iterator[FoundStudy]:
     """Yield the studies whose attribute `keyword` is `value`. A StudyDate is given as a range."""
     if not value or set(value) & set("*?\\") or len(value) > 64:
         raise InputError(f"'{value[:70]}' cannot be searched for: it must name one {keyword}.")
@@ -61,7 +61,7 @@ def find(association: Association, keyword: str, value: str) -> Iterator[Found]:
         # An archive that doesn't support a key ignores it, and answers with every study.
         if match and match.get("StudyInstanceUID") and _answers_query(match, keyword, value):
             listed = match.get("ModalitiesInStudy") or ()
-            yield Found(
+            yield FoundStudy(
                 str(match.StudyInstanceUID),
                 str(match.get("AccessionNumber") or ""),
                 str(match.get("StudyDate") or ""),

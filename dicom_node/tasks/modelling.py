@@ -32,7 +32,7 @@ from inference.models.card import ValidationRecord
 from inference.models.evidence import auc_text, cautions
 from inference.pipeline import Route, route_named
 from inference.training.cohorts.cohort import read_cohort
-from inference.training.cohorts.outcome import Question
+from inference.training.cohorts.outcome import OutcomeQuestion
 from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
 from inference.training.extraction.table import cases_folder, read_extraction
 from inference.training.recipes.book import GENERAL, Recipe, find_recipe, general_recipe
@@ -118,7 +118,7 @@ def train(
     about |= {} if assumption is None else {"assumption": assumption}
     base = named_bundle(fine_tune, site) if fine_tune else None
 
-    question = Question(
+    question = OutcomeQuestion(
         label,
         _text(positive),
         time,
@@ -189,7 +189,7 @@ def validate(
     check_folder(Path(out))
     models = [named_bundle(name, site) for name in bundles]
     route, outcome = models[0].route, models[0].outcome
-    question = Question(
+    question = OutcomeQuestion(
         label,
         _text(positive),
         time,

@@ -69,7 +69,7 @@ def pull_studies(
     if ledger and not lock.is_claimed(ledger.data_dir):
         raise InputError("The node receives what is pulled, so start `dicom-node serve` first.")
     archive = Dimse(config, config.destinations[name])
-    found: dict[str, tuple[query.Found, Query]] = {}
+    found: dict[str, tuple[query.FoundStudy, Query]] = {}
     try:
         with archive.associate(query.SOP_CLASSES) as association:
             query.check_services(association)
@@ -126,7 +126,7 @@ def _archive_name(config: Config, name: str | None) -> str:
     raise InputError(f"--from names a [destinations] table with an AE title: {choices}.")
 
 
-def _is_wanted(study: query.Found, asked: Query) -> bool:
+def _is_wanted(study: query.FoundStudy, asked: Query) -> bool:
     """Tell whether to fetch a match. Of a range of dates, only the routes' modalities are."""
     taken = {route.modality for route in all_routes().values()}
     return asked[0] != "StudyDate" or not study.modalities or bool(study.modalities & taken)

@@ -34,7 +34,7 @@ _KEPT_SHAPE = (72, 88, 76)
 
 
 @dataclass(frozen=True)
-class KeptScan:
+class KeptBrain:
     """What is kept of an amyloid scan for later comparisons."""
 
     head: Volume  # In SUVR, turned to the axes of MNI space
@@ -45,7 +45,7 @@ class KeptScan:
     centiloid: float  # As it was reported
 
     @classmethod
-    def of(cls, analysis: AmyloidAnalysis) -> KeptScan:
+    def of(cls, analysis: AmyloidAnalysis) -> KeptBrain:
         """Return the part of an analysis that is kept."""
         scan, reading = analysis.scan, analysis.reading
         head = scan.transform.upright(smoothed(scan.native, KEPT_BLUR_MM), _kept_grid())
@@ -55,7 +55,7 @@ class KeptScan:
         return cls(head, transform, scan.tracer, reading.line, is_calibrated, reading.centiloid)
 
     @classmethod
-    def from_record(cls, record: ScanRecord) -> KeptScan:
+    def from_record(cls, record: ScanRecord) -> KeptBrain:
         """Return the scan that `to_record` stored."""
         arrays, values = record.arrays, record.values
         return cls(
@@ -106,7 +106,7 @@ class KeptScan:
         )
 
 
-def change_between(earlier: KeptScan, later: KeptScan, method: SuvrMethod) -> float:
+def change_between(earlier: KeptBrain, later: KeptBrain, method: SuvrMethod) -> float:
     """Return the change in Centiloids from one scan of a head to another. A fall is negative."""
     before, after = (s.head.with_array(np.nan_to_num(s.head.array)) for s in (earlier, later))
     motion = align(Head(before, np.zeros(3)), after).affine
@@ -129,8 +129,8 @@ def with_change(findings: Findings, case: Case, settings: AmyloidSettings) -> Fi
     if not (findings.record and priors and case.study_date):
         return findings
     method = site_method(settings)
-    now = KeptScan.from_record(findings.record)
-    earlier = [KeptScan.from_record(prior.record) for prior in priors]
+    now = KeptBrain.from_record(findings.record)
+    earlier = [KeptBrain.from_record(prior.record) for prior in priors]
     compared = {"delta_centiloid": 0} | ({"delta_centiloid_since_last": -1} if priors[1:] else {})
     changes = [
         Measurement(
@@ -162,7 +162,7 @@ def with_change(findings: Findings, case: Case, settings: AmyloidSettings) -> Fi
     )
 
 
-def _same_tracer(now: KeptScan, earlier: Sequence[KeptScan]) -> Check:
+def _same_tracer(now: KeptBrain, earlier: Sequence[KeptBrain]) -> Check:
     """Return a check that fails if a scan that is compared had another tracer."""
     others = sorted({TRACERS[scan.tracer].label for scan in earlier if scan.tracer != now.tracer})
     if not others:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from inference.amyloid import pages
 from inference.amyloid.analysis import AmyloidAnalysis
 from inference.amyloid.centiloid import TRACERS, Status
-from inference.amyloid.change import KeptScan
+from inference.amyloid.change import KeptBrain
 from inference.amyloid.checks import READ_VISUALLY
 from inference.amyloid.measure import NormalisedScan
 from inference.amyloid.route import ROUTES
@@ -60,7 +60,7 @@ def findings(
         segments=_segments(scan),
         pages=(pages.checking_page(analysis), *([pages.surface_page(analysis)] if holds else ())),
         stack=pages.reading_stack(scan),
-        record=KeptScan.of(analysis).to_record() if holds else None,
+        record=KeptBrain.of(analysis).to_record() if holds else None,
         provenance=tuple(_provenance(analysis)),
     )
 

@@ -11,7 +11,7 @@ from inference.burden.body import ImagedBody, measure_body, refuse_a_wrong_weigh
 from inference.burden.edits import Review, review
 from inference.burden.foci import MeasuredFocus, list_foci
 from inference.burden.measure import Burden, MeasuredRegion, measure
-from inference.burden.references import Reference, ReferenceOrgan, find_references
+from inference.burden.references import ReferenceOrgan, ReferenceUptake, find_references
 from inference.burden.segmentation import TumourMask, segment, with_lesions, without_organs
 from inference.burden.segmenter import run_segmenter
 from inference.burden.settings import BurdenSettings, Thresholds
@@ -34,7 +34,7 @@ class BurdenAnalysis:
     review: Review
     burden: Burden
     foci: tuple[MeasuredFocus, ...]
-    references: Mapping[ReferenceOrgan, Reference]
+    references: Mapping[ReferenceOrgan, ReferenceUptake]
 
     @property
     def is_edited(self) -> bool:
@@ -104,7 +104,7 @@ def corrected(automatic: BurdenAnalysis, case: Case) -> BurdenAnalysis:
     pet, settings, mask = automatic.pet, automatic.settings, automatic.segmentation
     reviewed = review(case.contours, pet, automatic.foci, settings, case.work.edits)
     moved = {
-        organ: Reference.at(pet, organ, np.array(case.work.references[organ].centre_lps))
+        organ: ReferenceUptake.at(pet, organ, np.array(case.work.references[organ].centre_lps))
         for organ in ReferenceOrgan
         if organ in case.work.references
     }

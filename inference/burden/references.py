@@ -55,7 +55,7 @@ _SEARCHES = {
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceUptake:
     """The uptake in a sphere of one reference organ."""
 
     voxels: Voxels  # Those whose centres lie in the sphere
@@ -63,7 +63,7 @@ class Reference:
     suv_max: float
 
     @classmethod
-    def at(cls, pet: Volume, organ: ReferenceOrgan, centre_lps: np.ndarray) -> Reference:
+    def at(cls, pet: Volume, organ: ReferenceOrgan, centre_lps: np.ndarray) -> ReferenceUptake:
         """Measure the organ's sphere around the voxel that is nearest to a point."""
         grid, radius_mm = pet.grid, DIAMETER_MM[organ] / 2
         index = np.rint(grid.to_index(centre_lps)).astype(int).clip(0, np.subtract(grid.shape, 1))
@@ -75,20 +75,20 @@ class Reference:
 
 def find_references(
     pet: Volume, anatomy: Anatomy, organs: Mapping[str, Volume]
-) -> dict[ReferenceOrgan, Reference]:
+) -> dict[ReferenceOrgan, ReferenceUptake]:
     """Return the references that can be found. Without the liver, none can be trusted.
 
     `organs` are an outside segmenter's masks, which are preferred to those of `anatomy`.
     """
     if anatomy.liver_lps is None:
         return {}
-    liver = Reference.at(pet, ReferenceOrgan.LIVER, anatomy.liver_lps)
+    liver = ReferenceUptake.at(pet, ReferenceOrgan.LIVER, anatomy.liver_lps)
     found = {ReferenceOrgan.LIVER: liver}
     for organ, search in _SEARCHES.items():
         if mask := organs.get(search.mask_name, anatomy.organs.get(search.mask_name)):
             centre_lps = _even_place(pet, Voxels.of_mask(mask, pet.grid), search, liver.suv_mean)
             if centre_lps is not None:
-                found[organ] = Reference.at(pet, organ, centre_lps)
+                found[organ] = ReferenceUptake.at(pet, organ, centre_lps)
     return found
 
 

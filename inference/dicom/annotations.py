@@ -52,7 +52,7 @@ class MarkShape(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
+class AnnotationGraphic:
     """One graphic of an annotation object."""
 
     shape: MarkShape
@@ -78,7 +78,7 @@ def read_annotation_facts(elements: Elements) -> ContourFacts | None:
     return facts if marks else None
 
 
-def marked_images(marks: Iterable[Mark]) -> set[tuple[str, tuple[float, ...]]]:
+def marked_images(marks: Iterable[AnnotationGraphic]) -> set[tuple[str, tuple[float, ...]]]:
     """Return the SOP Instance UID and the frame numbers of each image that has a mark."""
     return {
         (image.text(_IMAGE_UID), image.numbers("ReferencedFrameNumber"))
@@ -105,13 +105,13 @@ def _marked_series(
     return distinct_uids(marked or series, "SeriesInstanceUID")
 
 
-def read_marks(elements: Elements) -> Iterator[Mark]:
+def read_marks(elements: Elements) -> Iterator[AnnotationGraphic]:
     """Yield an object's graphics, except points and those that are labelled as no lesion."""
     yield from _presentation_marks(elements)
     yield from _report_marks(elements, elements, (), depth=0)
 
 
-def _presentation_marks(state: Elements) -> Iterator[Mark]:
+def _presentation_marks(state: Elements) -> Iterator[AnnotationGraphic]:
     """Yield the graphics of a presentation state."""
     series = state.items("ReferencedSeriesSequence")
     all_images = tuple(image for one in series for image in one.items("ReferencedImageSequence"))
@@ -166,7 +166,7 @@ def _from_display(points: np.ndarray, state: Elements, area: Elements | None) ->
 
 def _report_marks(
     item: Elements, root: Elements, labels: Sequence[str], depth: int
-) -> Iterator[Mark]:
+) -> Iterator[AnnotationGraphic]:
     """Yield the regions in and under a content item of an SR. `labels` are those of its group."""
     children = list(item.items("ContentSequence")) if depth < _MOST_DEPTH else []
     if item.text("ValueType") == "SCOORD":
@@ -205,7 +205,7 @@ def _coordinates(graphic: Elements, dimensions: int) -> np.ndarray:
 
 def _mark(
     graphic: Elements, points: np.ndarray, labels: Iterable[str], images: tuple[Elements, ...]
-) -> Iterator[Mark]:
+) -> Iterator[AnnotationGraphic]:
     """Yield a graphic as a mark, unless it is a point or a label says that it is no lesion."""
     kind, labels = (
         graphic.text("GraphicType").upper(),
@@ -217,7 +217,7 @@ def _mark(
         return
     name = next((label for label in labels if Roi(0, label).meaning() is Meaning.LESION), "")
     frame_of_reference = graphic.text("ReferencedFrameOfReferenceUID")
-    yield Mark(_shape(kind, points), points, images, frame_of_reference, name)
+    yield AnnotationGraphic(_shape(kind, points), points, images, frame_of_reference, name)
 
 
 def _shape(kind: str, points: np.ndarray) -> MarkShape:

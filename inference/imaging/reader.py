@@ -74,7 +74,7 @@ def read_image(
     found = _image_series(files.headers)
     voxels = sum(series.voxel_count for series in found)
     binning = math.ceil(math.sqrt(voxels / coarsen_above)) if coarsen_above else 1
-    parts = [_Part(series, files, read, binning) for series in found]
+    parts = [_SeriesReader(series, files, read, binning) for series in found]
     if parts[0].series.header.pet:
         _calibrate(parts, needs_suv, typed)
     if len(parts) == 1:
@@ -104,7 +104,7 @@ def _not_one_scan(why: str = "") -> Decline:
     return Decline(f"The instances are not one scan. {why}".strip(), "not_one_scan")
 
 
-class _Part:
+class _SeriesReader:
     """Reads the pixels of one series of a scan."""
 
     def __init__(self, series: Series, files: SeriesFiles, read: Read, binning: int) -> None:
@@ -171,7 +171,9 @@ class _Part:
         return array
 
 
-def _calibrate(parts: Sequence[_Part], needs_suv: bool, typed: TypedSuvInputs | None) -> None:
+def _calibrate(
+    parts: Sequence[_SeriesReader], needs_suv: bool, typed: TypedSuvInputs | None
+) -> None:
     """Give each series of a PET scan its factors to SUV, and its times."""
     scan = [
         PetSeries(part.views, part.series.header.pet, len(part.series.used))
@@ -182,7 +184,7 @@ def _calibrate(parts: Sequence[_Part], needs_suv: bool, typed: TypedSuvInputs | 
         part.calibrated = calibrated
 
 
-def _read_series(part: _Part, choose_frames: ChooseFrames | None) -> Image:
+def _read_series(part: _SeriesReader, choose_frames: ChooseFrames | None) -> Image:
     """Read a scan that is one series. Of a dynamic PET, only the chosen frames are read."""
     spans = part.calibrated.spans
     stacks: Sequence[int] = range(len(part.series.used))
@@ -197,7 +199,7 @@ def _read_series(part: _Part, choose_frames: ChooseFrames | None) -> Image:
     return Image(volumes[-1], (part.series,), source, facts, tuple(frames), part.notes)
 
 
-def _read_time_frames(parts: Sequence[_Part]) -> Image:
+def _read_time_frames(parts: Sequence[_SeriesReader]) -> Image:
     """Read a PET each of whose time frames is a series of its own."""
     parts = sorted(parts, key=lambda part: part.series.start_s)
     first, last = parts[0], parts[-1]
@@ -212,7 +214,7 @@ def _read_time_frames(parts: Sequence[_Part]) -> Image:
     return Image(frames[-1].volume, series, last.source(), facts, tuple(frames), _notes(parts))
 
 
-def _read_stations(parts: Sequence[_Part]) -> Image:
+def _read_stations(parts: Sequence[_SeriesReader]) -> Image:
     """Read a body that was scanned in several series into one volume."""
     first, *others = parts
     grids = [part.grid for part in parts]
@@ -229,7 +231,7 @@ def _read_stations(parts: Sequence[_Part]) -> Image:
     return Image(volume, tuple(part.series for part in parts), source, facts, (), notes)
 
 
-def _notes(parts: Sequence[_Part]) -> tuple[str, ...]:
+def _notes(parts: Sequence[_SeriesReader]) -> tuple[str, ...]:
     """Return the notes of all series of a scan, each of them once."""
     return tuple(dict.fromkeys(note for part in parts for note in part.notes))
 

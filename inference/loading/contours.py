@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.case import PET, ConsoleLesion, Contour, ReaderWork
-from inference.dicom.annotations import MOST_MARKS, Mark, marked_images, read_marks
+from inference.dicom.annotations import MOST_MARKS, AnnotationGraphic, marked_images, read_marks
 from inference.dicom.authorship import Authorship
 from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, read_header
@@ -83,7 +83,7 @@ class _Received(NamedTuple):
     def facts(self) -> ContourFacts:
         return self.header.contour or ContourFacts((), (), (), "")
 
-    def marks(self) -> Iterator[Mark]:
+    def marks(self) -> Iterator[AnnotationGraphic]:
         """Yield the graphics of a presentation state or an SR."""
         return islice(read_marks(open_instance(self.data).elements), MOST_MARKS + 1)
 

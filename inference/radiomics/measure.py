@@ -29,7 +29,7 @@ class MeasuredLesion:
 
 
 @dataclass(frozen=True)
-class Measurer:
+class LesionMeasurer:
     """Measures the lesions of one case, and prepares each image only once for all of them."""
 
     case: Case

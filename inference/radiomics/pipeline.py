@@ -17,7 +17,7 @@ from inference.models.predict import predict
 from inference.models.record import explain
 from inference.pipeline import ModelInputs, all_routes
 from inference.radiomics.lesions import DrawnLesion, lesions_of
-from inference.radiomics.measure import MeasuredLesion, Measurer
+from inference.radiomics.measure import LesionMeasurer, MeasuredLesion
 from inference.radiomics.report import BundleAnswer, findings_of
 from inference.radiomics.route import ExtractionSettings, RadiomicsSettings, table_of
 from inference.radiomics.wording import reasons_text
@@ -30,7 +30,7 @@ def run(case: Case, settings: RadiomicsSettings, bundles: Sequence[Bundle]) -> S
     # A report has one value for each feature, so it follows the first model's settings.
     extraction = models[0][1] if models else _extraction_settings(case, settings)
     names = {name for bundle, own in models if own == extraction for name in bundle.inputs}
-    measurer = Measurer(case)
+    measurer = LesionMeasurer(case)
 
     def answers(lesion: DrawnLesion, reported: MeasuredLesion) -> Iterator[BundleAnswer]:
         """Apply each model. One with settings of its own has the lesion measured again."""
@@ -57,7 +57,7 @@ def extract(case: Case, settings: RadiomicsSettings, bundle: Bundle | None = Non
     _require_sequences(case)
     lesion = max(lesions_of(case.contours), key=lambda lesion: lesion.newest.volume_ml)
     extraction = _extraction_settings(case, settings, bundle)
-    measured = Measurer(case).measure(lesion, extraction, bundle.inputs if bundle else None)
+    measured = LesionMeasurer(case).measure(lesion, extraction, bundle.inputs if bundle else None)
     needed = case.volumes if bundle else all_routes()[case.route].sequences
     if measured.declines and (not measured.features or measured.declines.keys() & needed):
         raise Decline(reasons_text(measured.declines), measured.reason_code)

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from inference.case import ConsoleLesion
-from inference.dicom.annotations import MOST_MARKS, Mark, read_marks
+from inference.dicom.annotations import MOST_MARKS, AnnotationGraphic, read_marks
 from inference.dicom.elements import Buffer
 from inference.dicom.header import header_of
 from inference.dicom.instance import open_instance
@@ -149,7 +149,7 @@ def suggestions_from(
     """Yield the lesions that contour objects have on a series, then proposals for lone marks."""
     grid = image.volume.grid
     target = Target(image.series.headers, grid)
-    marks: list[Mark] = []
+    marks: list[AnnotationGraphic] = []
     placed: list[PlacedRoi] = []
     for data in objects:
         instance = open_instance(data)

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from dicom_node.demo import body
 from inference.burden.analysis import analyse
-from inference.burden.references import Reference, ReferenceOrgan, find_references
+from inference.burden.references import ReferenceOrgan, ReferenceUptake, find_references
 from inference.case import CT, Clinical, PetFacts
 from inference.loading.files import case_from_files
 from inference.lymphoma.route import LymphomaSettings
@@ -52,7 +52,7 @@ def test_on_a_real_ct_the_references_lie_in_soft_tissue(testdata):
     # Spheres in the ascending and the descending aorta, model-labelled on the CT
     blood = ReferenceOrgan.BLOOD_POOL
     centres = analysis.pet.grid.to_patient([(77, 48, 62), (69, 68, 71), (62, 67, 70)])
-    aorta_suv = np.mean([Reference.at(analysis.pet, blood, one).suv_mean for one in centres])
+    aorta_suv = np.mean([ReferenceUptake.at(analysis.pet, blood, one).suv_mean for one in centres])
     assert analysis.references[blood].suv_mean == pytest.approx(aorta_suv, rel=0.15)
 
 
@@ -68,7 +68,7 @@ def test_a_segmenters_aorta_is_preferred():
 
 def test_a_reference_is_a_sphere_of_its_size():
     pet = spheres(((60, 60, 100), 10, 3), spacing=(1, 1, 1))
-    liver = Reference.at(pet, ReferenceOrgan.LIVER, np.array((60, 60, 100)))
+    liver = ReferenceUptake.at(pet, ReferenceOrgan.LIVER, np.array((60, 60, 100)))
     assert liver.voxels.volume_ml == pytest.approx(4 / 3 * np.pi * 1.5**3, rel=0.01)
     assert (liver.suv_mean, liver.suv_max) == pytest.approx((1 + 2 * (2 / 3) ** 3, 3), rel=0.01)
 

@@ -20,7 +20,7 @@ from dicom_node.jobs.model_changes import record_model_changes
 from dicom_node.ledger import events, jobs, outbox, revisions, studies, users, worklist
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.state import State
-from dicom_node.ledger.users import Role
+from dicom_node.ledger.users import UserRole
 from inference.models.bundle import load_bundle
 from tests.support.console import action, inputs_form, shown, sign_in, token
 from tests.support.harness import destination
@@ -43,7 +43,7 @@ def stranger(node, **console):
     return create_app(Context(config, node.ledger, list, lambda: None)).test_client()
 
 
-def signed_in(node, role=Role.ADMINISTRATOR, name=None):
+def signed_in(node, role=UserRole.ADMINISTRATOR, name=None):
     users.set_password(node.ledger, name or role, PASSWORD, "test")
     users.set_role(node.ledger, name or role, role, "test")
     client = stranger(node)
@@ -76,7 +76,7 @@ def answer_all(node, study, **fields):
 
 def test_each_role_may_do_only_its_own(node):
     page = received(node, study := weightless_study(1))
-    looker, reader, administrator = (signed_in(node, role) for role in Role)
+    looker, reader, administrator = (signed_in(node, role) for role in UserRole)
     release = action(reader.get(page), "release")
     for address in ("/", "/worklist", "/outbox", "/models", page):
         assert looker.get(address).status_code == 200
@@ -91,7 +91,7 @@ def test_each_role_may_do_only_its_own(node):
     assert "Released: 1 object" in shown(post(reader, release))
     assert "Sign in" in shown(post(looker, "/logout"))
 
-    users.set_role(node.ledger, "reader", Role.READ_ONLY, "test")
+    users.set_role(node.ledger, "reader", UserRole.READ_ONLY, "test")
     assert post(reader, page).status_code == 403
 
 
@@ -108,7 +108,7 @@ def test_init_gives_roles_and_keeps_a_password_when_only_the_role_changes(tmp_pa
     assert users.verify(ledger, "ann", password)
     init("--user", "ann")
     ann = users.get(ledger, "ann")
-    assert (ann.role, ann.signature) == (Role.READ_ONLY, "Dr Ann Øst")
+    assert (ann.role, ann.signature) == (UserRole.READ_ONLY, "Dr Ann Øst")
     assert not users.verify(ledger, "ann", password)
     assert init("--user", "bob", "--role", "boss").exit_code
     assert not users.get(ledger, "bob")
@@ -149,7 +149,7 @@ def test_a_console_on_another_address_refuses_plain_http(node, behind_https):
 
 def test_a_save_keeps_a_colleagues_values_and_says_when_it_does_nothing(node):
     page = received(node, study := weightless_study(2))
-    ann, bob = signed_in(node, Role.READER, "ann"), signed_in(node, Role.READER, "bob")
+    ann, bob = signed_in(node, UserRole.READER, "ann"), signed_in(node, UserRole.READER, "bob")
     form = inputs_form(ann.get(page))
     post(bob, page, **inputs_form(bob.get(page)) | {"stage": "3", "ldh_raised": "yes"})
     saved = post(ann, page, **form | {"extranodal_sites": "2", "route": "lymphoma"})
@@ -348,7 +348,7 @@ def test_ldh_is_typed_with_its_limit_and_corrected(node):
 
 
 def test_only_the_current_revision_is_printed(node):
-    client, page = signed_in(node, Role.READ_ONLY), received(node, study := pet_study(1))
+    client, page = signed_in(node, UserRole.READ_ONLY), received(node, study := pet_study(1))
     address = re.search(r'href="([^"]*/pdf/[^"]*)"', client.get(page).text)[1]
     assert client.get(address).data.startswith(b"%PDF")
     assert stranger(node).get(address).status_code != 200

@@ -121,7 +121,7 @@ def test_the_upgrade_keeps_every_row_and_gives_a_new_ledgers_tables(sample, tmp_
             assert row.items() <= upgraded.items()
     assert {study["accession"]: study["state"] for study in after["studies"]} == STATES
     assert users.verify(ledger, "admin", "a sample password")
-    assert {user.role for user in users.everyone(ledger)} == {users.Role.ADMINISTRATOR}
+    assert {user.role for user in users.everyone(ledger)} == {users.UserRole.ADMINISTRATOR}
     for study in after["studies"]:
         found = studies.search(ledger, f"{study['patient_name']} {study['accession']}", "", 50)
         assert study["id"] in [row.id for row in found]

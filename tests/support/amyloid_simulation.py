@@ -21,7 +21,7 @@ from scipy.spatial.transform import Rotation
 from dicom_node.demo import brain
 from inference.amyloid.analysis import AmyloidAnalysis, analyse
 from inference.amyloid.centiloid import TRACERS, Status, classify
-from inference.amyloid.change import KeptScan, change_between
+from inference.amyloid.change import KeptBrain, change_between
 from inference.amyloid.measure import normalise
 from inference.amyloid.route import AmyloidSettings
 from inference.amyloid.site import site_method
@@ -230,7 +230,7 @@ def repeated_scans(
             with suppress(Decline):
                 found = analysis_of(replace(trial, pet=pet))
                 if found.references.cerebellum_holds:
-                    kept.append(KeptScan.from_record(KeptScan.of(found).to_record()))
+                    kept.append(KeptBrain.from_record(KeptBrain.of(found).to_record()))
                     truths.append(found.reading.line(trial.suvr))
         if len(kept) == 2:
             truth = truths[1] - truths[0]

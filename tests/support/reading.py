@@ -15,7 +15,7 @@ PASSWORD = "a password for tests"
 def add_reader(ledger, name):
     """Add a user who may correct and sign."""
     users.set_password(ledger, name, PASSWORD, "test")
-    users.set_role(ledger, name, users.Role.READER, "test")
+    users.set_role(ledger, name, users.UserRole.READER, "test")
 
 
 class Reader:

@@ -6,12 +6,12 @@ from inference.models.bundle import Outcome
 from inference.training.cohorts import cohort as cohorts
 from inference.training.cohorts.columns import feature_columns
 from inference.training.cohorts.follow_up import TimeToEvent
-from inference.training.cohorts.outcome import Question
+from inference.training.cohorts.outcome import OutcomeQuestion
 from tests.training.cohorts import save, save_rows
 
 
 def read_cohort(path, route, id_column=None, **question):
-    return cohorts.read_cohort(path, route, id_column, Question(**question))
+    return cohorts.read_cohort(path, route, id_column, OutcomeQuestion(**question))
 
 
 def test_a_cohort_as_a_european_spreadsheet_saves_it(tmp_path):

@@ -9,7 +9,7 @@ from inference.errors import InputError
 from inference.tabular.dates import parse_date
 from inference.training.cohorts.cohort import read_cohort
 from inference.training.cohorts.columns import read_features
-from inference.training.cohorts.outcome import Question
+from inference.training.cohorts.outcome import OutcomeQuestion
 from tests.training.cohorts import save
 
 EARLY_LATE_LOST_FREE = [1, 0, None, 0]
@@ -22,7 +22,8 @@ def table(headings, *rows):
 
 def labels(path, **question):
     return [
-        member.label for member in read_cohort(path, "lymphoma", None, Question(**question)).members
+        member.label
+        for member in read_cohort(path, "lymphoma", None, OutcomeQuestion(**question)).members
     ]
 
 
@@ -99,7 +100,7 @@ def test_dates_of_a_workbook(tmp_path):
     book.active.append(["ID", "Scan date", "Progression date", "Last seen"])
     book.active.append(["a", datetime(2020, 2, 1), datetime(2020, 8, 1), None])
     book.save("cohort.xlsx")
-    (member,) = read_cohort(tmp_path / "cohort.xlsx", "lymphoma", None, Question()).members
+    (member,) = read_cohort(tmp_path / "cohort.xlsx", "lymphoma", None, OutcomeQuestion()).members
     assert member.time.months == pytest.approx(182 / 30.4375)
 
 

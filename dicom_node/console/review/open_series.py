@@ -24,7 +24,7 @@ _WHITE_PERCENTILE = 99.5  # MR has no scale of its own, so this value of the ser
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class _LoadedSeries:
     """A series' image, with the outlines that other objects suggest for it."""
 
     image: Image
@@ -36,7 +36,7 @@ class OpenSeries:
     """The image of one series, loaded once. Each public method answers one kind of question."""
 
     def __init__(self) -> None:
-        self._loaded: _Loaded | None = None
+        self._loaded: _LoadedSeries | None = None
         self._editors: dict[str, tuple[str, LesionEditor]] = {}  # By reader, with what they saw
 
     @property
@@ -86,12 +86,12 @@ class OpenSeries:
         """Return the series' lesions after a draft."""
         return self._editor(subject, reader).stored_after(draft.steps)
 
-    def _load(self, subject: SeriesSubject) -> _Loaded:
+    def _load(self, subject: SeriesSubject) -> _LoadedSeries:
         if not self._loaded:
             image = read_image(subject.image_uids, lambda uid: read(subject.instances[uid]))
             objects = [read(subject.instances[uid]) for uid in subject.contour_uids]
             suggestions = list(suggestions_from(objects, image, subject.lesion_names))
-            self._loaded = _Loaded(image, Display.of(image.volume), suggestions)
+            self._loaded = _LoadedSeries(image, Display.of(image.volume), suggestions)
         return self._loaded
 
     def _editor(self, subject: SeriesSubject, reader: str) -> LesionEditor:

@@ -29,7 +29,7 @@ from dicom_node.ledger import events, jobs, reader_work, revisions, studies
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
-from dicom_node.ledger.users import Role
+from dicom_node.ledger.users import UserRole
 from inference.case import ReaderWork
 from inference.errors import InputError
 from inference.pipeline import all_routes
@@ -103,7 +103,7 @@ def show(study_id: int, slot: str) -> ResponseReturnValue:
 
 
 @pages.route(f"{_RESULT}/<any(state, image, backdrop, report):question>", methods=["GET", "POST"])
-@requires(Role.READ_ONLY)
+@requires(UserRole.READ_ONLY)
 def ask_of_result(study_id: int, slot: str, question: str) -> ResponseReturnValue:
     """Answer a question about a result with the page's draft applied. It changes nothing."""
     subject = _subjects().result(study_id, slot, with_history=question == "report")
@@ -193,7 +193,7 @@ def outline_series(study_id: int, series_uid: str) -> ResponseReturnValue:
 
 
 @pages.route(f"{_OUTLINE}/<series_uid>/<any(state, image):question>", methods=["GET", "POST"])
-@requires(Role.READ_ONLY)
+@requires(UserRole.READ_ONLY)
 def ask_of_series(study_id: int, series_uid: str, question: str) -> ResponseReturnValue:
     """Answer a question about a series with the page's draft applied. It changes nothing."""
     subject = _subjects().series(study_id, series_uid)
@@ -230,7 +230,7 @@ def _page(name: str, study: StudyRow, **values: object) -> str:
         f"review/{name}.html",
         study=study,
         reader=g.account.signature,
-        may_change=g.account.may(Role.READER),
+        may_change=g.account.may(UserRole.READER),
         **values,
     )
 

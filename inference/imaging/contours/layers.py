@@ -19,7 +19,7 @@ _MOST_SAMPLED_VOXELS = 5000  # Of each slab
 
 
 @dataclass(frozen=True)
-class Drawing:
+class RoiSlabs:
     """An ROI as solid slabs in patient space, before it is placed on an image."""
 
     slabs: Sequence[Volume]  # Masks, each on a grid of its own

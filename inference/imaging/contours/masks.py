@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from inference.dicom.annotations import OUTLINE, Mark, read_marks
+from inference.dicom.annotations import OUTLINE, AnnotationGraphic, read_marks
 from inference.dicom.elements import Buffer
 from inference.dicom.header import Header, header_of
 from inference.dicom.instance import open_instance
@@ -99,7 +99,9 @@ def read_rois(
         )
 
 
-def read_outlines(marks: Iterable[Mark], targets: Sequence[Target]) -> Iterator[PlacedRoi]:
+def read_outlines(
+    marks: Iterable[AnnotationGraphic], targets: Sequence[Target]
+) -> Iterator[PlacedRoi]:
     """Yield each lesion that marks outline, and then the reasons why any marks are left out."""
     lesions, left_out = outlined_lesions(marks, targets)
     for number, lesion in enumerate(lesions, 1):
@@ -148,6 +150,7 @@ def _target_of(roi: Roi, reader: SegFrames | StructureSet, targets: Sequence[Tar
     uids, points = reader.image_uids(roi.number), reader.points_lps(roi.number)
 
     def evidence(target: Target) -> tuple[bool, bool, bool]:
+        """Tell whether the ROI cites the target's images, lies inside it and lies on its slices."""
         return (
             not uids.isdisjoint(target.images),
             bool(target.grid.contains(points).any()),

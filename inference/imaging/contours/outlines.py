@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from inference.dicom.annotations import MOST_MARKS, Mark, MarkShape
+from inference.dicom.annotations import MOST_MARKS, AnnotationGraphic, MarkShape
 from inference.dicom.stacks import plane_axes
 from inference.errors import Decline
 from inference.imaging.contours.interpolation import fill_outlines, interpolate_slices
@@ -60,7 +60,7 @@ class _Outline:
 
 
 def outlined_lesions(
-    marks: Iterable[Mark], targets: Sequence[Target]
+    marks: Iterable[AnnotationGraphic], targets: Sequence[Target]
 ) -> tuple[list[OutlinedLesion], list[str]]:
     """Return the lesions that marks outline on the targets, and a clause on what is left out.
 
@@ -77,7 +77,7 @@ def outlined_lesions(
     return lesions, list(dict.fromkeys(left_out))
 
 
-def lone_marks(marks: Iterable[Mark], target: Target) -> list[np.ndarray]:
+def lone_marks(marks: Iterable[AnnotationGraphic], target: Target) -> list[np.ndarray]:
     """Return the points, in LPS, of each ruler or lone outline that is in no outlined lesion.
 
     Those of an outline are the pixels inside it.
@@ -86,7 +86,7 @@ def lone_marks(marks: Iterable[Mark], target: Target) -> list[np.ndarray]:
 
 
 def _lesions_and_lone_marks(
-    marks: Iterable[Mark], targets: Sequence[Target], left_out: list[str]
+    marks: Iterable[AnnotationGraphic], targets: Sequence[Target], left_out: list[str]
 ) -> tuple[list[OutlinedLesion], list[np.ndarray]]:
     """Return the outlined lesions, and the points of each mark that belongs to none of them."""
     outlines, lone = [], []
@@ -114,8 +114,8 @@ def _lesions_and_lone_marks(
 
 
 def _marks_on_slices(
-    marks: Iterable[Mark], targets: Sequence[Target], left_out: list[str]
-) -> list[tuple[int, int, Mark, np.ndarray]]:
+    marks: Iterable[AnnotationGraphic], targets: Sequence[Target], left_out: list[str]
+) -> list[tuple[int, int, AnnotationGraphic, np.ndarray]]:
     """Return each mark with its target, its slice and its points in patient coordinates.
 
     A clause is added to `left_out` for each mark that lies in no slice of the targets.
@@ -142,7 +142,9 @@ def _marks_on_slices(
     return placed
 
 
-def _places_of(mark: Mark, targets: Sequence[Target]) -> Iterator[tuple[int, int, np.ndarray]]:
+def _places_of(
+    mark: AnnotationGraphic, targets: Sequence[Target]
+) -> Iterator[tuple[int, int, np.ndarray]]:
     """Yield the target and slice of each image that a mark is on, with its points in mm."""
     for number, target in enumerate(targets):
         found = [

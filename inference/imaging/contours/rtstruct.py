@@ -15,7 +15,7 @@ from inference.imaging.contours.layers import (
     FARTHEST_MM,
     IN_SLICE,
     NEGLIGIBLE_SHARE,
-    Drawing,
+    RoiSlabs,
     heights_mm,
     layer,
     slice_step_mm,
@@ -66,7 +66,7 @@ class StructureSet:
         """Return all the vertices of an ROI. Raises `Decline` as `drawing` does."""
         return np.concatenate(self._outlines(number).polygons)
 
-    def drawing(self, number: int, target: Target, is_named: bool) -> Drawing:
+    def drawing(self, number: int, target: Target, is_named: bool) -> RoiSlabs:
         """Return an ROI, filled. `is_named` says that the object names the target's series.
 
         Raises `Decline` if the ROI encloses nothing or is damaged.
@@ -99,7 +99,7 @@ class StructureSet:
             doubts.append(
                 "its contours cross each other or themselves, so it is unclear what is inside"
             )
-        return Drawing(raster.slabs, tuple(doubts), raster.cut_off_ml)
+        return RoiSlabs(raster.slabs, tuple(doubts), raster.cut_off_ml)
 
     def _items(self, number: int) -> list[Elements]:
         """Return the items of an ROI's ContourSequence."""

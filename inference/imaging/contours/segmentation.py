@@ -20,7 +20,7 @@ from inference.dicom.stacks import plane_axes, plane_normal
 from inference.errors import Decline, NothingDrawn
 from inference.imaging.contours.layers import (
     FARTHEST_MM,
-    Drawing,
+    RoiSlabs,
     heights_mm,
     layer,
     slice_step_mm,
@@ -47,7 +47,7 @@ _SYNTAXES_WITH_LOSS = {
 _OVERLAPPING_LABEL = "Doubtful, counted"
 
 
-class _Place(NamedTuple):
+class _FramePlace(NamedTuple):
     """Where a frame of a SEG lies."""
 
     position: tuple[float, ...]
@@ -60,7 +60,7 @@ class _Segment:
     """What the frames hold of one segment."""
 
     layers: list[Volume] = field(default_factory=list)
-    places: list[_Place] = field(default_factory=list)  # One for each layer
+    places: list[_FramePlace] = field(default_factory=list)  # One for each layer
     summed_fractions: float = 0.0  # Of a fractional segment, in pixels
 
 
@@ -114,7 +114,7 @@ class SegFrames:
         """Return the corners of a segment's parts. Raises `Decline` if it is empty."""
         return np.concatenate([one.grid.corners_lps for one in self._segment(number).layers])
 
-    def drawing(self, number: int, target: Target, is_named: bool) -> Drawing:
+    def drawing(self, number: int, target: Target, is_named: bool) -> RoiSlabs:
         """Return a segment. `is_named` says that the object names the target's series.
 
         Raises `Decline` if the segment is empty.
@@ -126,7 +126,7 @@ class SegFrames:
             raise Decline("its frames are not parallel", "contour_not_parallel")
         own_mm = step_along(target.grid, normal)
         thickness_mm = self._thickness_mm(segment.places[0].plane, own_mm, is_named)
-        return Drawing(thickened(segment.layers, thickness_mm), tuple(self._doubts(segment)))
+        return RoiSlabs(thickened(segment.layers, thickness_mm), tuple(self._doubts(segment)))
 
     def _segment(self, number: int) -> _Segment:
         """Return a segment that has pixels. Raises `Decline` for any other."""
@@ -196,7 +196,7 @@ class SegFrames:
         return np.array([place.position for place in self._places if place.plane in alike])
 
 
-def _add_layer(segment: _Segment, inside: np.ndarray, place: _Place) -> None:
+def _add_layer(segment: _Segment, inside: np.ndarray, place: _FramePlace) -> None:
     """Add a frame's pixels to a segment, cropped to the box around them, unless there are none."""
     box = bounding_box(inside)
     if inside[box].size:
@@ -217,7 +217,7 @@ def _sources(view: Elements) -> list[Elements]:
 
 def _place_of(
     view: Elements, targets: Sequence[Target], typical: Frame | None, may_borrow: bool
-) -> _Place | None:
+) -> _FramePlace | None:
     """Return where a frame lies, or None if that is not known.
 
     If `may_borrow`, what the frame does not state is taken from the image that it was drawn on.
@@ -227,7 +227,7 @@ def _place_of(
     sources = [frame for target in targets for frame in target.frames_of(references)]
     source = sources[0] if len(sources) == 1 else None
     if own := read_frame(view):
-        return _Place(own.position, own.plane, source is not None and _lie_apart(own, source))
+        return _FramePlace(own.position, own.plane, source is not None and _lie_apart(own, source))
     position = view.numbers("ImagePositionPatient")
     model = source or (typical if position else None)
     if not (may_borrow and model and _fits(view, model.plane)):
@@ -235,7 +235,7 @@ def _place_of(
     own = model._replace(position=position or model.position)
     if len(own.position) != 3 or max(map(abs, own.position)) > FARTHEST_MM:
         return None
-    return _Place(own.position, own.plane, source is not None and _lie_apart(own, source))
+    return _FramePlace(own.position, own.plane, source is not None and _lie_apart(own, source))
 
 
 def _lie_apart(frame: Frame, source: Frame) -> bool:

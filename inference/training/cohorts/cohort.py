@@ -31,7 +31,7 @@ from inference.training.cohorts.outcome import (
     LABEL_HEADINGS,
     ClassOutcome,
     NoOutcome,
-    Question,
+    OutcomeQuestion,
     TimedOutcome,
     find_outcome,
 )
@@ -133,7 +133,10 @@ class Cohort:
 
 
 def read_cohort(
-    path: Path, route_name: str, id_column: str | None = None, question: Question | None = None
+    path: Path,
+    route_name: str,
+    id_column: str | None = None,
+    question: OutcomeQuestion | None = None,
 ) -> Cohort:
     """Read a cohort file or a feature table. Paths in it start at its own folder.
 
@@ -247,7 +250,7 @@ class _Reader:
 
 
 def _roles(table: Sheet, chosen: Mapping[str, str]) -> dict[str, str]:
-    """Find the heading of each column that we know. `chosen` holds those that the user named."""
+    """Return the table's heading for each role, such as "id". The user has named `chosen`."""
     roles = {}
     for role, names in {**_HEADINGS, **{role: (name,) for role, name in chosen.items()}}.items():
         column = table.find(*names)

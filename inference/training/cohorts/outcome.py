@@ -43,7 +43,7 @@ class NoOutcome(Exception):
 
 
 @dataclass(frozen=True)
-class Question:
+class OutcomeQuestion:
     """What the user said of the outcome. The columns' headings and the route supply the rest."""
 
     label: str | None = None  # The column of classes
@@ -71,7 +71,7 @@ class NamedOutcome:
 class TimedOutcome:
     """An event within a horizon. A case whose follow-up ends sooner is censored."""
 
-    question: Question
+    question: OutcomeQuestion
     declared: RouteOutcome | None  # The route's outcome, if that is the one asked about
     follow_up: FollowUp
     columns: EventColumns
@@ -140,7 +140,7 @@ class TimedOutcome:
 class ClassOutcome:
     """A column of two classes."""
 
-    question: Question
+    question: OutcomeQuestion
     declared: RouteOutcome | None  # The route's outcome, if that may be the one asked about
     follow_up: FollowUp
     column: str
@@ -232,7 +232,7 @@ class ClassOutcome:
 
 
 def find_outcome(
-    follow_up: FollowUp, of_route: RouteOutcome | None, question: Question
+    follow_up: FollowUp, of_route: RouteOutcome | None, question: OutcomeQuestion
 ) -> TimedOutcome | ClassOutcome:
     """Decide which columns hold the outcome. Raises `InputError` rather than guess.
 
@@ -281,7 +281,7 @@ def _censoring_columns(classes: ClassOutcome, horizon: float) -> EventColumns | 
     return columns
 
 
-def _may_be_declared(declared: RouteOutcome | None, question: Question) -> bool:
+def _may_be_declared(declared: RouteOutcome | None, question: OutcomeQuestion) -> bool:
     """Return whether the question leaves open that its outcome is the route's own."""
     if declared is None:
         return False
@@ -293,7 +293,7 @@ def _may_be_declared(declared: RouteOutcome | None, question: Question) -> bool:
 
 
 def _event_columns(
-    follow_up: FollowUp, question: Question, horizon: float | None
+    follow_up: FollowUp, question: OutcomeQuestion, horizon: float | None
 ) -> EventColumns | None:
     """Return the time and event columns of the outcome, or None if it is a column of classes."""
     table, label = follow_up.table, question.label
@@ -338,7 +338,7 @@ def _event_columns(
     return columns
 
 
-def _events_meant(question: Question) -> list[Event]:
+def _events_meant(question: OutcomeQuestion) -> list[Event]:
     """Return the known events that could answer a question which names no column, best first."""
     progressions = [Event.PROGRESSION, Event.PROGRESSION_OR_DEATH]
     name = question.model.label if question.model else question.name or Event.PROGRESSION
@@ -387,7 +387,7 @@ def _headings_with(table: Sheet, words: set[str]) -> list[str]:
 
 
 def _class_labels(
-    table: Sheet, column: str, of_route: RouteOutcome | None, question: Question
+    table: Sheet, column: str, of_route: RouteOutcome | None, question: OutcomeQuestion
 ) -> Labels:
     """Work out which of a column's values stand for each class."""
     declared = of_route if _may_be_declared(of_route, question) else None
@@ -411,7 +411,7 @@ def _class_labels(
 
 
 def _class_words(
-    of_route: RouteOutcome | None, question: Question
+    of_route: RouteOutcome | None, question: OutcomeQuestion
 ) -> tuple[list[str], list[str], bool]:
     """Return the known words for each class, and whether 1 or yes usually means the positive."""
     model, declared = question.model, of_route if _may_be_declared(of_route, question) else None

@@ -18,7 +18,7 @@ CASES_PER_GROUP = 15
 
 
 @dataclass(frozen=True)
-class RiskGroup:
+class CalibrationGroup:
     """Cases of similar predicted risk, with the share of them that had the outcome."""
 
     cases: int
@@ -36,7 +36,7 @@ class CalibrationStatistics:
     mean_error: float  # Between predicted and observed, over `groups`
     mean_predicted: float
     observed: float
-    groups: tuple[RiskGroup, ...]
+    groups: tuple[CalibrationGroup, ...]
 
 
 def assess(
@@ -74,13 +74,13 @@ def _last_coefficient(coefficients: np.ndarray, errors: np.ndarray) -> Estimate:
 
 def _groups(
     labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
-) -> tuple[RiskGroup, ...]:
+) -> tuple[CalibrationGroup, ...]:
     """Group the cases by quantile of predicted risk. Equal predictions share a group."""
     count = int(np.clip(np.count_nonzero(weights) // CASES_PER_GROUP, 2, MAX_GROUPS))
     places = np.quantile(probabilities, np.arange(1, count) / count).searchsorted(probabilities)
     members = [places == place for place in np.unique(places[weights > 0])]
     return tuple(
-        RiskGroup(
+        CalibrationGroup(
             int(inside.sum()),
             float(probabilities[inside].mean()),
             weighted_share(labels == 1, weights * inside),
