@@ -22,34 +22,13 @@ from inference.physiology.coarse_grid import COARSE_MM
 from inference.physiology.labels import Organ, UptakeSource
 from tests.support.painting.anatomy import Split
 from tests.support.painting.patients import PaintedPatients
+from tests.support.torch_network import TorchNetwork
 
 WIDTHS = (32, 48, 64, 64)  # Channels at each level
 HIDDEN = 64
 SCANS_A_STEP = 2
 POINTS = 2500  # Voxels at which each of the two outputs is judged, in each scan
 MOST_VOXELS = 420_000  # A scan is mostly shortened to this, which saves time.
-
-
-class TorchNetwork(network.OrganNetwork):
-    """The same layers on tensors, so that they have gradients."""
-
-    def array(self, values):
-        return torch.from_numpy(values)
-
-    def convolve(self, name, values, size=network.KERNEL, stride=1):
-        matrix = self.weights[name]
-        kernel = matrix.view(len(matrix), size, size, size, -1).permute(0, 4, 1, 2, 3)
-        image = values[None].permute(0, 4, 1, 2, 3)
-        result = functional.conv3d(image, kernel, self.weights[f"{name}.bias"], stride, padding=1)
-        return result.relu_().permute(0, 2, 3, 4, 1).squeeze(0)
-
-    def linear(self, name, values):
-        return functional.linear(values, self.weights[name], self.weights[f"{name}.bias"])
-
-    def enlarge(self, values, shape):
-        doubled = functional.interpolate(values[None].permute(0, 4, 1, 2, 3), scale_factor=2)
-        doubled = doubled.permute(0, 2, 3, 4, 1).squeeze(0)
-        return doubled[: shape[0], : shape[1], : shape[2]]
 
 
 def new_weights() -> dict[str, torch.Tensor]:

@@ -3,8 +3,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from benchmarks.fit_organ_network import TorchNetwork
 from inference.physiology.network import fitted_network
+from tests.support.torch_network import TorchNetwork
 
 
 @pytest.mark.parametrize("shape", [(32, 16, 24), (18, 10, 14), (2, 2, 2)])
