@@ -19,4 +19,7 @@ def backup(
     file = config or Path("config.toml")
     for name in back_up(load_config(config), file if file.exists() else None, folder, actor()):
         print(f"The node has lost {name}, so the backup lacks it too.")
-    print(f"Wrote {folder}. To restore it, stop the node and put it in place of data_dir.")
+    print(
+        f"Wrote {folder}. To restore it, stop the node, put it in place of data_dir, and copy the "
+        "old revisions.log into it. Then send again what has come since the backup."
+    )

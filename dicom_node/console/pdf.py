@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 from dicom_node.console.context import actor, node
 from dicom_node.ledger import events, revisions
 from dicom_node.ledger.outbox import DeliveryState
+from dicom_node.revisions import journal
 
 pages = Blueprint("pdf", __name__, url_prefix="/studies/<int(max=999999999999):study_id>")
 
@@ -20,8 +21,8 @@ def show(study_id: int, revision_id: int, part: int) -> ResponseReturnValue:
     rows = (row for row in revisions.of_study(ledger, study_id) if row.id == revision_id)
     if (revision := next(rows, None)) is None:
         abort(404, "This study has no such revision.")
-    current = revisions.current(ledger, study_id, revision.slot)
-    if not current or current.id != revision.id or revision.kept_back == DeliveryState.WITHDRAWN:
+    stands = revisions.is_current(ledger, revision) and not journal.supersession(ledger, revision)
+    if not stands or revision.kept_back == DeliveryState.WITHDRAWN:
         abort(404, "This revision is superseded or withdrawn, so it is not printed.")
     captures = [one for one in revisions.objects(ledger, revision.id) if one.has_picture]
     try:

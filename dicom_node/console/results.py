@@ -11,6 +11,7 @@ from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
 from dicom_node.ledger.revisions import ObjectRow, RevisionRow
 from dicom_node.ledger.state import State
+from dicom_node.revisions import journal
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,27 @@ class ShownResult:
     ledger: Ledger
     revision: RevisionRow
     job: JobRow | None
-    is_superseded: bool
+    is_newest: bool  # Of those that the ledger has in its slot
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether a later revision has been made, even one that a restore has lost."""
+        return not self.is_newest or bool(self._supersession)
+
+    @cached_property
+    def _supersession(self) -> str:
+        return journal.supersession(self.ledger, self.revision) if self.is_newest else ""
+
+    @property
+    def warning(self) -> str:
+        """What a reader must know of a neighbouring revision that the ledger has lost, if any."""
+        is_held, last = self.delivery.standing is Standing.HELD, self.revision.number - 1
+        if is_held and last and not revisions.before(self.ledger, self.revision):
+            return (
+                f"This would supersede revision {last}, which this node no longer has. "
+                "Release it only after the study and all its corrections have been sent again."
+            )
+        return self._supersession
 
     @property
     def is_current(self) -> bool:
@@ -77,7 +98,7 @@ def results_of(ledger: Ledger, study_id: int) -> list[ShownResult]:
     """Return all of a study's revisions, newest first."""
     rows, job_in = revisions.of_study(ledger, study_id), jobs.by_slot(ledger, study_id)
     newest = {row.slot: row.id for row in reversed(rows)}
-    return [ShownResult(ledger, r, job_in.get(r.slot), newest[r.slot] != r.id) for r in rows]
+    return [ShownResult(ledger, r, job_in.get(r.slot), newest[r.slot] == r.id) for r in rows]
 
 
 def speaking_for_study(results: Sequence[ShownResult]) -> list[ShownResult]:

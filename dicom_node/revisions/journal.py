@@ -10,19 +10,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 
-from dicom_node.ledger import events, forgotten, outbox, revisions, studies
+from dicom_node.ledger import events, forgotten, jobs, outbox, revisions, studies
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.forgotten import ForgottenRow
 from dicom_node.ledger.jobs import JobRow
 from dicom_node.ledger.outbox import DeliveryState
 from dicom_node.ledger.revisions import RevisionRow
+from dicom_node.ledger.state import State
 from dicom_node.ledger.studies import StudyRow
 from dicom_node.revisions.digests import digest
 from dicom_node.revisions.policy import PastRevision
 from dicom_node.runtime import logs
+from inference.pipeline import all_routes
 from reporting import Reference
 
 FILE = "revisions.log"
+
+_SUPERSEDED = (
+    "Revision {} is superseded: revision {} was made since the backup, and this node no longer "
+    "has it. Send the study and its corrections again."
+)
 
 
 def append(ledger: Ledger, rows: Iterable[RevisionRow]) -> None:
@@ -45,7 +52,7 @@ def reconcile(ledger: Ledger) -> None:
     """Compare the ledger with the journal and the spool. Call it at start, once that is indexed.
 
     If the ledger is new or is an older copy, nobody knows what was sent or withdrawn of the studies
-    that it has missed. Their results are held.
+    that it has missed. Their results are held, or withdrawn if the journal has a later revision.
     """
     unlogged = revisions.ids_by_seed(ledger)
     known = set(unlogged)
@@ -65,20 +72,30 @@ def reconcile(ledger: Ledger) -> None:
     append(ledger, filter(None, rows))
 
 
-def forgotten_revisions(ledger: Ledger, job: JobRow) -> tuple[PastRevision, ...]:
-    """Return the revisions after the current one that only the journal knows of a job's slot.
+def forgotten_revisions(ledger: Ledger, of: JobRow | RevisionRow) -> tuple[PastRevision, ...]:
+    """Return the revisions after a slot's current one that only the journal knows.
 
-    If it knows none there, those of the job's route count: a correction may have changed the slot.
+    If it knows none in that slot, those of the route's family count, unless they are in another
+    slot that has revisions: a correction or a request may have changed the slot.
     """
-    uid = studies.get(ledger, job.study_id).uid
-    rows = forgotten.of_study(ledger, digest(uid))
-    in_slot = [row for row in rows if row.slot_key == digest(uid, job.slot)]
-    current = revisions.current(ledger, job.study_id, job.slot)
+    uid = studies.get(ledger, of.study_id).uid
+    if not (rows := forgotten.of_study(ledger, digest(uid))):
+        return ()
+    current = revisions.current_by_slot(ledger, of.study_id)
+    taken = {digest(uid, slot) for slot in current}
+    in_slot = [row for row in rows if row.slot_key == digest(uid, of.slot)]
+    moved = [r for r in rows if r.slot_key not in taken and _family(r.route) == _family(of.route)]
     return tuple(
         PastRevision(row.number, row.uid_seed, tuple(Reference(*uids) for uids in row.objects))
-        for row in in_slot or [row for row in rows if row.route == job.route]
-        if not current or row.number > current.number
+        for row in in_slot or moved
+        if of.slot not in current or row.number > current[of.slot].number
     )
+
+
+def supersession(ledger: Ledger, current: RevisionRow) -> str:
+    """Return the cause and the cure if a forgotten revision supersedes a slot's current one."""
+    later = forgotten_revisions(ledger, current)
+    return _SUPERSEDED.format(current.number, later[-1].number) if later else ""
 
 
 def erase(ledger: Ledger, study_uids: Iterable[str]) -> None:
@@ -111,14 +128,31 @@ def _lines(ledger: Ledger) -> Iterator[tuple[str, str]]:
             yield seed, fields
 
 
+def _family(route: str) -> str:
+    """Return a route's family, or its own name if it is no longer installed."""
+    return known.family if (known := all_routes().get(route)) else route
+
+
 def _hold(ledger: Ledger, study_id: int) -> None:
     """Hold a study's results, both those that it has and those that it is about to get."""
     studies.update(ledger, study_id, is_rebuilt=True)
     for revision in revisions.current_by_slot(ledger, study_id).values():
         outbox.make_way(ledger, study_id, revision.slot, revision.number)
         revisions.update(ledger, revision.id, kept_back=revision.kept_back or DeliveryState.HELD)
+        if reason := supersession(ledger, revision):
+            _withdraw_superseded(ledger, revision, reason)
     for entry in outbox.of_study(ledger, study_id):
         if entry.is_to_be_tried:
             outbox.update(ledger, entry.id, state=DeliveryState.HELD)
     events.record(ledger, study_id, "held its results", "the ledger had lost track of it")
     logs.warning("study held after a lost ledger", study=study_id)
+
+
+def _withdraw_superseded(ledger: Ledger, revision: RevisionRow, reason: str) -> None:
+    """Withdraw a slot's unsent objects for good, and fail its job until the study comes again."""
+    entries = outbox.of_slot(ledger, revision.study_id, revision.slot)
+    outbox.withdraw_for_good(ledger, entries, outbox.SUPERSEDED)
+    revisions.update(ledger, revision.id, is_withdrawn=True)
+    job = jobs.by_slot(ledger, revision.study_id).get(revision.slot)
+    if job and job.state not in (State.QUEUED, State.RUNNING):
+        jobs.set_state(ledger, job, State.FAILED, reason)

@@ -25,6 +25,7 @@ def test_a_restored_node_delivers_what_was_pending_and_finishes_what_was_arrivin
         made = node.sql("SELECT sop_uid FROM objects")
         done = node.command("backup", copy := tmp_path / "copy")
         assert done.returncode == 0, done.stderr
+        assert "revisions.log" in done.stdout
         assert (copy / "config.toml").read_text() == node.config.read_text()
         assert copy.stat().st_mode & 0o077 == 0
 
