@@ -116,7 +116,7 @@ def _enter_study(ledger: Ledger, config: Config, study_id: int, arrivals: list[A
             studies.update(ledger, study_id, state=State.IGNORED, reason="Only results came.")
         return
     changed = _enter_instances(ledger, study_id, inputs)
-    is_asked = _enter_requests(ledger, study_id, inputs)
+    is_asked = _enter_requests(ledger, config, study_id, inputs)
     _mark_stale_jobs(ledger, study_id)
     if changed:
         newest = studies.newest_revision_id(ledger, study_id)
@@ -168,16 +168,26 @@ def _enter_instances(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> 
     return list(changed.values())
 
 
-def _enter_requests(ledger: Ledger, study_id: int, arrivals: list[Arrival]) -> bool:
+def _enter_requests(ledger: Ledger, config: Config, study_id: int, arrivals: list[Arrival]) -> bool:
     """Record what the called AE titles ask for, and tell whether any of it is new."""
     is_asked = False
     for segment, label in {one.record.segment: one.record.label for one in arrivals}.items():
-        asked = request_for_title(label.called_ae) or Requests()
+        asked = _asked_by_title(config, label.called_ae)
         sent = (one.header for one in arrivals if asked.routes and one.record.segment == segment)
         contours = frozenset(header.sop_uid for header in sent if header.is_contour)
         asked = replace(asked, default_tracer=label.sender_tracer, contours=contours)
         is_asked |= add_request(ledger, study_id, asked, _sender(label))
     return is_asked
+
+
+def _asked_by_title(config: Config, called_ae: str) -> Requests:
+    """Return what a called AE title asks for.
+
+    PET is a natural name for the node itself. It then asks for nothing, as in release 0.1.0.
+    """
+    if called_ae.strip().upper() == config.node.ae_title.strip().upper() == "PET":
+        return Requests()
+    return request_for_title(called_ae) or Requests()
 
 
 def _mark_stale_jobs(ledger: Ledger, study_id: int) -> None:
