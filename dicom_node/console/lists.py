@@ -9,10 +9,10 @@ from dicom_node.console.access import requires
 from dicom_node.console.context import actor, node
 from dicom_node.console.paging import page_of, typed
 from dicom_node.console.results import ShownResult, results_of, speaking_for_study
-from dicom_node.console.words import counted
 from dicom_node.jobs.job import usable_bundles
 from dicom_node.ledger import events, outbox, revisions, studies, worklist
 from dicom_node.ledger.users import UserRole
+from dicom_node.runtime.plural import counted
 from inference.models.describe import describe
 from inference.models.evidence import auc_text, is_unproven, validation_text
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
+from dicom_node.runtime.plural import counted
 from inference.findings import Prediction
 from inference.pipeline import all_routes
 from reporting import strings
@@ -30,11 +31,6 @@ def when(at: float) -> str:
 def person(name: str) -> str:
     """Return a DICOM person name without its separators."""
     return " ".join(name.replace("^", " ").split()) or "No name"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 object" or "2 objects"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def route_title(name: str) -> str:

@@ -17,6 +17,7 @@ from dicom_node.network.answer import Answer, Unreachable, Verdict
 from dicom_node.network.commitment import CommitmentReport, OnReport
 from dicom_node.revisions import lost
 from dicom_node.runtime import logs
+from dicom_node.runtime.plural import counted
 
 _OBJECTS_PER_REQUEST = 256
 _FIRST_WAIT_FACTOR = 10  # A request is first repeated after this many times longest_retry_s.
@@ -74,7 +75,7 @@ def _take_report(ledger: Ledger, config: Config, report: CommitmentReport) -> No
             if destination and destination.rejection_notes:
                 notices.recall_superseded(ledger, entry)
         for (study_id, name, outcome), count in outcomes.items():
-            events.record(ledger, study_id, outcome, f"{count} objects", name)
+            events.record(ledger, study_id, outcome, counted(count, "object"), name)
             log = logs.info if outcome == "committed" else logs.warning
             log(f"destination {outcome}", study=study_id, destination=name, objects=count)
 

@@ -12,6 +12,7 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.outbox import DeliveryState, OutboxEntry
 from dicom_node.ledger.revisions import RevisionRow
 from dicom_node.revisions import lost
+from dicom_node.runtime.plural import counted
 
 
 class Standing(StrEnum):
@@ -199,5 +200,4 @@ def _whereabouts(ledger: Ledger, entries: Sequence[OutboxEntry]) -> list[str]:
 
 def _count(entries: Iterable[OutboxEntry]) -> str:
     """Return how many different objects some entries are about, in words."""
-    count = len({entry.object_id for entry in entries})
-    return f"{count} object{'s' * (count != 1)}"
+    return counted(len({entry.object_id for entry in entries}), "object")

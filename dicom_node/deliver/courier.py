@@ -17,6 +17,7 @@ from dicom_node.network.answer import Answer, Unanswered, Unreachable, Verdict
 from dicom_node.revisions import lost
 from dicom_node.runtime import logs
 from dicom_node.runtime.loop import Loop
+from dicom_node.runtime.plural import counted
 
 _OBJECTS_PER_SEND = 32
 
@@ -161,7 +162,7 @@ class Courier:
         """Write the last answers to the outbox, and the batch's outcome to timelines and log."""
         self._record_answers()
         for (study_id, state), count in list(self._ended.items()):
-            events.record(self._ledger, study_id, state, f"{count} objects", self._name)
+            events.record(self._ledger, study_id, state, counted(count, "object"), self._name)
             del self._ended[study_id, state]
             log = logs.info if state is DeliveryState.STORED else logs.warning
             log(f"objects {state}", study=study_id, destination=self._name, objects=count)

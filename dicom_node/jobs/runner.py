@@ -24,6 +24,7 @@ from dicom_node.runtime.loop import Loop
 from dicom_node.spool.location import Instances
 
 _IDLE_CHECK_S = 5  # How often an idle runner makes sure that it still has a worker
+_SUPERSEDED = "superseded"  # The outcome of a job whose inputs changed while it ran
 
 _jobs = Counter("dicom_node_jobs", "Tries of jobs, by how they ended", ["route", "outcome"])
 _seconds = Histogram("dicom_node_job_seconds", "Time in the worker", ["route"])
@@ -113,24 +114,25 @@ class Runner:
         started = time.monotonic()
         try:
             result, state = self._run_and_publish(row, job, locations)
+            outcome = state or _SUPERSEDED
         except JobFailed as failure:
             if self.loop.stopping.is_set():
                 return
             logs.warning("job failed", study=row.study_id, route=row.route, cause=str(failure))
             self._record_failure(row, str(failure))
-            state = State.FAILED
+            outcome = State.FAILED
         else:
             seconds = time.monotonic() - started
             self._on_published()
             _seconds.labels(row.route).observe(seconds)
             counts = {"objects": len(result.all_objects), "seconds": round(seconds, 3)}
-            logs.info("job ended", study=row.study_id, route=row.route, state=state, **counts)
+            logs.info("job ended", study=row.study_id, route=row.route, state=outcome, **counts)
         self._claimed = None
-        _jobs.labels(row.route, state).inc()
+        _jobs.labels(row.route, outcome).inc()
 
     def _run_and_publish(
         self, row: JobRow, job: Job, locations: Instances
-    ) -> tuple[JobResult, State]:
+    ) -> tuple[JobResult, State | None]:
         """Run a job and publish its result. Any fault that is not the machine's is `JobFailed`."""
         work = self._config.work
         try:

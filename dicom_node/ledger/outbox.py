@@ -7,6 +7,7 @@ from enum import StrEnum
 from dicom_node.ledger import events
 from dicom_node.ledger.database import Ledger
 from dicom_node.ledger.revisions import RECALL, RevisionRow
+from dicom_node.runtime.plural import counted
 
 
 class DeliveryState(StrEnum):
@@ -273,5 +274,6 @@ def retry(ledger: Ledger, study_id: int | None, actor: str) -> int:
             send_afresh(ledger, entry)
             ledger.run("DELETE FROM pauses WHERE destination = ?", entry.destination)
         if entries:
-            events.record(ledger, study_id, "retried delivery", f"{len(entries)} objects", actor)
+            what = counted(len(entries), "object")
+            events.record(ledger, study_id, "retried delivery", what, actor)
     return len(entries)

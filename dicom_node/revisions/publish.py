@@ -51,10 +51,10 @@ class JobResult:
 
 def publish(
     ledger: Ledger, config: Config, job: JobRow, manifest: Manifest, result: JobResult
-) -> State:
+) -> State | None:
     """Store a job's result, queue it for its destinations, and return the job's last state.
 
-    If the job has been cancelled or replaced while it ran, its result is discarded.
+    If the job has been cancelled or replaced while it ran, discard its result and return None.
     """
     # The file is named for the job, so that the next try overwrites what a crash has left.
     path = revisions.file_path(ledger, f"{job.id}.results")
@@ -63,7 +63,7 @@ def publish(
     with ledger.transaction():
         if not jobs.get(ledger, job.id):
             path.unlink(missing_ok=True)
-            return State.IGNORED
+            return None
         revision = _record_revision(ledger, job, manifest, result)
         if revision and result.step is RevisionStep.REMAKE:
             _restore_objects(ledger, revision, objects, path.name)
