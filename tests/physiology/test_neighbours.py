@@ -55,6 +55,12 @@ def painted(pet, organs, masses=()):
         pytest.param(bladder(9), ((278, 335, 313), 54, 14), id="bulky, on a fainter bladder"),
         pytest.param(bladder(14), ((256, 330, 313), 32, 14), id="on a bladder as bright"),
         pytest.param(bladder(6, (32, 40, 40)), ((262, 378, 313), 32, 20), id="behind the bladder"),
+        pytest.param(
+            bladder(25),
+            ((176, 330, 313), 20, 12),
+            id="under the bladder",
+            marks=pytest.mark.xfail(strict=True, reason="A known fault: shown, but not counted"),
+        ),
         pytest.param([], ((578, 286, 398), 20, 28), id="in the heart's wall"),
         pytest.param([], ((425, 342, 373), 24, 14), id="at a renal hilum"),
         pytest.param([], ((806, 318, 345), (44, 32, 26), 16), id="in the neck, up to the brain"),
