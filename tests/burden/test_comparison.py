@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 import dicom_node
 from inference.burden.comparison.course import earlier_in_course
 from inference.burden.comparison.scan import PetScan, with_facts
-from inference.case import PET, Prior, ReaderWork
+from inference.case import LESION_LABEL, PET, Contour, Prior, ReaderWork
+from inference.figures import Table
 from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.route import FDG, LYMPHOMA, LymphomaSettings
 from tests.support.courses import baseline_lesions, real_case, three_visits, treated
@@ -121,6 +122,45 @@ def test_other_conditions_fail_a_check(facts, named):
     report = compared(analysed(case), replace(case, pet=replace(case.pet, **facts)))
     detail = failed(report).get("Comparable with the baseline")
     assert named in detail if named else detail is None
+
+
+def site_rows(findings):
+    tables = (one for one in findings.pages[1].charts if isinstance(one, Table))
+    return next(one.rows for one in tables if one.header[0] == "No.")
+
+
+def generously_drawn():
+    pet, lesions = baseline_lesions()
+    mask = np.any([one.dilated(25).mask().on(pet.grid).array for one in lesions], axis=0)
+    case = treated(*[1] * len(lesions))
+    return replace(case, contours=(Contour(LESION_LABEL, pet.with_array(mask), PET),))
+
+
+def test_volumes_are_compared_only_between_masks_of_one_kind(baseline):
+    drawn = generously_drawn()
+    plain = replace(drawn, contours=())
+    lower = LYMPHOMA.run(plain, LymphomaSettings(suv_threshold=2.5), ())[0]
+    outlined = analysed(drawn)
+    for before, case, words in (
+        (outlined, plain, "drawn outlines, and this one with a threshold of SUV 4"),
+        (baseline, drawn, "SUV 4, and this one with drawn outlines"),
+        (lower, plain, "SUV 2.5, and this one with a threshold of SUV 4"),
+    ):
+        report = compared(before, case)
+        assert not {"delta_tmtv_percent", "delta_tlg_percent"} & set(said(report))
+        assert words in failed(report)["Comparable with the baseline"]
+        assert said(report)["lugano"] == "no response"
+        assert {row[5] for row in site_rows(report)} == {"–"}
+        assert np.isnan(report.pages[1].charts[0].values[0])
+    assert said(compared(outlined, drawn))["delta_tmtv_percent"] == 0
+
+
+def test_an_unchanged_scan_shows_no_change_in_any_row(testdata):
+    case = real_case(testdata("body-pet-sarcoma"))
+    before = analysed(case)
+    rows = site_rows(compared(before, case))
+    assert len(rows) == len(before.lesions) > 2
+    assert [(row[3], row[5]) for row in rows] == [(row[4], row[6]) for row in rows]
 
 
 def test_another_liver_suv_fails_a_check(baseline):

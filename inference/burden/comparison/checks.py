@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from inference.burden.comparison.course import Change, Course
+from inference.burden.comparison.matching import Matching
 from inference.findings import Check
 
 # PERCIST's limits (Wahl, J Nucl Med 2009;50:122S)
@@ -15,9 +16,14 @@ LEAST_LIKENESS = 0.6  # Of the two outlines. Simulated pairs of one patient lie 
 
 def comparability(course: Course) -> Iterator[Check]:
     """Yield one check of the two scans' conditions, and one for each further fault."""
-    differences = "; ".join(_differences(course))
-    detail = f"The changes may not be real. Then and now: {differences}." if differences else ""
-    yield Check("Comparable with the baseline", not differences, detail)
+    faults = []
+    if differences := "; ".join(_differences(course)):
+        faults.append(f"The changes may not be real. Then and now: {differences}.")
+    if not course.from_baseline.has_like_masks:
+        faults.append(_unlike_masks(course.from_baseline))
+    yield Check("Comparable with the baseline", not faults, " ".join(faults))
+    if course.earlier[1:] and not course.from_last.has_like_masks:
+        yield Check("Comparable with the last scan", False, _unlike_masks(course.from_last))
     if course.baseline.facts.is_baseline is False:
         detail = (
             f"The earliest scan that is known, of {course.baseline.date}, is itself a follow-up. "
@@ -31,6 +37,15 @@ def comparability(course: Course) -> Iterator[Check]:
     if names := ", ".join(f"no. {site.number} ({site.change})" for site in unseen):
         detail = f"The response leaves out these sites, which cannot be measured now: {names}."
         yield Check("Baseline sites", False, detail)
+
+
+def _unlike_masks(matching: Matching) -> str:
+    """Say why the volumes of two scans are not compared."""
+    then, now = matching.earlier.facts.mask_kind, matching.later.facts.mask_kind
+    return (
+        f"No change in TMTV or TLG is given: that scan was measured with {then}, and this one "
+        f"with {now}. Outline both in the same way."
+    )
 
 
 def _differences(course: Course) -> Iterator[str]:

@@ -152,7 +152,8 @@ class Course:
             counts = focus.is_counted or (is_remnant and not focus.reason)
             is_in_doubt = not counts or bool(focus.reason and before.reason)
             change = Change.PERSISTS
-            if focus.is_counted and _has_grown(list(lesions.values()), focus):
+            is_comparable = focus.is_counted and matching.has_like_masks
+            if is_comparable and _has_grown(list(lesions.values()), focus):
                 change = Change.GROWN
             elif focus.is_counted and self.earlier[-1].facts.is_complete_response:
                 change = Change.RETURNED

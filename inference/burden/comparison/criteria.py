@@ -91,7 +91,9 @@ def percist(course: Course, disease: Sequence[FollowedSite]) -> str | None:
 
 
 def _has_spread(course: Course, disease: Sequence[FollowedSite]) -> bool:
-    """Tell whether the disease's TLG is far above the baseline's."""
+    """Tell whether the disease's TLG is far above the baseline's, in masks of one kind."""
+    if not course.from_baseline.has_like_masks:
+        return False
     foci = course.scan.facts.foci
     tlg_g = sum(foci[site.place].tlg_g for site in disease if site.place is not None)
     return tlg_g >= GREATER_EXTENT * sum(lesion.tlg_g for lesion in course.lesions_then)

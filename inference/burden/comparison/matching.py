@@ -19,7 +19,7 @@ from inference.imaging.spheres import sphere_means
 from inference.imaging.volume import Volume
 
 # These limits were tuned on simulated pairs. The gaps are between the foci's nearest voxels.
-TOUCHING_MM = 10.0  # Foci this close are the same, even if one has split or several have merged.
+TOUCHING_MM = 10.0  # Foci this close may be one that has split, or several that have merged.
 LESION_REACH_MM = 30.0  # Two lesions that have no other partner are the same up to this gap.
 FOCUS_REACH_MM = 15.0  # The same, if one of the two is not counted
 CENTRE_WEIGHT, SIZE_WEIGHT_MM, UNCOUNTED_MM = 0.4, 3.0, 8.0  # What adds to a gap in ranking pairs
@@ -49,6 +49,11 @@ class Matching:
     forebears: dict[int, int]  # For a later focus, the earlier one whose number it takes
     links: frozenset[tuple[int, int]]  # All pairs of an earlier and a later focus that are the same
 
+    @property
+    def has_like_masks(self) -> bool:
+        """Whether both scans were outlined in one way, without which no volumes compare."""
+        return self.earlier.facts.mask_kind == self.later.facts.mask_kind
+
     def successors(self, earlier: int) -> list[int]:
         """Return the later foci that an earlier one has become."""
         return sorted(new for old, new in self.links if old == earlier)
@@ -56,6 +61,17 @@ class Matching:
     def predecessors(self, later: int) -> list[int]:
         """Return the earlier foci that a later one has come from."""
         return sorted(old for old, new in self.links if new == later)
+
+    def origins(self, later: int) -> list[KeptFocus]:
+        """Return the earlier focus that a later one continues, and lesions that merged into it.
+
+        A part that has split off has none, since it was not measured by itself.
+        """
+        if later not in self.forebears:
+            return []
+        foci, continued = self.earlier.facts.foci, set(self.forebears.values())
+        merged = (foci[old] for old in self.predecessors(later) if old not in continued)
+        return [foci[self.forebears[later]], *(one for one in merged if one.is_counted)]
 
     def is_imaged_now(self, earlier: int) -> bool:
         """Tell whether the later scan covers the hottest point of an earlier focus."""
@@ -140,14 +156,22 @@ def match(earlier: PetScan, later: PetScan) -> Matching:
     """Register two scans, and pair their foci, the most alike first."""
     alignment = register(earlier.outline, later.outline)
     forebears: dict[int, int] = {}
-    links, paired = set(), set()
+    touching, paired = [], set()
     for _, gap_mm, old, new in sorted(_candidates(earlier, later, alignment)):
-        is_pair = new not in forebears and old not in paired
-        if is_pair:
+        if new not in forebears and old not in paired:
             forebears[new] = old
             paired.add(old)
-        if is_pair or gap_mm <= TOUCHING_MM:
-            links.add((old, new))
+        elif gap_mm <= TOUCHING_MM:
+            touching.append((old, new))
+    # Two foci that each have a partner of their own kind are neighbours, and no split or merger.
+    alike = {
+        new: old
+        for new, old in forebears.items()
+        if earlier.facts.foci[old].is_counted == later.facts.foci[new].is_counted
+    }
+    settled = set(alike.values())
+    links = {(old, new) for new, old in forebears.items()}
+    links |= {(old, new) for old, new in touching if not (old in settled and new in alike)}
     groups = {f.reason: place for place, f in enumerate(earlier.facts.foci) if f.is_group}
     for place, focus in enumerate(later.facts.foci):
         if focus.is_group and focus.reason in groups:

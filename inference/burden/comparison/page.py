@@ -118,10 +118,18 @@ def _mip(
 
 
 def _trends(course: Course, hottest_suv: float | None) -> Iterator[Trend]:
-    """Yield TMTV and the SUV of the hottest disease, from the baseline on."""
+    """Yield TMTV and the SUV of the hottest disease, from the baseline on.
+
+    The TMTV of a scan that was outlined in another way than this one is left out.
+    """
     scans = [*course.earlier, course.scan]
     dates = tuple(scan.date for scan in scans if scan.date)
-    volumes_ml = (sum(f.volume_ml for f in scan.facts.foci if f.is_counted) for scan in scans)
+    volumes_ml = (
+        sum(focus.volume_ml for focus in scan.facts.foci if focus.is_counted)
+        if scan.facts.mask_kind == course.scan.facts.mask_kind
+        else np.nan
+        for scan in scans
+    )
     yield Trend("TMTV, mL", dates, tuple(volumes_ml))
     suvs = (*(scan.facts.hottest_suv for scan in course.earlier), hottest_suv)
     yield Trend("SUVmax of the hottest site", dates, tuple(suv or np.nan for suv in suvs))
@@ -129,7 +137,7 @@ def _trends(course: Course, hottest_suv: float | None) -> Iterator[Trend]:
 
 def _table(course: Course) -> Iterator[Table]:
     """Yield the table of the sites, if there are any."""
-    foci = course.scan.facts.foci
+    foci, matching = course.scan.facts.foci, course.from_baseline
 
     def cell(value: float | None) -> str:
         return "–" if value is None else f"{value:.1f}"
@@ -137,13 +145,19 @@ def _table(course: Course) -> Iterator[Table]:
     rows = []
     for site in listed_sites(course)[:MOST_ROWS]:
         before, now = site.before, None if site.place is None else foci[site.place]
+        then = [before] if before else []
+        if before and site.place is not None:
+            then = matching.origins(site.place)
+        has_volume = then and matching.has_like_masks
         rows.append(
             (
                 f"{site.number} ?" if site.is_in_doubt else str(site.number),
                 (now.site if now else "") or (before.site if before else ""),
                 str(site.change),
-                *map(cell, (before.suv_max if before else None, site.suv_max)),
-                *(cell(one.volume_ml if one else None) for one in (before, now)),
+                cell(max((one.suv_max for one in then), default=None)),
+                cell(site.suv_max),
+                cell(sum(one.volume_ml for one in then) if has_volume else None),
+                cell(now.volume_ml if now else None),
             )
         )
     header = ("No.", "Site", "Change", "SUVmax then", "SUVmax now", "mL then", "mL now")

@@ -21,7 +21,7 @@ from inference.burden.foci import MeasuredFocus
 from inference.burden.numbers import lean_mass_kg
 from inference.burden.references import ReferenceOrgan
 from inference.case import Case
-from inference.findings import FocusState, ScanRecord
+from inference.findings import AlgorithmType, FocusState, ScanRecord
 from inference.imaging.volume import Box, Grid, Volume
 
 VOXEL_MM = 5.0  # Finer voxels are joined to about this size.
@@ -87,7 +87,20 @@ def _facts(case: Case, analysis: BurdenAnalysis, is_baseline: bool | None) -> Sc
         blood_pool_suv=blood_pool.suv_mean if blood_pool else None,
         is_baseline=is_baseline,
         field_shape=analysis.pet.grid.shape,
+        mask_kind=_mask_kind(analysis),
     )
+
+
+def _mask_kind(analysis: BurdenAnalysis) -> str:
+    """Say how the lesions were outlined. A reader's corrections leave a mask of the same kind."""
+    settings = analysis.settings
+    if analysis.review.algorithm_type is AlgorithmType.MANUAL:
+        return "drawn outlines"
+    if settings.segmenter_marks_lesions:
+        return f"the outlines of {settings.segmenter_title}"
+    if settings.has_automatic_mask:
+        return f"a threshold of SUV {settings.suv_threshold:g}"
+    return "a reader's thresholds"
 
 
 def _kept(analysis: BurdenAnalysis, focus: MeasuredFocus) -> KeptFocus:

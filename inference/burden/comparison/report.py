@@ -90,7 +90,7 @@ def _changes(course: Course, hottest: float | None) -> Iterator[Measurement]:
             ("tmtv", "ΔTMTV", [sum(one.volume_ml for one in lesions) for lesions in both]),
             ("tlg", "ΔTLG", [sum(one.tlg_g for one in lesions) for lesions in both]),
         ):
-            if before and now is not None:
+            if before and now is not None and (name == "suv_max" or matching.has_like_masks):
                 percent = 100 * (now / before - 1)
                 key, is_shown = f"delta_{name}{suffix}_percent", not since
                 change = Measurement(key, label + since, percent, Unit.PERCENT, 0, shown=is_shown)

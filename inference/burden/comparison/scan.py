@@ -63,6 +63,7 @@ class ScanFacts:
     blood_pool_suv: float | None
     is_baseline: bool | None  # None unless the clinical variables or the order say
     field_shape: tuple[int, ...]  # Of the PET as it was acquired
+    mask_kind: str = ""  # How its lesions were outlined, in words. Only like kinds compare.
     # What its comparison has found
     hottest_suv: float | None = None
     is_complete_response: bool = False
