@@ -55,7 +55,8 @@ class BurdenAnalysis:
         is_same = wanted == (self.settings.suv_threshold, self.settings.min_lesion_ml)
         if is_same or self.is_edited or self.settings.segmenter:
             return self.burden
-        return measure(self.pet, segment(self.pet, *wanted).lesions)
+        mask = segment(self.pet, *wanted)
+        return measure(self.pet, mask.lesions, mask.normal_uptake)
 
     def site_of(self, region: MeasuredRegion) -> str:
         """Name the organ that holds most of a region, or else its side and region, or return ""."""
@@ -91,7 +92,7 @@ def analyse_automatically(case: Case, settings: BurdenSettings) -> BurdenAnalysi
     body = measure_body(pet)
     refuse_a_wrong_weight(body, case.pet.weight_kg)
     mask, organs = _automatic_mask(pet, case.volumes.get(CT), settings)
-    burden = measure(pet, mask.lesions)
+    burden = measure(pet, mask.lesions, mask.normal_uptake)
     foci = list_foci(pet, mask, burden, {}, settings.suv_threshold)
     masks = {name: voxels.mask() for name, voxels in organs.items()}
     references = find_references(pet, mask.anatomy, masks) if mask.anatomy else {}
@@ -118,7 +119,8 @@ def corrected(automatic: BurdenAnalysis, case: Case) -> BurdenAnalysis:
         for region in mask.regions
         if not (region.counted and reviewed.is_replaced)
     )
-    mask, burden = replace(mask, regions=regions), measure(pet, reviewed.counted, automatic.burden)
+    burden = measure(pet, reviewed.counted, mask.normal_uptake, automatic.burden)
+    mask = replace(mask, regions=regions)
     foci = list_foci(pet, mask, burden, reviewed.dropped, settings.suv_threshold)
     return replace(analysis, segmentation=mask, burden=burden, foci=foci)
 

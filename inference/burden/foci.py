@@ -77,7 +77,9 @@ def list_foci(
         if verdict.is_group:
             groups[verdict.reason] = voxels | groups.get(verdict.reason, voxels)
         else:
-            regions = (MeasuredRegion(pet, part) for part in voxels.components())
+            regions = (
+                MeasuredRegion(pet, part, mask.normal_uptake) for part in voxels.components()
+            )
             singles += [MeasuredFocus(verdict.state, region, verdict.reason) for region in regions]
 
     singles.sort(key=lambda focus: -focus.region.suv_max)

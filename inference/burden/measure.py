@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from inference.burden.diameters import Diameters, diameters
 from inference.imaging.spheres import sphere_means
-from inference.imaging.volume import Volume
+from inference.imaging.volume import Box, Volume
 from inference.imaging.voxels import Voxels
 
 PEAK_RADIUS_MM = (3000 / (4 * np.pi)) ** (1 / 3)  # SUVpeak is the mean of a 1 mL sphere.
@@ -25,6 +25,7 @@ class MeasuredRegion:
 
     pet: Volume
     voxels: Voxels
+    set_aside: Voxels | None = None  # The normal uptake of organs, which is kept out of SUVpeak
 
     @cached_property
     def suv(self) -> np.ndarray:
@@ -48,8 +49,21 @@ class MeasuredRegion:
 
     @cached_property
     def suv_peak(self) -> float:
-        """The highest mean of a 1 mL sphere that is centred on one of the voxels."""
-        return float(sphere_means(self.pet, np.array(self.voxels.index), PEAK_RADIUS_MM).max())
+        """The highest mean of a 1 mL sphere that is centred on one of the voxels.
+
+        The sphere leaves out other uptake: what is set aside, and what is hotter than SUVmax.
+        """
+        grid = self.pet.grid
+        box, is_own = self.voxels.boxed(np.ceil(PEAK_RADIUS_MM / grid.spacing_mm).astype(int))
+        near = self.pet.crop(box)
+        is_other = near.array > self.suv_max
+        if self.set_aside is not None:
+            is_other |= _mask_in(box, self.set_aside) & ~is_own
+        centres = np.array(np.nonzero(is_own))
+        means = sphere_means(near.with_array(near.array * ~is_other), centres, PEAK_RADIUS_MM)
+        if is_other.any():
+            means /= sphere_means(near.with_array(~is_other), centres, PEAK_RADIUS_MM)
+        return min(float(means.max()), self.suv_max)  # Rounding can lift an even region's mean.
 
     @property
     def tlg_g(self) -> float:
@@ -72,6 +86,17 @@ class MeasuredRegion:
         equals = np.transpose(self.voxels[self.suv == self.suv.max()].index)
         offsets = self.pet.grid.to_patient(equals) - self.centroid_lps
         return equals[np.linalg.norm(offsets, axis=1).argmin()]
+
+
+def _mask_in(box: Box, voxels: Voxels) -> np.ndarray:
+    """Return which voxels of a box are among `voxels`."""
+    start, stop = np.array([(part.start, part.stop) for part in box]).T
+    per_slice = np.prod(voxels.grid.shape[1:])
+    first, last = np.searchsorted(voxels.flat, (start[0] * per_slice, stop[0] * per_slice))
+    index = np.transpose(np.unravel_index(voxels.flat[first:last], voxels.grid.shape))
+    mask = np.zeros(stop - start, bool)
+    mask[tuple((index[((index >= start) & (index < stop)).all(axis=1)] - start).T)] = True
+    return mask
 
 
 @dataclass(frozen=True)
@@ -104,14 +129,18 @@ class Burden:
         }
 
 
-def measure(pet: Volume, voxels: Voxels, earlier: Burden | None = None) -> Burden:
+def measure(
+    pet: Volume, voxels: Voxels, set_aside: Voxels | None = None, earlier: Burden | None = None
+) -> Burden:
     """Measure the voxels on the PET, taking each 26-connected component as one lesion.
 
     A lesion that an `earlier` burden of the same PET has too is not measured again.
     """
     known = {one.voxels.flat.tobytes(): one for one in earlier.lesions} if earlier else {}
     parts = voxels.components()
-    lesions = (known.get(part.flat.tobytes()) or MeasuredRegion(pet, part) for part in parts)
+    lesions = (
+        known.get(part.flat.tobytes()) or MeasuredRegion(pet, part, set_aside) for part in parts
+    )
     return Burden(voxels, tuple(lesions))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class TumourMask:
     lesions: Voxels
     regions: tuple[OrganUptake, ...] = ()  # Those that are counted are parts of `lesions`.
     anatomy: Anatomy | None = None  # None where no organ rules apply
+
+    @cached_property
+    def normal_uptake(self) -> Voxels:
+        """The voxels that are set aside, beyond doubt, as the uptake of organs."""
+        sure = (r for r in self.regions if not (r.doubtful or r.counted))
+        return Voxels.union((r.voxels for r in sure if r.organ != LESION_EDGES), self.avid.grid)
 
     def union(self, *, doubtful: bool, counted: bool) -> Voxels:
         """Return the voxels of all regions that are, or are not, doubtful and counted."""

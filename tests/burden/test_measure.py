@@ -3,11 +3,14 @@ import math
 import numpy as np
 import pytest
 
+from inference.burden.analysis import analyse
 from inference.burden.measure import measure
 from inference.errors import Decline
 from inference.imaging.volume import Grid, Volume
 from inference.imaging.voxels import Voxels
+from inference.lymphoma.route import LymphomaSettings
 from tests.lymphoma.scans import numbers, report, spheres, words
+from tests.support.courses import real_case
 
 GRIDS = [(2, 2, 2), (3.27, 1.5, 1.5), (2, 4.07, 4.07), (4, 2, 3)]
 
@@ -37,6 +40,30 @@ def test_suv_peak_at_the_edge_averages_what_was_scanned():
     pet = spheres(((0, 0, 0), 30, 9))
     (lesion,) = measure(pet, Voxels.at_least(pet, 4)).lesions
     assert lesion.suv_peak == pytest.approx(9)
+
+
+def test_suv_peak_leaves_out_an_organ_beside_the_lesion():
+    pet = spheres()
+    pet.array[:, :, :16], pet.array[:, :, 16:] = 5, 8
+    organ = Voxels.at_least(pet, 8)
+    pet.array[20, 15, 15] = 9
+    lesion = Voxels.at_least(pet, 9)
+    voxel_ml = pet.grid.voxel_ml
+    (beside_rim,) = measure(pet, lesion, organ).lesions
+    # The organ takes a cap of the sphere that starts half a voxel from its centre.
+    radius_mm = (3000 / (4 * math.pi)) ** (1 / 3)
+    cap_ml = math.pi * (radius_mm - 2) ** 2 * (2 * radius_mm + 2) / 3000
+    expected = pytest.approx(5 + 4 * voxel_ml / (1 - cap_ml), rel=1e-3)
+    assert beside_rim.suv_peak == expected
+    pet.array[organ.index] = 60
+    assert measure(pet, lesion).lesions[0].suv_peak == expected
+
+
+def test_no_focus_of_a_real_scan_has_a_peak_above_its_maximum(testdata):
+    analysis = analyse(real_case(testdata("body-pet-sarcoma")), LymphomaSettings())
+    regions = [focus.region for focus in analysis.foci if not focus.is_group]
+    assert all(region.suv_peak < region.suv_max for region in regions)
+    assert analysis.burden.features()["suv_peak"] == pytest.approx(5.98, abs=0.005)
 
 
 def test_the_threshold_and_the_least_volume_are_inclusive():

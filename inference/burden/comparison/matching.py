@@ -140,7 +140,8 @@ class Matching:
         suv_peak = float(sphere_means(pet, np.array(hottest)[:, None], PEAK_RADIUS_MM)[0])
         around = np.percentile(surroundings, SURROUNDINGS_PERCENTILE) if len(surroundings) else 0
         contrast = suv_peak / float(around) if around and spots.any() else 0
-        return SiteUptake(float(pet.array[hottest]), suv_peak, contrast)
+        suv_max = float(pet.array[hottest])
+        return SiteUptake(suv_max, min(suv_peak, suv_max), contrast)
 
     @cached_property
     def _is_avid(self) -> np.ndarray:
