@@ -40,7 +40,7 @@ def chart_rows(chart: Chart, width: int) -> list[PageRow]:
     if isinstance(chart, Gauge):
         return _gauge_rows(chart, width)
     if isinstance(chart, Trend):
-        return _trend_rows(chart, width)
+        return trend_rows(chart, width)
     return _bar_rows(chart, width) if isinstance(chart, Bars) else _table_rows(chart, width)
 
 
@@ -98,24 +98,25 @@ def _centred(width: int, text: str, centre: int, font: Font) -> TextBox:
     return TextBox(text, min(max(centre - needed // 2, 0), width - needed), needed, font)
 
 
-def _trend_rows(trend: Trend, width: int) -> list[PageRow]:
+def trend_rows(trend: Trend, width: int, height: int = _PLOT_HEIGHT) -> list[PageRow]:
     """Return a line through the values on an axis that includes zero, with the dates underneath."""
     points = [pair for pair in zip(trend.dates, trend.values, strict=True) if isfinite(pair[1])]
     if not points:
         return []
     first_day, days = points[0][0], (points[-1][0] - points[0][0]).days or 1
-    lefts = [
-        _PLOT_MARGIN + (width - 2 * _PLOT_MARGIN) * (d - first_day).days // days for d, _ in points
-    ]
+    levels = {f"{name} {level:g}": level for name, level in trend.levels.items()}
+    start = max(map(_FONT.width, levels), default=0) + _PLOT_MARGIN  # Clear of the levels' names
+    length = width - start - _PLOT_MARGIN
+    lefts = [start + length * (day - first_day).days // days for day, _ in points]
     heights = (0, *trend.levels.values(), *(value for _, value in points))
     low, span = min(heights), max(heights) - min(heights) or 1
     headroom = _FONT.line_height + 8
 
     def paint(canvas: Canvas, x: int, y: int) -> None:
         def down(value: float) -> float:
-            return y + _PLOT_HEIGHT - 6 - (value - low) / span * (_PLOT_HEIGHT - 6 - headroom)
+            return y + height - 6 - (value - low) / span * (height - 6 - headroom)
 
-        for name, level in {"": 0, **trend.levels}.items():
+        for name, level in {"": 0, **levels}.items():
             canvas.box(x, down(level), width, 1, RULE)
             canvas.text(x, down(level) - _FONT.line_height, name, _FONT, MUTED)
         dots = [(x + left, down(value)) for left, (_, value) in zip(lefts, points, strict=True)]
@@ -128,7 +129,7 @@ def _trend_rows(trend: Trend, width: int) -> list[PageRow]:
     dates = [
         _centred(width, f"{day}", at, _FONT) for at, (day, _) in zip(lefts, points, strict=True)
     ]
-    body = [PageRow(_PLOT_HEIGHT, paint), *_staggered_labels(dates)]
+    body = [PageRow(height, paint), *_staggered_labels(dates)]
     return section(heading(trend.title, width), kept_together(body))
 
 

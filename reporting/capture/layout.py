@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inference.figures import Gauge, Page
+from inference.figures import Gauge, Page, Trend
 from inference.findings import Findings
 from reporting.capture import notes
-from reporting.capture.charts import Chart, chart_rows, fits_width
+from reporting.capture.charts import Chart, chart_rows, fits_width, trend_rows
 from reporting.capture.gallery import gallery_rows
 from reporting.capture.rows import PageRow, side_by_side, split_at_height, total_height
 
@@ -25,6 +25,7 @@ HALF = (FULL - GUTTER) // 2
 _TYPE_SIZES = (17, 15)  # The smaller one is used if it saves a sheet.
 _NEARLY_AS_LARGE = 0.93  # Pictures may shrink to this share for the sake of larger type.
 _PICTURES_SHARE = 0.58  # Charts always leave the pictures this share of the height.
+_LONE_TREND_SHARE = 0.75  # Of the height, for a line chart that has a page to itself
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ def lay_out(page: Page, findings: Findings | None, room: int) -> list[Sheet]:
     """Return the sheets, each `room` high, that hold a page and the numbers of any `findings`."""
     if findings and findings.declined:
         return [[Column((FULL - WIDE) // 2, rows)] for rows in _decline_columns(findings, room)]
+    match page.charts:
+        case [Trend() as trend] if not (page.pictures or findings):
+            return [[Column(0, trend_rows(trend, FULL, int(room * _LONE_TREND_SHARE)))]]
     blocks = [_ChartRows(chart) for chart in page.charts]
     if not page.pictures:
         results = notes.result_rows(findings, NARROW, _TYPE_SIZES[0]) if findings else []

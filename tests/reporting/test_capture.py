@@ -9,10 +9,11 @@ from random import Random
 import numpy as np
 import pytest
 
-from inference.figures import Bars, Gauge, Page, Role, Table
+from inference.figures import Bars, Gauge, Page, Role, Table, Trend
 from inference.findings import Check, Conclusion, Findings, Measurement
 from reporting.capture import HEIGHT, WIDTH, captures
 from reporting.capture.canvas import Canvas, Font
+from reporting.capture.layout import lay_out
 from reporting.colours import ROLE_COLOURS
 from tests.reporting.samples import ISSUE, PREDICTION, build, findings_on, picture
 
@@ -202,3 +203,14 @@ def test_a_number_and_its_unit_stay_on_one_line():
     font = Font(20)
     width = font.width("heart 13 mL; kidneys 50 m")
     assert font.wrap("heart 13 mL; kidneys 50 mL", width) == ["heart 13 mL; kidneys", "50 mL"]
+
+
+def test_a_lone_trend_fills_its_page_and_gives_its_levels_numbers():
+    levels = {"negative below": 10, "positive above": 30}
+    trend = Trend("Centiloid", (date(2025, 1, 15), date(2027, 1, 15)), (29, 54), 0, levels)
+    findings = Findings(
+        "amyloid", "Amyloid PET", pages=(Page("Now"), Page("Then", charts=(trend,)))
+    )
+    assert "negative below 10 positive above 30" in written(findings)[-1]
+    ((column,),) = lay_out(findings.pages[1], None, 900)
+    assert 600 < sum(row.height for row in column.rows) <= 900
