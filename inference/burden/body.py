@@ -112,7 +112,7 @@ def refuse_a_wrong_weight(body: ImagedBody, weight_kg: float | None) -> None:
         return
     raise Decline(
         f"PatientWeight (0010,1030) is {weight_kg:g} kg, which is too {direction} for the body in "
-        f"the scan, so every SUV would be too {direction}.{guess} Correct the weight in "
-        "kilograms, and send the series again.",
+        f"the scan, so every SUV would be too {direction}.{guess} Type the weight in "
+        "kilograms in the console, or correct it and send the series again.",
         "implausible_weight",
     )

@@ -101,6 +101,8 @@ def _add_groups(result: Prognosis, clinical: Clinical, is_headline: bool) -> Non
         result.conclusions.append(Conclusion(index.name, index.label, text, shown=False))
         if index is groups.IPI:
             label, text = "Five-year outcome of the IPI group", f"PFS {pfs}, OS {survival}"
+            if best is not worst:  # A bare range would read like a confidence interval.
+                text = f"Group not yet known ({names} risk). By group, {text}"
             result.conclusions.append(Conclusion("ipi_outcome", label, text, headline=is_headline))
         if lowest == highest:
             result.measurements.append(

@@ -57,7 +57,7 @@ def test_a_true_weight_passes_on_every_part_of_every_build(testdata, name, build
 @pytest.mark.parametrize("name", REAL)
 @pytest.mark.parametrize("build", ["as scanned", "tall and thin", "very obese", "child"])
 def test_pounds_are_refused(testdata, name, build):
-    with pytest.raises(Decline, match="pounds"):
+    with pytest.raises(Decline, match=r"pounds.*in the console"):
         check(*reshaped(*real(testdata(name)), *BUILDS[build]), POUNDS_PER_KG)
 
 

@@ -76,7 +76,10 @@ def test_the_groups_published_outcome_is_given_with_the_patients_values():
 
 def test_an_unknown_variable_gives_a_range_unless_the_group_is_settled():
     findings = report(changed(clinical=replace(KNOWN, extranodal_sites=None)))
-    assert words(findings)["ipi_outcome"] == "PFS 46 to 58%, OS 54 to 67%"
+    assert words(findings)["ipi_outcome"] == (
+        "Group not yet known (high-intermediate to high risk). "
+        "By group, PFS 46 to 58%, OS 54 to 67%"
+    )
     assert "Not known: extranodal sites" in words(findings)["patient"]
     assert "ipi_pfs_5y_percent" not in numbers(findings)
     assert numbers(findings)["r_ipi_pfs_5y_percent"] == 53
