@@ -9,7 +9,7 @@ from inference.burden import numbers, pages, wording
 from inference.burden.analysis import BurdenAnalysis
 from inference.burden.foci import MeasuredFocus
 from inference.burden.paragraph import paragraph
-from inference.case import CT, PET, Case, NumberedSeries
+from inference.case import CT, PET, Case, NumberedSeries, Point
 from inference.figures import Role
 from inference.findings import (
     Algorithm,
@@ -78,15 +78,20 @@ def _listed(case: Case, analysis: BurdenAnalysis, focus: MeasuredFocus) -> Focus
     listed = Focus(
         focus.number, focus.label, focus.state, (x, y, z), measurements, site, focus.reason
     )
-    return _with_image(listed, case.pet_series) if case.pet_series else listed
+    if not case.pet_series:
+        return listed
+    series_number, image_number = image_at(case.pet_series, listed.point_lps)
+    return replace(listed, series_number=series_number, image_number=image_number)
 
 
-def _with_image(focus: Focus, all_series: Sequence[NumberedSeries]) -> Focus:
-    """Return a focus with the numbers of the series and of the image on which it is hottest."""
-    series = all_series[int(best_station([one.grid for one in all_series], focus.point_lps))]
-    place = round(series.grid.to_index(focus.point_lps)[0])
+def image_at(
+    all_series: Sequence[NumberedSeries], point_lps: Point
+) -> tuple[int | None, int | None]:
+    """Return the numbers of the series and of the image that show a point."""
+    series = all_series[int(best_station([one.grid for one in all_series], point_lps))]
+    place = round(series.grid.to_index(point_lps)[0])
     image_number = series.image_numbers[min(max(place, 0), len(series.image_numbers) - 1)]
-    return replace(focus, series_number=series.series_number, image_number=image_number)
+    return series.series_number, image_number
 
 
 def _segments(analysis: BurdenAnalysis) -> Iterator[Segment]:

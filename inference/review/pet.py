@@ -51,6 +51,11 @@ class PetEditor:
         unsaved, refused = self._replay.after(steps)
         return self._analysis(unsaved), refused
 
+    @cached_property
+    def saved_foci(self) -> Sequence[MeasuredFocus]:
+        """The foci before any unsaved step."""
+        return self.analysis_after(())[0].foci
+
     def work_after(self, steps: Sequence[PetStep]) -> ReaderWork:
         """Return the work to store for some steps. Raises `InputError` if one is refused."""
         unsaved, refused = self._replay.after(steps)

@@ -82,8 +82,9 @@ def test_a_mask_edited_in_the_browser_arrives_signed_with_the_tmtv_shown(node, o
     first_ml = float(page.find("#focus-1 td:nth-child(4)").text)
     page.press(" ")
     assert page.total() == pytest.approx(automatic_ml - first_ml, abs=0.05)
-    page.press(Keys.DOWN)  # It goes on with the second, although the first has moved far down.
-    assert page.find("#foci .selected").get_attribute("id") == "focus-1"
+    assert not page.find("#focus-1 input").is_selected()  # The dropped lesion keeps its row.
+    page.press(Keys.DOWN)
+    assert page.find("#foci .selected").get_attribute("id") == "focus-2"
     page.press("z", with_control=True)
     assert page.total() == automatic_ml
     page.press("y", with_control=True)

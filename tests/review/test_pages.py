@@ -182,6 +182,24 @@ def test_a_typed_weight_cannot_seem_to_correct_the_scanners_own_suv(node):
     assert "a typed value cannot correct them" in state["reason"]
 
 
+def test_rows_keep_their_place_and_name_and_slices_have_the_reports_numbers(node):
+    node.receive(study := pet_study(16))
+    saved = node.ada.open(node.page(study))
+    rows = saved["pet"]["foci"]
+    aside = next(row for row in rows if row["state"] == "set aside")
+    steps = [dropping(saved, 1), {"kind": "count", "at": aside["at"], "whole": True}]
+    after = node.ada.ask("state", {"steps": steps}).json()["pet"]["foci"]
+    names = ("number", "label", "section", "site", "note")
+    for before, row in zip(rows, after, strict=False):
+        assert [row[name] for name in names] == [before[name] for name in names]
+    assert (after[0]["state"], after[aside["number"] - 1]["state"]) == ("set aside", "counted")
+
+    geometry = saved["pet"]["geometry"]
+    heights = geometry["affine"][2][0] * np.arange(len(study)) + geometry["affine"][2][3]
+    by_height = {round(float(one.ImagePositionPatient[2])): one.InstanceNumber for one in study}
+    assert geometry["imageNumbers"] == [by_height[round(z)] for z in heights]
+
+
 def test_a_signature_overrules_a_proposed_response_only_while_it_holds(node):
     baseline, interim, _ = three_visits()
     node.receive(baseline, called="LYMPHOMA")

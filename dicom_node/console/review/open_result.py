@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from dicom_node.console.review.drafts import ResultDraft, TypedTexts
@@ -19,6 +19,7 @@ from inference.burden import numbers, pages
 from inference.burden.analysis import BurdenAnalysis, analyse_automatically
 from inference.burden.foci import MeasuredFocus
 from inference.burden.references import DIAMETER_MM
+from inference.burden.report import image_at
 from inference.burden.settings import BurdenSettings
 from inference.case import CT, Case, ReaderWork, Signature, TypedSuvInputs
 from inference.dicom.elements import Buffer
@@ -32,6 +33,7 @@ from inference.imaging.volume import Grid
 from inference.loading.load import check_aligned
 from inference.review.display import MOST_SHOWN_VOXELS, Display, backdrop_pixels
 from inference.review.pet import PetEditor
+from inference.review.rows import FocusRow, in_saved_order
 from reporting import strings
 from reporting.colours import web_colour
 from reporting.summary import reportable
@@ -49,6 +51,16 @@ class _Loaded:
     automatic: BurdenAnalysis | None = None  # Only if the route's mask can be corrected
     display: Display | None = None
     reason: str = ""
+
+    @cached_property
+    def image_numbers(self) -> list[int | None]:
+        """The number that the report gives the image of each shown slice."""
+        if not (self.case and self.case.pet_series and self.display):
+            return []
+        grid = self.display.volume.grid
+        slices, rows, columns = grid.shape
+        middles = grid.to_patient([(k, rows / 2, columns / 2) for k in range(slices)]).tolist()
+        return [image_at(self.case.pet_series, (x, y, z))[1] for x, y, z in middles]
 
 
 class OpenResult:
@@ -77,13 +89,12 @@ class OpenResult:
             "refused": {},
             "pet": None,
         }
-        if not loaded.display:
+        if not (loaded.case and loaded.display):
             return state
-        analysis, refused = self._editor(subject, reader, loaded).analysis_after(draft.steps)
-        pet = _pet_state(analysis, loaded.display)
-        if subject.followed_foci is not None:
-            for focus in pet["foci"]:
-                focus["label"] = str(subject.followed_foci.get(rounded(focus["at"]), "–"))
+        editor = self._editor(subject, reader, loaded)
+        saved, (analysis, refused) = editor.saved_foci, editor.analysis_after(draft.steps)
+        pet = _pet_state(subject, analysis, in_saved_order(saved, analysis.foci), loaded.display)
+        pet["geometry"] = loaded.display.geometry | {"imageNumbers": loaded.image_numbers}
         has_ct = CT in subject.job.manifest.volumes
         pet["backdropShape"] = loaded.display.backdrop_grid.shape if has_ct else None
         pet["imageKey"] = digest(subject.key, loaded.typed.phrases)
@@ -233,7 +244,9 @@ def _stated_inputs(header: Header) -> dict[str, str] | None:
     return TypedTexts.of(stated).model_dump() | {"time": time}
 
 
-def _pet_state(analysis: BurdenAnalysis, display: Display) -> Json:
+def _pet_state(
+    subject: ResultSubject, analysis: BurdenAnalysis, rows: Sequence[FocusRow], display: Display
+) -> Json:
     """Return a PET's totals, foci and references as the page shows them."""
     grid = analysis.pet.grid
     references = [
@@ -245,25 +258,32 @@ def _pet_state(analysis: BurdenAnalysis, display: Display) -> Json:
         for organ, one in analysis.references.items()
     ]
     return {
-        "geometry": display.geometry,
         "totals": [_number(one) for one in numbers.main_totals(analysis)],
-        "foci": [_focus(analysis, focus) for focus in analysis.foci],
-        "runs": display.runs([focus.region.voxels for focus in analysis.foci]),
+        "foci": [{"number": n} | _row(subject, analysis, row) for n, row in enumerate(rows, 1)],
+        "runs": display.runs([row.focus.region.voxels for row in rows]),
         "references": references,
         "referenceColour": web_colour(Role.REFERENCE),
     }
 
 
-def _focus(analysis: BurdenAnalysis, focus: MeasuredFocus) -> Json:
-    """Return a focus as a row of the page's list."""
-    region = focus.region
+def _label(subject: ResultSubject, saved: MeasuredFocus) -> str:
+    """Return the number that the report gives a saved focus."""
+    if subject.followed_foci is None:
+        return str(saved.number)
+    at = saved.region.pet.grid.to_patient(saved.region.hottest).tolist()
+    return str(subject.followed_foci.get(rounded(at), "–"))
+
+
+def _row(subject: ResultSubject, analysis: BurdenAnalysis, row: FocusRow) -> Json:
+    """Return a focus as the page lists it."""
+    focus, region, named = row.focus, row.focus.region, row.saved or row.focus
     return {
-        "number": focus.number,
-        "label": str(focus.number),
+        "label": _label(subject, row.saved) if row.saved else "–",
+        "section": row.saved.state if row.saved else "new",
         "state": focus.state,
         "colour": web_colour(pages.role_of(focus)),
-        "site": "" if focus.is_group else analysis.site_of(region),
-        "note": focus.reason,
+        "site": "" if named.is_group else analysis.site_of(region),
+        "note": named.reason,
         "isGroup": focus.is_group,
         "isFaint": focus.is_group and focus.state is FocusState.SET_ASIDE and not focus.is_organ,
         "volume": strings.number(region.volume_ml, 1),

@@ -11,6 +11,7 @@ import { tellError } from "./session.js";
  * @property {number} number Its place in the list, from 1
  * @property {string} label Its number in the report
  * @property {"counted" | "doubtful" | "small" | "set aside"} state
+ * @property {keyof HEADINGS} section Its saved state. It stays there until the work is saved.
  * @property {string} colour
  * @property {string} site
  * @property {string} note
@@ -33,10 +34,11 @@ import { tellError } from "./session.js";
  */
 
 const HEADINGS = {
-  counted: "Counted",
-  doubtful: "Doubtful, not counted",
-  small: "Small, not counted",
+  counted: "Lesions",
+  doubtful: "Doubtful",
+  small: "Small",
   "set aside": "Set aside",
+  new: "From your changes",
 };
 const CT_WINDOWS = { soft: [-160, 240], lung: [-1350, 150], bone: [-450, 1050] };
 const FIRST_TOP_SUV = 6;
@@ -45,11 +47,6 @@ const TURN_MS = 140;
 export class FociViewer {
   scan = new Scan();
   /** @type {Focus[]} */ #foci = [];
-  /**
-   * The focus that followed the one just counted or dropped, which has moved in the list.
-   * @type {Focus | undefined}
-   */
-  #following;
   #imageKey = "";
   /** @type {number | undefined} */ #turning;
 
@@ -81,7 +78,7 @@ export class FociViewer {
   get keys() {
     const { scan, mip } = this;
     return {
-      ArrowDown: () => this.#jumpTo(this.#nextNumber()),
+      ArrowDown: () => this.#jumpTo(scan.selected + 1),
       ArrowUp: () => this.#jumpTo(scan.selected - 1),
       ArrowLeft: () => mip.step(-1),
       ArrowRight: () => mip.step(1),
@@ -165,12 +162,12 @@ export class FociViewer {
   }
 
   /**
-   * Return a focus's row, after a heading if it is the first in its state.
+   * Return a focus's row, after a heading if it is the first in its section.
    * @param {Focus} focus
    * @param {Focus} [before]
    */
   #rows(focus, before) {
-    const { number, state, note, site } = focus;
+    const { number, state, section, note, site } = focus;
     const box = make("input", {
       type: "checkbox",
       checked: state === "counted",
@@ -182,8 +179,9 @@ export class FociViewer {
       this.#jumpTo(number);
       this.#decide(number);
     };
-    const doubt = note && state !== "set aside" ? make("em", {}, `may be ${note}`) : "";
-    const what = state === "set aside" ? [note, site].filter(Boolean).join(", ") : site;
+    const isAside = (section === "new" ? state : section) === "set aside";
+    const doubt = note && !isAside ? make("em", {}, `may be ${note}`) : "";
+    const what = isAside ? [note, site].filter(Boolean).join(", ") : site;
     const cells = [
       [box],
       [swatch(focus.colour), focus.label],
@@ -197,15 +195,9 @@ export class FociViewer {
       ...cells.map((content) => make("td", {}, ...content)),
     );
     row.onclick = () => this.#jumpTo(number);
-    return before?.state === state
+    return before?.section === section
       ? [row]
-      : [make("tr", {}, make("th", { colSpan: 5 }, HEADINGS[state])), row];
-  }
-
-  /** Return the number of the focus with which a reader who goes down the list goes on. */
-  #nextNumber() {
-    const same = this.#foci.find(({ at }) => `${at}` === `${this.#following?.at}`);
-    return same?.number ?? this.scan.selected + 1;
+      : [make("tr", {}, make("th", { colSpan: 5 }, HEADINGS[section])), row];
   }
 
   /**
@@ -215,7 +207,6 @@ export class FociViewer {
   #jumpTo(number) {
     const focus = this.#foci[clamp(number, 1, this.#foci.length) - 1];
     if (!focus) return;
-    this.#following = undefined;
     this.scan.moveTo(this.scan.toIndex(focus.at), true);
     this.#select(focus.number, true);
   }
@@ -236,7 +227,6 @@ export class FociViewer {
    */
   #decide(number, kind) {
     const focus = this.#foci[number - 1];
-    this.#following ??= this.#foci[number];
     if (focus) this.session.add({ kind: kind ?? otherVerdict(focus), at: focus.at, whole: true });
   }
 
@@ -256,7 +246,6 @@ export class FociViewer {
         });
       return;
     }
-    this.#following = undefined;
     scan.moveTo(last, axis < 0);
     this.#select(scan.regionAtCursor, true);
     if (!isDone || tool === "look") return;

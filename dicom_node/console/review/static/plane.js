@@ -69,7 +69,9 @@ export class Plane extends View {
       this.crosshair(this.cellOf(scan.cursor));
     }
     if (scan.sketch?.axis === axis) this.#drawSketch(scan.sketch);
-    this.write(`${name} ${scan.cursor[axis] + 1}/${shape[axis]}`, 0, 12);
+    const image = axis ? null : scan.geometry.imageNumbers?.[scan.cursor[0]];
+    const place = `${scan.cursor[axis] + 1}/${shape[axis]}`;
+    this.write(typeof image === "number" ? `${name}, image ${image}` : `${name} ${place}`, 0, 12);
     this.write(sides[0], 0, height / 2);
     this.write(sides[1], width, height / 2);
   }

@@ -1,7 +1,13 @@
 // The images and outlines that all views of a page share, and how they are being looked at.
 // An index is [slice, row, column]. Those axes run towards the head, the back and the left.
 
-/** @typedef {{shape: number[], spacing: number[], affine: number[][]}} Geometry */
+/**
+ * @typedef {object} Geometry
+ * @property {number[]} shape
+ * @property {number[]} spacing
+ * @property {number[][]} affine
+ * @property {(number | null)[]} [imageNumbers] Of each slice, as the report and the PACS give them
+ */
 /** @typedef {{shape: number[], values: Uint16Array}} Layer Its values are half floats. */
 /** @typedef {{colour: string, tag?: string, at?: number[], isFaint?: boolean}} Region */
 /** @typedef {{at: number[], radius: number, colour: string}} Sphere */
