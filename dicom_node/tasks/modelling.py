@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
 from math import isfinite
@@ -19,7 +20,7 @@ from dicom_node.tasks.measuring import (
     progress_bar,
     tell_exclusions,
 )
-from inference.errors import InputError
+from inference.errors import Decline, InputError
 from inference.models.bundle import (
     NAME_PATTERN,
     Bundle,
@@ -30,8 +31,10 @@ from inference.models.bundle import (
 )
 from inference.models.card import ValidationRecord
 from inference.models.evidence import auc_text, cautions
-from inference.pipeline import Route, route_named
+from inference.models.install import check_inputs, offered_features
+from inference.pipeline import Route, Settings, route_named
 from inference.training.cohorts.cohort import read_cohort
+from inference.training.cohorts.columns import in_route_names
 from inference.training.cohorts.outcome import OutcomeQuestion
 from inference.training.extraction.measured import Measure, MeasuredCohort, with_inputs
 from inference.training.extraction.table import cases_folder, read_extraction
@@ -114,7 +117,8 @@ def train(
     check_destination(folder)
     check_folder(report_folder)
     about = _identity(name, str(version), folder)
-    about["preprocessing"] = site.settings_for(declaring).pinned()
+    settings = site.settings_for(declaring)
+    about["preprocessing"] = settings.pinned()
     about |= {} if assumption is None else {"assumption": assumption}
     base = named_bundle(fine_tune, site) if fine_tune else None
 
@@ -129,12 +133,17 @@ def train(
         exclude_censored,
         recipe == GENERAL,
     )
+    cohort = read_cohort(table, declaring.name, id, question)
+    offered = offered_features(declaring, settings)
+    if recipe == GENERAL and isinstance(chosen, LogisticRecipe):
+        chosen = general_recipe(in_route_names(cohort.table, chosen.forms, offered))
     measured = with_inputs(
-        read_cohort(table, declaring.name, id, question),
+        cohort,
         declaring.name,
         _measurer(declaring.name, site, table, tracer, workers),
         names=(list(chosen.forms) or None) if isinstance(chosen, LogisticRecipe) else [],
         bundle=base,
+        offered=offered,
     )
     tell_exclusions(measured.excluded)
     with progress_bar() as bar:
@@ -158,7 +167,8 @@ def train(
     bundle = save_bundle(training.bundle, folder, training.weights)
     document = training_document(training, bundle)
     report = write_document(document, report_folder)
-    lines = [*_training_summary(training, bundle), f"Bundle: {folder}", f"Report: {report}"]
+    lines = [*_training_summary(training, bundle), *_why_not_servable(bundle, settings)]
+    lines += [f"Bundle: {folder}", f"Report: {report}"]
     return ModelReport(report, "\n".join(lines), document.results)
 
 
@@ -303,6 +313,15 @@ def _training_summary(training: Training, bundle: Bundle) -> Iterator[str]:
     )
     yield from card.notes
     yield from (f"Caution: {caution}" for caution in cautions(bundle))
+
+
+def _why_not_servable(bundle: Bundle, settings: Settings) -> Iterator[str]:
+    """Yield the reason for which `models add` would refuse the bundle, if there is one."""
+    try:
+        with suppress(Decline):  # The route's example shows nothing with these settings.
+            check_inputs(bundle, settings)
+    except InputError as error:
+        yield f"Caution: This model can be validated on tables, but the node cannot run it. {error}"
 
 
 def _record(panel: Panel, found: results.Validation) -> Iterator[str]:

@@ -17,5 +17,6 @@ ANY_PET = Route(
     contours=Need.OPTIONAL,
     takes_corrections=True,
     inputs={CT: InputRole.BACKDROP, EARLIER_SCAN: InputRole.PRIOR},
+    recipes="inference.training.recipes.outlined_pet:BOOK",
 )
 ROUTES = (ANY_PET,)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from inference.case import PET, Case, Clinical
-from inference.imaging.volume import Grid, Volume
 from inference.lymphoma.indices import ipi_range
 from inference.models.bundle import Bundle
 from inference.models.logistic import FeatureTransform
@@ -16,6 +13,7 @@ from inference.pipeline import ModelInputs, Route, Settings
 from inference.training.recipes.book import ClinicalIndex, RecipeBook
 from inference.training.recipes.logistic import Forms, LogisticRecipe
 from inference.training.recipes.networks_options import NetworkRecipe
+from inference.training.recipes.outlined_pet import avid_cube
 from inference.training.recipes.selection import keep_all
 
 # The paper names these features, but not the forms in which they enter.
@@ -56,16 +54,16 @@ def _ipi_points(clinical: Clinical, features: Mapping[str, float]) -> float | No
 
 
 def _example_inputs(route: Route, settings: Settings, bundle: Bundle | None) -> ModelInputs:
-    """Measure a cube with one avid spot, of a patient whose variables are all known."""
-    suv = np.ones((24, 24, 24), np.float32)
-    suv[8:14, 8:14, 8:14] = 12
-    pet = Volume(suv, Grid.axial(suv.shape, (5, 5, 5)))
-    clinical = Clinical(65, "F", 3, 1, ldh_raised=True, extranodal_sites=1)
+    """Measure a cube with one avid spot, with all the variables that the route can know."""
+    clinical = Clinical(65, "F")  # As the images' headers give them
+    if route.takes_clinical:
+        clinical = Clinical(65, "F", 3, 1, ldh_raised=True, extranodal_sites=1)
     # The family's automatic route measures alike, without the checks that a cube would fail.
-    case = Case(route.family, {PET: pet}, tracer=route.tracers[0], clinical=clinical)
+    case = Case(route.family, {PET: avid_cube()}, tracer=route.tracers[0], clinical=clinical)
     return route.extract(case, settings, bundle)
 
 
+FDG = RecipeBook(example_inputs=_example_inputs)
 BOOK = RecipeBook(
     recipes=(_logistic("pet", _PET), _logistic("clinical-pet", {**_PET, **_CLINICAL}), _MIP_CNN),
     # The paper ranks four groups: 0 or 1 points, 2, 3, and 4 or 5.

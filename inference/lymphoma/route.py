@@ -91,7 +91,9 @@ def _route(name: str, title: str, **rest: Any) -> Route:
     )
 
 
-FDG = _route("fdg", "FDG PET tumour burden", automatic=True)
+FDG = _route(
+    "fdg", "FDG PET tumour burden", automatic=True, recipes="inference.lymphoma.recipes:FDG"
+)
 LYMPHOMA = _route(
     "lymphoma",
     "Lymphoma: FDG PET",

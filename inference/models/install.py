@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from math import prod
 from pathlib import Path
@@ -33,8 +33,10 @@ from inference.models.predict import missing_inputs
 from inference.models.published import from_keras, from_toml
 from inference.models.record import explain
 from inference.pipeline import Route, Settings, all_routes
+from inference.text.words import compact
 
 MAX_ACTIVATION = 2**27  # Values in one layer: half a gigabyte
+MAX_LISTED_INPUTS = 20  # In a message. Radiomics has thousands.
 
 
 def as_bundle(
@@ -112,12 +114,37 @@ def check_inputs(bundle: Bundle, settings: Settings) -> None:
     if missing := missing_inputs(bundle, inputs):
         every = example_inputs(route, settings, None)
         names = every.arrays if bundle.is_network else every.features
-        close = get_close_matches(missing[0], [name for name in names if name not in missing], n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`dicom-node features` shows what it has."
-        raise InputError(f"The route {route.name} never gives {', '.join(missing)}. {hint}")
+        cure = _cure(bundle, missing[0], [name for name in names if name not in missing])
+        raise InputError(f"The route {route.name} never gives {', '.join(missing)}. {cure}")
     for wanted in bundle.network.inputs if bundle.network else ():
         if (shape := inputs.arrays[wanted.name].shape) != wanted.shape:
             raise InputError(f"The route gives {wanted.name} as {shape}, not as {wanted.shape}.")
+
+
+def offered_features(route: Route, settings: Settings) -> list[str]:
+    """Return the names of the route's features, or none if it has no example that shows them."""
+    example_inputs = route.recipe_book().example_inputs
+    try:
+        return list(example_inputs(route, settings, None).features) if example_inputs else []
+    except Decline:
+        return []
+
+
+def _cure(bundle: Bundle, missing: str, offered: Sequence[str]) -> str:
+    """Say how to get a model that takes the `offered` inputs, and not the `missing` one."""
+    spellings = {compact(name): name for name in offered}
+    close = get_close_matches(compact(missing), spellings, n=1)
+    sentences = [f"Did you mean {spellings[close[0]]}?"] if close else []
+    if 0 < len(offered) <= MAX_LISTED_INPUTS:
+        sentences.append(f"It gives {', '.join(offered)}.")
+    else:
+        sentences.append("`dicom-node features` shows what it gives.")
+    if bundle.logistic and bundle.trained_on:
+        sentences.append(
+            "Train again on those alone: head each column with the feature's name, give its values "
+            "in that name's unit, and remove the other columns."
+        )
+    return " ".join(sentences)
 
 
 def install(bundle: Bundle, models_dir: Path, replace: bool = False) -> Bundle:

@@ -114,6 +114,53 @@ def test_follow_up_is_never_selected_as_a_feature():
     assert (told["outcome"], told["inputs"]) == ("regrowth within 1 year", ["Volume (mL)"])
 
 
+def train_on_users_table(route, features, volume="TMTV (mL)"):
+    headings = {"id": "Patient", "tmtv_ml": volume, "suv_peak": "SUVpeak", "age": "Age"}
+    headings |= {name: name for name in ("PFS (months)", "PFS event")}
+    rows = censored_rows(3, 120)[0]
+    table = save_rows([{new: row[old] for old, new in headings.items()} for row in rows])
+    return dicom_node.train(
+        "general", table, "model", route=route, horizon=24, features=features, repeats=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("route", "volume", "features", "inputs"),
+    [
+        ("lymphoma", "TMTV (mL)", "", ["tmtv_ml"]),
+        ("pet", "MTV [cm³]", "MTV [cm³],suvpeak", ["tmtv_ml", "suv_peak"]),
+        ("fdg", "TMTV (mL)", "TMTV (mL),Age", ["tmtv_ml", "age_years"]),
+    ],
+)
+def test_a_users_headings_become_the_routes_features(route, volume, features, inputs):
+    trained = train_on_users_table(route, features, volume)
+    assert list(trained.inputs[: len(inputs)]) == inputs
+    assert "cannot run" not in trained.summary
+    command("models", "add", "model")
+
+
+def test_a_model_from_a_users_table_answers_for_a_scan():
+    train_on_users_table("pet", "TMTV (mL), SUVpeak")
+    command("models", "add", "model")
+    suv = np.ones((24, 24, 24), np.float32)
+    suv[4:18, 4:18, 4:18] = 15
+    for name, array in (("pet", suv), ("mask", suv > 1)):
+        write_nifti(Volume(array, Grid.axial(suv.shape, (4, 4, 4))), Path(f"{name}.nii"))
+    (served,) = dicom_node.analyze("pet.nii", "mask.nii", route="pet", tracer="psma")
+    assert [one["outcome"] for one in served.predictions] == ["progression or death within 2 years"]
+
+
+@pytest.mark.parametrize(
+    ("route", "volume", "features"),
+    [("pet", "TMTV (L)", "TMTV (L)"), ("fdg", "TMTV", "TMTV"), ("pet", "TMTV (mL)", "Age")],
+)
+def test_a_column_that_the_route_never_gives_is_told_and_refused(route, volume, features):
+    told = train_on_users_table(route, features, volume).summary
+    assert f"cannot run it. The route {route} never gives {features}." in told
+    with pytest.raises(InputError, match=r"never gives .* It gives tmtv_ml, .* Train again"):
+        command("models", "add", "model")
+
+
 def test_the_general_recipe_needs_a_route():
     with pytest.raises(InputError, match="--route mr"):
         command("train", "general", lipomas(1), *QUICK)

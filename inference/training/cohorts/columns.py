@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from inference.tabular.cells import is_blank, is_number, without_unit
+from inference.tabular.clinical import HEADINGS
 from inference.tabular.tables import Sheet, SheetRow
 from inference.text.words import split_words
 from inference.training.cohorts.cohort import Cohort
@@ -24,7 +25,14 @@ _ABOUT_THE_CASE = re.compile(
     r"|readers?|rater|radiologist|observer|signs?|predict\w*|probability|reference|dice)\b"
 )
 _NOT_A_VALUE = re.compile(r"[-+]?inf(inity)?|#(DIV/0|NUM|VALUE)!", re.IGNORECASE)
-_OTHER_NAMES = {"tmtv_ml": ("mtv_ml", "tmtv_cm3", "mtv_cm3", "tmtv_cc", "mtv_cc")}
+# Each spelling has the feature's own unit, so that "TMTV (L)" or "Dmax (cm)" is never taken for it.
+_OTHER_NAMES = {
+    "tmtv_ml": ("mtv_ml", "tmtv_cm3", "mtv_cm3", "tmtv_cc", "mtv_cc"),
+    "tlg_g": ("tlg", "total lesion glycolysis"),
+    "lesion_count": ("number of lesions",),
+    **{name: (f"{name} g/mL",) for name in ("suv_max", "suv_peak", "suv_mean")},
+    **HEADINGS,
+}
 
 
 def radiomic_columns(table: Sheet) -> list[str]:
@@ -50,10 +58,19 @@ def feature_columns(cohort: Cohort) -> list[str]:
     ]
 
 
+def in_route_names(table: Sheet, headings: Iterable[str], offered: Iterable[str]) -> list[str]:
+    """Return `headings`, with the route's name for each that spells one of its `offered` features.
+
+    A model that is trained on "TMTV (mL)" must ask the route for `tmtv_ml`.
+    """
+    names = {column: name for name in offered if (column := _column_of(table, name))}
+    return list(dict.fromkeys(names.get(table.find(one) or one, one) for one in headings))
+
+
 def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, float]]:
     """Return each case's values of the features `names`, as far as the table has them."""
     table = cohort.table
-    found = {name: table.find(name, *_OTHER_NAMES.get(name, ())) for name in names}
+    found = {name: _column_of(table, name) for name in names}
     rows = {row.number: row for row in table.rows}
     return {
         member.id: {
@@ -63,6 +80,11 @@ def read_features(cohort: Cohort, names: Sequence[str]) -> dict[str, dict[str, f
         }
         for member in cohort.members
     }
+
+
+def _column_of(table: Sheet, feature: str) -> str | None:
+    """Return the heading under which the table has a feature, in any of its spellings."""
+    return table.find(feature, *_OTHER_NAMES.get(feature, ()))
 
 
 def _value(row: SheetRow, column: str | None) -> float | None:

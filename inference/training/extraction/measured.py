@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 
@@ -13,7 +13,12 @@ from inference.models.card import Hashes
 from inference.pipeline import ModelInputs
 from inference.tabular.clinical import HEADINGS
 from inference.training.cohorts.cohort import Cohort, Exclusion, Member
-from inference.training.cohorts.columns import feature_columns, radiomic_columns, read_features
+from inference.training.cohorts.columns import (
+    feature_columns,
+    in_route_names,
+    radiomic_columns,
+    read_features,
+)
 from inference.training.cohorts.outcome import NamedOutcome
 from inference.training.extraction.case import Extracted
 from inference.training.extraction.extract import CohortInputs
@@ -108,10 +113,12 @@ def with_inputs(
     measure: Measure,
     names: Sequence[str] | None,
     bundle: Bundle | None = None,
+    offered: Sequence[str] = (),
 ) -> MeasuredCohort:
     """Measure the cohort's images, or read its features if it is a table of them.
 
-    `names` are the features that are wanted of a table. None asks for all that it has.
+    `names` are the features that are wanted of a table. None asks for all that it has, and then
+    those that are among the route's `offered` features take the route's names.
     """
     if cohort.has_images and not radiomic_columns(cohort.table):
         extraction = measure(cohort, bundle)
@@ -120,25 +127,25 @@ def with_inputs(
     recorded = read_extraction(cohort.table.path)
     if recorded:
         _check_method(cohort, recorded, route, bundle)
-    if names is None and recorded:
+    if names is not None:
+        return _joined(cohort, _table_features(cohort, [*names, *VOLUME_COLUMNS]), recorded)
+    if recorded:
         # A model of the cohort's own columns could not be served.
         given = list(
             dict.fromkeys(name for case in recorded.cases.values() for name in case.features)
         )
         return _joined(cohort, _table_features(cohort, given), recorded)
-    wanted = None if names is None else [*names, *VOLUME_COLUMNS]
-    return _joined(cohort, _table_features(cohort, wanted), recorded)
+    found = in_route_names(cohort.table, feature_columns(cohort), offered)
+    return _joined(cohort, _table_features(cohort, found, HEADINGS.keys() & offered), None)
 
 
 def _table_features(
-    cohort: Cohort, names: Sequence[str] | None
+    cohort: Cohort, names: Sequence[str], clinical: Container[str] = HEADINGS
 ) -> Mapping[str, Mapping[str, float]]:
-    """Read each case's features from the table, with its clinical variables among them."""
-    if names is None:
-        return read_features(cohort, feature_columns(cohort))
-    features = read_features(cohort, [name for name in names if name not in HEADINGS])
+    """Read each case's features from the table, and the `clinical` ones from its variables."""
+    features = read_features(cohort, [name for name in names if name not in clinical])
     for member in cohort.members:
-        known = ((name, getattr(member.clinical, name)) for name in names if name in HEADINGS)
+        known = ((name, getattr(member.clinical, name)) for name in names if name in clinical)
         features[member.id] |= {n: float(v) for n, v in known if isinstance(v, int | float)}
     return features
 
