@@ -103,7 +103,7 @@ def trend_rows(trend: Trend, width: int, height: int = _PLOT_HEIGHT) -> list[Pag
     points = [pair for pair in zip(trend.dates, trend.values, strict=True) if isfinite(pair[1])]
     if not points:
         return []
-    first_day, days = points[0][0], (points[-1][0] - points[0][0]).days or 1
+    first_day, days = trend.dates[0], (trend.dates[-1] - trend.dates[0]).days or 1
     levels = {f"{name} {level:g}": level for name, level in trend.levels.items()}
     start = max(map(_FONT.width, levels), default=0) + _PLOT_MARGIN  # Clear of the levels' names
     length = width - start - _PLOT_MARGIN
