@@ -184,3 +184,31 @@ def test_trade_names_units_and_stages_as_people_type_them():
     assert [*read_features(cohort, ["tmtv_ml"]).values()] == [{"tmtv_ml": 936.9}, {"tmtv_ml": 12.5}]
     with pytest.raises(InputError, match="not a number"):
         read_features(read_cohort(table("TMTV (mL)", "0.9 L"), "lymphoma"), ["tmtv_ml"])
+
+
+@pytest.mark.parametrize(
+    ("span", "question", "message"),
+    [
+        ("PFS", {}, "followed over time. .* with --horizon"),
+        ("OS", {"name": "death"}, "followed over time. .* with --horizon"),
+        ("OS", {}, 'give --outcome "death" and --horizon'),
+        ("PFS", {"name": "death"}, 'Give the columns "OS .months." and "OS event"'),
+        (
+            "PFS",
+            {"name": "death", "horizon_months": 36},
+            'no outcome for "death". Give the columns "OS .* --outcome "progression or death"',
+        ),
+        ("PFS", {"name": "regrowth", "horizon_months": 36}, "Name its columns with --time"),
+    ],
+)
+def test_an_error_names_what_the_question_lacks(span, question, message):
+    path = table(f"{span} (months);{span} event", "6;1", "30;0")
+    with pytest.raises(InputError, match=message):
+        read_cohort(path, "pet", None, OutcomeQuestion(is_own=True, **question))
+
+
+def test_the_general_recipe_takes_lymphomas_horizon_unless_it_is_asked_something_else():
+    path = table("PFS (months);PFS event", "23;1", "25;1", "23;0", "25;0")
+    assert labels(path, is_own=True) == EARLY_LATE_LOST_FREE
+    path = table("PFS (months);PFS event;outcome", "6;1;0", "30;0;1")
+    assert labels(path, is_own=True) == [0, 1]

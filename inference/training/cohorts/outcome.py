@@ -240,8 +240,9 @@ def find_outcome(
     """
     table, model = follow_up.table, question.model
     declared = of_route if _may_be_declared(of_route, question) else None
-    horizon = question.horizon_months or (model and model.horizon_months)
-    horizon = horizon or (declared.horizon_months if declared else None)
+    horizon = question.horizon_months or (model.horizon_months if model else None)
+    if not horizon and of_route and (declared or _names_no_outcome(table, question)):
+        horizon = of_route.horizon_months
     if horizon is not None and not 0 < horizon <= LONGEST_MONTHS:
         raise InputError(f"--horizon is in months, from above 0 to {LONGEST_MONTHS}.")
     if question.classes and label_word(question.classes[0]) == label_word(question.classes[1]):
@@ -255,7 +256,7 @@ def find_outcome(
         return TimedOutcome(
             question, declared, follow_up, columns, horizon, Labels.of(*words, True)
         )
-    column = question.label or _label_column(table, horizon)
+    column = question.label or _label_column(follow_up, question, horizon)
     labels = _class_labels(table, column, of_route, question)
     classes = ClassOutcome(question, declared, follow_up, column, labels, horizon)
     if declared and horizon and (columns := _censoring_columns(classes, horizon)):
@@ -292,6 +293,12 @@ def _may_be_declared(declared: RouteOutcome | None, question: OutcomeQuestion) -
     return not question.is_own and not (question.classes and declared.is_differential)
 
 
+def _names_no_outcome(table: Sheet, question: OutcomeQuestion) -> bool:
+    """Return whether neither the question nor a heading says what is to be predicted."""
+    named = (question.label, question.time, question.event, question.name, question.model)
+    return not any(named) and not table.find(*LABEL_HEADINGS)
+
+
 def _event_columns(
     follow_up: FollowUp, question: OutcomeQuestion, horizon: float | None
 ) -> EventColumns | None:
@@ -318,12 +325,12 @@ def _event_columns(
         if not is_event or not _headings_with(table, _TIME_WORDS):
             return None
         columns = EventColumns(None, label)
-    elif not horizon or (table.find("label") and not question.horizon_months):
+    elif not question.horizon_months and table.find(*(["label"] if horizon else LABEL_HEADINGS)):
         return None
     else:
         offered = [follow_up.events[event] for event in _events_meant(question)]
         offered = [one for one in offered if follow_up.is_timed(one)] or [
-            one for one in offered if one.headings
+            one for one in offered if one.headings and horizon
         ]
         if not offered:
             return None
@@ -361,25 +368,45 @@ def _what_is_lacking(follow_up: FollowUp, columns: EventColumns) -> str:
     )
 
 
-def _label_column(table: Sheet, horizon: float | None) -> str:
+def _label_column(follow_up: FollowUp, question: OutcomeQuestion, horizon: float | None) -> str:
     """Return the one column whose heading says that it holds the classes. Raises `InputError`."""
+    table = follow_up.table
     found = [*filter(None, map(table.find, LABEL_HEADINGS))]
     if found and compact(found[0]) == "label":
         return found[0]
     events = _headings_with(table, _EVENT_WORDS - {"status"}) if horizon else []
     if not found or events:
-        cure = "Name its column with --label."
-        if horizon:
-            cure = (
-                'Give the columns "PFS (months)" and "PFS event", or name your own with --time and '
-                f"--event. A column that says what was so at {duration_text(horizon)} is a --label."
-            )
-        raise InputError(f"{table.path.name} has no outcome. {cure}")
+        asked = question.model.label if question.model else question.name
+        lacking = f'no outcome for "{asked}"' if asked else "no outcome"
+        cure = _how_to_give_outcome(follow_up, question, horizon)
+        raise InputError(f"{table.path.name} has {lacking}. {cure}")
     if len(found) > 1:
         raise InputError(
             f'{table.path.name} has "{found[0]}" and "{found[1]}". Name one with --label.'
         )
     return found[0]
+
+
+def _how_to_give_outcome(
+    follow_up: FollowUp, question: OutcomeQuestion, horizon: float | None
+) -> str:
+    """Say which columns would answer the question, and what the table's own follow-up answers."""
+    meant = _events_meant(question)
+    if meant and (horizon or question.name):
+        span = "OS" if Event.DEATH in meant else "PFS"
+        cure = (
+            f'Give the columns "{span} (months)" and "{span} event", or name your own with --time '
+            "and --event. A column of two classes is a --label."
+        )
+    elif horizon:
+        cure = "Name its columns with --time and --event, or a column of two classes with --label."
+    else:
+        cure = "Name its column with --label."
+    timed = [event for event, columns in follow_up.events.items() if follow_up.is_timed(columns)]
+    if timed and not question.model:
+        options = f'--outcome "{timed[0]}"' + ("" if horizon else " and --horizon")
+        cure += f" To use the follow-up that it has, give {options}."
+    return cure
 
 
 def _headings_with(table: Sheet, words: set[str]) -> list[str]:
