@@ -64,6 +64,7 @@ def train_demo_bundle(name: str, models_dir: Path) -> Bundle:
         synthetic=True,
         tracer=next(iter(route.tracers), None),
         preprocessing=settings.pinned(),
+        method_version=route.method_version,
     )
     return save_bundle(bundle, models_dir / bundle.name)
 

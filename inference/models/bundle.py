@@ -86,6 +86,7 @@ class Bundle(BundleTable):
     outcome: Outcome
     calibration: ProbabilityCalibration | None = None  # Without it, the answer is only a score.
     preprocessing: Mapping[str, Any] = Field(default_factory=dict)  # The route's pinned settings
+    method_version: int | None = None  # The route's, if it measured the training cases
     mask_range_ml: tuple[float, float] | None = None  # The least and largest mask in training
     card: Card = Card()
     logistic: Logistic | None = None
@@ -282,11 +283,15 @@ def _load(path: Path, stamp: object) -> Bundle:
         raise InputError(f"The bundle {path} has format {version}. Upgrade dicom-node to use it.")
     try:
         found = {"checksum": checksum, "path": path, "validations": _validations(path, checksum)}
-        return Bundle.model_validate(document | found)
+        bundle = Bundle.model_validate(document | found)
     except ValidationError as error:
         raise InputError(
             f"The bundle {path} cannot be used ({explain(error)}). It may need a later dicom-node."
         ) from error
+    if version == 1 and bundle.trained_on and bundle.card.masks:
+        # The first release measured its masks. Amyloid bundles have none, and get their old inputs.
+        return bundle.model_copy(update={"method_version": 1})
+    return bundle
 
 
 def _validations(path: Path, checksum: str) -> tuple[ValidationRecord, ...]:

@@ -42,6 +42,7 @@ def describe(bundle: Bundle) -> list[tuple[str, str]]:
         "Preprocessing": _preprocessing(bundle),
         "Trained on": card.cases
         and f"{card.cases} cases, {card.events} of them positive{censored}",
+        "Method version": bundle.method_version and str(bundle.method_version),
         "Masks": card.masks,
         "Mask volumes": bundle.mask_range_ml
         and "{:.3g} to {:.4g} mL".format(*bundle.mask_range_ml),

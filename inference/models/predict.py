@@ -10,7 +10,7 @@ from inference.errors import Decline
 from inference.findings import Check, Findings, Prediction
 from inference.models.bundle import Bundle, ProbabilityCalibration
 from inference.models.evidence import evidence_text, is_unproven
-from inference.pipeline import ModelInputs
+from inference.pipeline import ModelInputs, all_routes
 
 FAR_VOLUME_RATIO = 3
 """A mask this many times the largest in training, or this much under the least, gets no answer."""
@@ -47,7 +47,7 @@ def predict(bundle: Bundle, inputs: ModelInputs) -> Prediction:
         group=bundle.classes[value < bundle.cutoff],
         assumption=bundle.assumption,
         demonstration=bundle.synthetic,
-        warnings=warnings + _mask_warnings(bundle, inputs),
+        warnings=warnings + _mask_warnings(bundle, inputs) + _method_warnings(bundle),
         contributions={name: calibration.slope * part for name, part in contributions.items()},
         cutoff=bundle.cutoff,
         evidence=evidence_text(bundle),
@@ -120,6 +120,14 @@ def probability(log_odds: float) -> float:
     """Turn log-odds into a probability, without overflow at either end."""
     odds = math.exp(-abs(log_odds))
     return (1 if log_odds >= 0 else odds) / (1 + odds)
+
+
+def _method_warnings(bundle: Bundle) -> tuple[str, ...]:
+    """Warn if the route no longer measures as it did for the model's training cases."""
+    route = all_routes().get(bundle.route)
+    if route and bundle.method_version not in (None, route.method_version):
+        return ("trained on measurements by another version of the method",)
+    return ()
 
 
 def _mask_warnings(bundle: Bundle, inputs: ModelInputs) -> tuple[str, ...]:

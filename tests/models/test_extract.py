@@ -121,6 +121,7 @@ def test_the_command_measures_as_the_node_does_and_lists_the_rest(folder):
     stored = read_extraction(folder / "out/features.csv")
     assert (stored.route, stored.synthetic, stored.masks) == ("spine-mr", True, "drawn")
     assert stored.preprocessing == SPINE.settings().pinned()
+    assert stored.method_version == SPINE.method_version
     assert list(stored.failures) == ["003", "004"]
 
 

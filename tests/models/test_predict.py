@@ -13,7 +13,7 @@ from inference.models.bundle import load_bundle
 from inference.models.evidence import score_interval
 from inference.models.logistic import FeatureTransform, Logistic, Term
 from inference.models.predict import predict
-from inference.pipeline import ModelInputs
+from inference.pipeline import ModelInputs, route_named
 from tests.models.test_bundle import FEATURES, FORMAT1
 
 BUNDLE = load_bundle(FORMAT1 / "logistic")
@@ -97,7 +97,8 @@ def test_a_network_declines_other_shapes_and_values_that_are_not_numbers():
 def test_no_answer_far_outside_the_training_range(tmtv_ml, is_answered):
     """The range is 10 to 2000 under a logarithm, so half its width is a factor of 14.1."""
     with nullcontext() if is_answered else pytest.raises(Decline, match=r"far outside.* tmtv_ml"):
-        assert predict(BUNDLE, ModelInputs(FEATURES | {"tmtv_ml": tmtv_ml})).warnings
+        warnings = predict(BUNDLE, ModelInputs(FEATURES | {"tmtv_ml": tmtv_ml})).warnings
+        assert "outside the training range" in warnings[0]
 
 
 def test_no_answer_for_a_lesion_far_larger_than_any_in_training():
@@ -135,8 +136,18 @@ def test_a_gpu_that_fails_is_replaced_by_the_cpu(caplog):
 
 def test_warns_where_the_case_is_unlike_the_training():
     mask = Volume(np.ones((1, 1, 1), bool), Grid.axial((1, 1, 1), (1, 1, 1)))
-    assert predict(BUNDLE, ModelInputs(FEATURES, mask=mask, mask_is_drawn=True)).warnings == ()
-    assert predict(BUNDLE, ModelInputs(FEATURES | {"tmtv_ml": 2500.0}, mask=mask)).warnings == (
+    bundle = BUNDLE.model_copy(update={"method_version": None})
+    assert predict(bundle, ModelInputs(FEATURES, mask=mask, mask_is_drawn=True)).warnings == ()
+    assert predict(bundle, ModelInputs(FEATURES | {"tmtv_ml": 2500.0}, mask=mask)).warnings == (
         "tmtv_ml is 2500, outside the training range 10 to 2000",
         "trained on drawn masks, and this one is automatic",
     )
+
+
+def test_warns_of_a_model_whose_training_cases_were_measured_by_another_method():
+    assert BUNDLE.method_version == 1  # The first release trained it on images.
+    (warning,) = predict(BUNDLE, ModelInputs(FEATURES)).warnings
+    assert "another version of the method" in warning
+    current = BUNDLE.model_copy(update={"method_version": route_named("lymphoma").method_version})
+    assert predict(current, ModelInputs(FEATURES)).warnings == ()
+    assert load_bundle(FORMAT1 / "network").method_version is None  # It was imported.

@@ -10,6 +10,7 @@ from inference.errors import InputError
 from inference.imaging.nifti import write_nifti
 from inference.imaging.volume import Grid, Volume
 from inference.models.bundle import load_bundle
+from inference.pipeline import route_named
 from tests.training.cohorts import censored_rows, command, radiomic_rows, results, save_rows
 
 QUICK = ("--out", "model", "--repeats", 1)
@@ -141,6 +142,7 @@ def test_a_users_headings_become_the_routes_features(route, volume, features, in
 
 def test_a_model_from_a_users_table_answers_for_a_scan():
     train_on_users_table("pet", "TMTV (mL), SUVpeak")
+    assert load_bundle(Path("model")).method_version is None  # The node measured none of it.
     command("models", "add", "model")
     suv = np.ones((24, 24, 24), np.float32)
     suv[4:18, 4:18, 4:18] = 15
@@ -184,6 +186,7 @@ def test_the_route_pet_learns_from_masks_of_any_tracer_and_serves_the_model():
     write_nifti(Volume(suv > 1, grid), Path("mask.nii"))
     options = ("--route", "pet", "--features", "suv_max", "--outcome", "high grade", "--workers", 1)
     assert results("train", "general", save_rows(rows[:14]), *QUICK, *options)["tracer"] == "psma"
+    assert load_bundle(Path("model")).method_version == route_named("pet").method_version
     command("models", "add", "model")
     (served,) = dicom_node.analyze("14_pet.nii", "mask.nii", route="pet", tracer="psma")
     assert [(one["outcome"], one["group"]) for one in served.predictions] == [

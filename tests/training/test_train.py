@@ -115,3 +115,4 @@ def test_a_feature_folder_of_the_first_release_trains_the_same_model():
     assert (told["synthetic"], told["masks"], told["outcome"]) == (True, "drawn", "myeloma")
     assert (told["cv_auc"], told["threshold"]) == pytest.approx((1, 0.55643543))
     assert load_bundle(Path("model")).preprocessing["spine"]["wavelet"] == "none"
+    assert load_bundle(Path("model")).method_version == 1

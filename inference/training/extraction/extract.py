@@ -32,6 +32,7 @@ class CohortInputs:
     preprocessing: Mapping[str, Any]
     cases: Mapping[str, Extracted]  # By case ID, in the cohort's order
     failures: Mapping[str, str]  # The reason for each other case
+    method_version: int | None = None  # The route's, when it measured the cases
 
     @property
     def synthetic(self) -> bool:
@@ -95,6 +96,7 @@ def extract_cohort(
         preprocessing,
         cases=read_cases({id: file for id, file in files.items() if id not in failures}),
         failures={member.id: failures[member.id] for member in members if member.id in failures},
+        method_version=method.route.method_version,
     )
 
 

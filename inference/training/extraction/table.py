@@ -31,6 +31,7 @@ class _Stored(BundleTable):
     """The record beside a feature table. Those of earlier releases must stay readable."""
 
     route: str
+    method_version: int | None = None  # The first release did not record it.
     tracer: str | None = None
     synthetic: bool
     preprocessing: dict[str, Any]
@@ -71,6 +72,7 @@ def write_features(table: Path, cohort: Cohort, extraction: CohortInputs) -> lis
             second_rows.append(own | _headed(cohort, case.second_features))
     stored = _Stored(
         route=extraction.route,
+        method_version=extraction.method_version,
         tracer=extraction.tracer,
         synthetic=extraction.synthetic,
         preprocessing=dict(extraction.preprocessing),
@@ -108,7 +110,10 @@ def read_extraction(table: Path) -> CohortInputs | None:
         cases = read_cases({id: folder / name for id, name in stored.cases.items()})
     except (ValidationError, OSError, SafetensorError) as error:
         raise InputError(f"{folder} is damaged or incomplete. Run `features` again.") from error
-    return CohortInputs(stored.route, stored.preprocessing, cases, stored.failures)
+    # The first release's masks are of version 1. The amyloid route still gives its inputs.
+    has_masks = any(case.mask_ml is not None for case in cases.values())
+    version = stored.method_version or (1 if has_masks else None)
+    return CohortInputs(stored.route, stored.preprocessing, cases, stored.failures, version)
 
 
 def _tile(case_id: str, extraction: CohortInputs) -> Tile:

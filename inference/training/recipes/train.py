@@ -222,6 +222,7 @@ def _cohort_fields(
         "tracer": extraction.tracer,
         "synthetic": extraction.synthetic,
         "preprocessing": extraction.preprocessing,
+        "method_version": extraction.method_version,
         "mask_range_ml": (min(volumes), max(volumes)) if volumes else None,
     }
 
