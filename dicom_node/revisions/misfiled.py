@@ -27,13 +27,15 @@ def note_corrections(ledger: Ledger, study_id: int, arriving: Sequence[Header]) 
     for known in instances.copies(ledger, by_uid):
         if known.study_id != study_id:
             instances.put(ledger, replace(known, has_moved=True))
-            left.add(known.study_id)
+            left.add((known.study_id, known.series_uid))
         elif not is_other_patient and known.header != by_uid[known.sop_uid].to_json():
             before = Patient.of(Header.from_json(known.header))
             is_other_patient = before != Patient.of(by_uid[known.sop_uid])
     if is_other_patient:
         _stop_results(ledger, study_id)
-    for other_id in left:
+    for other_id, series_uid in left:  # The rest may follow, so the gap is no cause to decline yet.
+        instances.note_series_arrival(ledger, other_id, series_uid, is_correction=True)
+    for other_id in {other_id for other_id, _ in left}:
         _stop_results(ledger, other_id)
         what = f"to study {study_id}"
         events.record_view(ledger, other_id, "instances moved", what, events.NODE)

@@ -16,7 +16,15 @@ from dicom_node.ledger.database import Ledger
 from dicom_node.scheduling.retention import remove_files
 from tests.support.delivery import control, delivery
 from tests.support.harness import PATIENCE_S, Node, wait_until
-from tests.support.studies import of_kind, of_study, pet_study, series, with_tracer
+from tests.support.stepped import SteppedNode
+from tests.support.studies import (
+    of_kind,
+    of_study,
+    pet_study,
+    series,
+    weightless_study,
+    with_tracer,
+)
 
 BUSY, CANNOT_UNDERSTAND = 0xA700, 0xC211
 
@@ -179,6 +187,14 @@ def test_instances_that_move_retract_their_stored_report_and_can_move_back(trial
     trial.send(3)
     assert len(of_kind(trial.results(), "sr")) == 2
     assert "withdrawn" in trial.node.wait_for_state(right, "declined")["reason"]
+
+
+def test_an_old_study_waits_for_the_rest_of_its_instances_to_move(tmp_path):
+    node = SteppedNode(tmp_path)
+    node.receive(study := weightless_study(1))
+    node.ledger.run("UPDATE series SET received_at = received_at - 3600")
+    node.receive(moved(study)[:1])
+    assert {one["action"] for one in node.study(study).decisions} == {"wait", "ignore"}
 
 
 def test_a_refused_result_shows_at_once_and_still_arrives(trial):
