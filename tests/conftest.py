@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tarfile
@@ -9,6 +10,14 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Hide the imported libraries from the garbage collector.
+
+    A pass over them can stall a sender for so long that a node declines the unfinished series.
+    """
+    gc.freeze()
 
 
 def missing(what):

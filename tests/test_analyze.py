@@ -183,13 +183,16 @@ def test_one_structure_set_with_a_contour_on_each_sequence(analyze):
     assert any('"GTV_T1" on T1, "GTV_T2" on T2.' in line for line in entry["provenance"])
 
 
-def test_12_bit_lossy_jpeg_is_not_called_damaged(analyze, program, tmp_path):
+def test_12_bit_lossy_jpeg_is_measured_and_called_lossy(analyze, program, tmp_path):
     folder = save(series(1, "t1"), tmp_path / "in")
     for file in list(folder.iterdir()):
         subprocess.run([program("dcmcjpeg"), "+ee", "+un", file, file], check=True)
     save(contour(9, on=1), folder / "rt")
     code, (entry,), _ = analyze(folder)
-    assert code == 1 and "Send the series uncompressed" in entry["reason"]
+    assert (code, entry["reason"]) == (0, None)
+    assert any(
+        "compressed with loss" in one["detail"] for one in entry["checks"] if not one["passed"]
+    )
 
 
 def test_two_different_results_never_share_a_uid(analyze, tmp_path):

@@ -40,7 +40,7 @@ def load(tmp_path, text):
         (PACS, ["destinations.pacs", "port is missing"]),
         (PACS + "prot = 1", ["destinations.pacs.prot", "Did you mean port?"]),
         (PACS + 'port = 1\nroutes = ["spect"]', ["destinations.pacs.routes", "'spect'", "fdg"]),
-        (PACS + 'port = 1\nobjects = ["pdf"]', ["destinations.pacs.objects", "'capture'"]),
+        (PACS + 'port = 1\nobjects = ["film"]', ["destinations.pacs.objects", "'capture'"]),
         ('[destinations]\nhost = "x"', ["destinations.host", "table"]),
         ('[senders.a]\nae_title = "A"', ["senders.a.address is missing"]),
         ('[senders.a]\nae_title = "A"\naddress = "pacs"', ["senders.a.address", "IP address"]),

@@ -19,7 +19,7 @@ import pytest
 from dicom_node.jobs.stored import instance_locations
 from dicom_node.ledger import studies, users, worklist
 from dicom_node.ledger.database import FILE, Ledger
-from tests.support.harness import Node
+from tests.support.harness import Node, wait_until
 from tests.support.stepped import SteppedNode
 from tests.support.studies import number, of_kind, of_study
 
@@ -79,8 +79,8 @@ def send_and_rerun(node, study):
     node.settle()
     ended = len(node.events("job ended"))
     assert node.command("retry", study[0].StudyInstanceUID).returncode == 0
+    wait_until(lambda: len(node.events("job ended")) > ended, lambda: node.log)
     node.settle()
-    assert len(node.events("job ended")) > ended
 
 
 def contents(folder):

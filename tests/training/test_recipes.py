@@ -141,5 +141,7 @@ def test_the_smallest_cohort_even_if_separable(recipe):
 def test_a_published_table(recipe, testdata):
     """WORC published 0.83. `benchmarks.recipes` runs both tables in full, and shuffled."""
     table = testdata("feature-tables") / "WORC-Lipo.csv"
-    options = ("--id", "ID", "--label", "Target", "--out", "model", "--repeats", 2)
+    options = ("--id", "ID", "--label", "Target", "--out", "model")
+    if recipe == "spine-mr":  # It is slow, and steady enough with two repeats of the folds.
+        options += ("--repeats", 2)
     assert results("train", recipe, table, *options)["cv_auc"] >= 0.80
