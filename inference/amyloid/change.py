@@ -110,17 +110,11 @@ def change_between(earlier: KeptBrain, later: KeptBrain, method: SuvrMethod) -> 
     """Return the change in Centiloids from one scan of a head to another. A fall is negative."""
     before, after = (s.head.with_array(np.nan_to_num(s.head.array)) for s in (earlier, later))
     motion = align(Head(before, np.zeros(3)), after).affine
-    placements = (
-        (earlier.transform, replace(earlier.transform, affine=motion @ earlier.transform.affine)),
-        (
-            replace(later.transform, affine=np.linalg.solve(motion, later.transform.affine)),
-            later.transform,
-        ),
-    )
-    return fmean(
-        later.centiloid_under(on_later, method) - earlier.centiloid_under(on_earlier, method)
-        for on_earlier, on_later in placements
-    )
+    onto_later = replace(earlier.transform, affine=motion @ earlier.transform.affine)
+    onto_earlier = replace(later.transform, affine=np.linalg.solve(motion, later.transform.affine))
+    in_earlier_regions = later.centiloid_under(onto_later, method) - earlier.centiloid
+    in_later_regions = later.centiloid - earlier.centiloid_under(onto_earlier, method)
+    return fmean((in_earlier_regions, in_later_regions))
 
 
 def with_change(findings: Findings, case: Case, settings: AmyloidSettings) -> Findings:
